@@ -8,6 +8,8 @@ const (
 	SurgeAnnotation = "berth.dev/surge"
 	// WaitForDaemonSetAnnotation set to "false", on a DaemonSet or its pods, lets pods move to a new node before that DaemonSet's pod is Ready there.
 	WaitForDaemonSetAnnotation = "berth.dev/wait-for-daemonset"
+	// PausedAnnotation, unless "false", pauses a NodeReplacement between pods, or a ReplacementPolicy with its replacements.
+	PausedAnnotation = "berth.dev/paused"
 )
 
 // Labels that Berth sets.

@@ -7,7 +7,7 @@ import (
 
 // ReplacementReason says why nodes are being replaced.
 //
-// +kubebuilder:validation:Enum=Requested;MaxAge;Drift;Empty
+// +kubebuilder:validation:Enum=Requested;MaxAge;Drift;Empty;Interruption
 type ReplacementReason string
 
 // The reasons for a replacement.
@@ -18,6 +18,8 @@ const (
 	ReasonDrift ReplacementReason = "Drift"
 	// ReasonEmpty makes it a failure if the node has a pod to move.
 	ReasonEmpty ReplacementReason = "Empty"
+	// ReasonInterruption goes with a notice from AWS.
+	ReasonInterruption ReplacementReason = "Interruption"
 )
 
 // ReplacementOptions tunes how a node is replaced.
@@ -80,6 +82,8 @@ type ReplacementOptions struct {
 }
 
 // NodeReplacementSpec names the nodes to replace.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.interruption) || size(self.nodeNames) == 1",message="an interruption is about one node"
 type NodeReplacementSpec struct {
 	// NodeNames are the nodes to replace, in order. No further node is started after a failure.
 	// +kubebuilder:validation:MinItems=1
@@ -97,6 +101,8 @@ type NodeReplacementSpec struct {
 	// Reason is set by policies. With Drift, a new node that has drifted too is a failure. With Empty,
 	// any pod to move blocks the replacement. The default is Requested.
 	Reason ReplacementReason `json:"reason,omitempty"`
+	// Interruption is set by Berth when AWS gives notice about the node's instance.
+	Interruption *Interruption `json:"interruption,omitempty"`
 
 	ReplacementOptions `json:",inline"`
 }
@@ -126,6 +132,7 @@ func (p ReplacementPhase) Finished() bool {
 const (
 	ConditionPreflightPassed = "PreflightPassed"
 	ConditionSucceeded       = "Succeeded"
+	ConditionPaused          = "Paused"
 )
 
 // Blocker is something that stops a node's replacement, or holds it up.
@@ -174,6 +181,8 @@ type NodeProgress struct {
 	NewNodeClaim string `json:"newNodeClaim,omitempty"`
 	// NewNodeKept means that the new node stays in service although the replacement failed. If the old one does too, a retry reuses it.
 	NewNodeKept bool `json:"newNodeKept,omitempty"`
+	// TimesOutAt is when the present wait ends in a failure or a rollback. It is unset while the replacement is paused.
+	TimesOutAt *metav1.Time `json:"timesOutAt,omitempty"`
 	// Answers holds the last answer to each of the spec's health checks, and to its pre-termination call.
 	// A replacement keeps the latest 240 in all.
 	Answers []NodeAnswer `json:"answers,omitempty"`
@@ -205,6 +214,7 @@ type NodeReplacementStatus struct {
 	// Conditions are of these types:
 	//   - PreflightPassed: if False, its reason is the first blocker's
 	//   - Succeeded: Unknown until the end
+	//   - Paused: present only while a pause is asked for; True once no pod is in the middle of a move
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -221,6 +231,8 @@ type NodeReplacementStatus struct {
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Done",type=string,JSONPath=`.status.progress`
 // +kubebuilder:printcolumn:name="New Nodes",type=string,JSONPath=`.status.newNodes`
+// +kubebuilder:printcolumn:name="Cause",type=string,JSONPath=`.spec.interruption.cause`
+// +kubebuilder:printcolumn:name="Deadline",type=string,JSONPath=`.spec.interruption.deadline`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`
 type NodeReplacement struct {

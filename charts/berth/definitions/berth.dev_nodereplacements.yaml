@@ -31,6 +31,12 @@ spec:
     - jsonPath: .status.newNodes
       name: New Nodes
       type: string
+    - jsonPath: .spec.interruption.cause
+      name: Cause
+      type: string
+    - jsonPath: .spec.interruption.deadline
+      name: Deadline
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -153,6 +159,42 @@ spec:
                 - message: must be a duration above 0, such as 90s or 15m
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                     > duration('0s')
+              interruption:
+                description: Interruption is set by Berth when AWS gives notice about
+                  the node's instance.
+                properties:
+                  cause:
+                    description: |-
+                      Cause decides how the node is replaced. With SpotWarning and TerminationHook it is drained at once, whatever
+                      would block that, and there is no rollback. A ScheduledEvent is the same once its deadline is near.
+                      Until then, and with the other causes, the replacement is an ordinary one.
+                    enum:
+                    - SpotWarning
+                    - TerminationHook
+                    - ScheduledEvent
+                    - StatusCheck
+                    - RebalanceRecommendation
+                    type: string
+                  deadline:
+                    description: Deadline is when AWS takes the instance. Pods are
+                      evicted by then, less their grace periods.
+                    format: date-time
+                    type: string
+                  instanceID:
+                    description: InstanceID is the instance that the notice named.
+                      A node that has another is left alone.
+                    maxLength: 128
+                    pattern: ^i-[0-9a-z-]+$
+                    type: string
+                required:
+                - cause
+                - instanceID
+                type: object
+                x-kubernetes-validations:
+                - message: a SpotWarning, TerminationHook or ScheduledEvent needs
+                    a deadline, and the other causes have none
+                  rule: has(self.deadline) == (self.cause in ['SpotWarning', 'TerminationHook',
+                    'ScheduledEvent'])
               jobTimeout:
                 description: |-
                   JobTimeout is how long pods that run to completion have to finish before they are evicted. If it is set, it is
@@ -297,6 +339,7 @@ spec:
                 - MaxAge
                 - Drift
                 - Empty
+                - Interruption
                 type: string
               scratchVolumes:
                 description: |-
@@ -326,6 +369,9 @@ spec:
             required:
             - nodeNames
             type: object
+            x-kubernetes-validations:
+            - message: an interruption is about one node
+              rule: '!has(self.interruption) || size(self.nodeNames) == 1'
           status:
             description: NodeReplacementStatus reports on a replacement, and is its
               journal.
@@ -373,6 +419,7 @@ spec:
                   Conditions are of these types:
                     - PreflightPassed: if False, its reason is the first blocker's
                     - Succeeded: Unknown until the end
+                    - Paused: present only while a pause is asked for; True once no pod is in the middle of a move
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -521,6 +568,11 @@ spec:
                       type: string
                     startedAt:
                       description: StartedAt is when this node's turn came.
+                      format: date-time
+                      type: string
+                    timesOutAt:
+                      description: TimesOutAt is when the present wait ends in a failure
+                        or a rollback. It is unset while the replacement is paused.
                       format: date-time
                       type: string
                   required:

@@ -637,6 +637,7 @@ spec:
                       - MaxAge
                       - Drift
                       - Empty
+                      - Interruption
                       type: string
                     waitingFor:
                       description: |-
