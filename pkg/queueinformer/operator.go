@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	defaultWorkers     = 2
 	atLevelBuffer      = 25
 	serverRetryDelay   = time.Minute
 	cacheCheckInterval = 10 * time.Millisecond
