@@ -2,6 +2,9 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+// InterruptionLabel marks a NodeReplacement that Berth created for a notice from AWS, and will delete. Its value is the cause.
+const InterruptionLabel = "berth.dev/interruption"
+
 // InterruptionCause is the kind of notice that AWS gave.
 //
 // +kubebuilder:validation:Enum=SpotWarning;TerminationHook;ScheduledEvent;StatusCheck;RebalanceRecommendation

@@ -17,6 +17,24 @@ replacement:
   # Helm refuses to turn it off, or to uninstall, while a replacement is unfinished.
   enabled: true
 
+interruptions:
+  # Move pods off nodes that AWS is about to take: see docs/interruptions.md. It needs replacement, and the IAM policy
+  # iam/interruptions.json.
+  enabled: false
+  # The URL or name of an SQS queue that nothing else reads. Without one, Berth gets no Spot warnings.
+  queue: ""
+  # The termination lifecycle hook that Berth completes. You add it to each Auto Scaling group.
+  hook: berth
+  # How often EC2 and Auto Scaling are asked.
+  poll: 30s
+  # How long before a scheduled event its node is drained, whatever would block that.
+  scheduledEventLead: 1h
+  # How long an instance must have failed a status check before its node is replaced.
+  statusCheckWait: 2m
+  # Replace a Spot node when EC2 recommends that, at most once in each interval. It needs the queue.
+  rebalanceRecommendations: false
+  rebalanceInterval: 10m
+
 podNetwork:
   # Leave it off on EKS, where AWS's own controller does this work. See docs/install.md.
   # It too may create pods, to move one that lacks its security groups.

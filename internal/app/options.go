@@ -48,6 +48,8 @@ type Options struct {
 
 	DeadNodePodWait, SettlingTime, PolicyRefresh time.Duration
 
+	Interruptions InterruptionOptions
+
 	SurgeEvictions bool
 	EvictionHold   time.Duration
 
@@ -94,6 +96,7 @@ func (o Options) check() (config, error) {
 	var err error
 	c.parts, err = o.namedParts()
 	errs = append(errs, err)
+	c.Interruptions = c.checkInterruptions(complain)
 	c.tagger.Cluster = o.ClusterName
 	c.tagger.Extra, err = vpc.ParseExtraTags(o.ENITags)
 	complain("eni-tags", err)

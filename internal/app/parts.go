@@ -60,7 +60,7 @@ func (p *process) addParts(ctx context.Context) error {
 		case why == "":
 			p.GetLogger().Info("Running a part", "part", part)
 			err = add[part](ctx)
-		case slices.Contains(p.cfg.parts, part):
+		case slices.Contains(p.cfg.parts, part), part == replacementPart && p.cfg.Interruptions.Enabled:
 			err = errors.New(why)
 		default:
 			p.GetLogger().Info("Not running a part: "+why, "part", part)

@@ -33,6 +33,9 @@ const Common = "common"
 // Surge stands, in place of a part, for what the Surge controller needs. It runs beside any part that creates Surges.
 const Surge = "surge"
 
+// Interruptions stands, in place of a part, for the IAM policy that --interruptions needs. It has no RBAC rules of its own.
+const Interruptions = "interruptions"
+
 // RuleSetsOf names the rule sets that a controller with these parts needs.
 func RuleSetsOf(parts []string) []string {
 	names := append([]string{Common}, parts...)
@@ -114,7 +117,7 @@ func Webhooks(namespace, account string, parts ...string) (all WebhookSet, _ err
 }
 
 func read(part, path string) ([]byte, error) {
-	if part != Common && part != Surge && !slices.Contains(Parts, part) {
+	if part != Common && part != Surge && part != Interruptions && !slices.Contains(Parts, part) {
 		return nil, fmt.Errorf("%q is not a part; the parts are %s", part, strings.Join(Parts, ", "))
 	}
 	return files.Permissions.ReadFile(path)

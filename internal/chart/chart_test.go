@@ -39,13 +39,13 @@ func TestRulesGrantNothingSweeping(t *testing.T) {
 }
 
 func TestActionsAreNamedOneByOne(t *testing.T) {
-	for part, callsAWS := range map[string]bool{chart.Common: false, "pod-network": true, "replacement": true, "workloads": false, chart.Evictions: false} {
+	for part, callsAWS := range map[string]bool{chart.Common: false, "pod-network": true, "replacement": true, chart.Interruptions: true, "workloads": false, chart.Evictions: false} {
 		actions, err := chart.Actions(part)
 		if err != nil || len(actions) > 0 != callsAWS {
 			t.Errorf("%s has actions %v: %v", part, actions, err)
 		}
 		for _, action := range actions {
-			if service, _, _ := strings.Cut(action, ":"); strings.Contains(action, "*") || !slices.Contains([]string{"ec2", "autoscaling", "eks", "ssm"}, service) {
+			if service, _, _ := strings.Cut(action, ":"); strings.Contains(action, "*") || !slices.Contains([]string{"ec2", "autoscaling", "eks", "sqs", "ssm"}, service) {
 				t.Errorf("%s is allowed %s", part, action)
 			}
 		}

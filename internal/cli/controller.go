@@ -38,6 +38,7 @@ func addControllerFlags(f *pflag.FlagSet, o *app.Options) {
 	processFlags(f, o)
 	podNetworkFlags(f, o)
 	replacementFlags(f, o)
+	interruptionFlags(f, &o.Interruptions)
 	workloadFlags(f, o)
 	evictionFlags(f, o)
 }
@@ -99,6 +100,17 @@ func replacementFlags(f *pflag.FlagSet, o *app.Options) {
 		"how long a node or a pod must have been unready before a drain stops counting on it, and how long past its deletion time a pod on such a node is waited for")
 	f.DurationVar(&o.SettlingTime, "settling-time", 2*time.Second, "least time from tainting a node to the last look at its pods, for the scheduler to notice the taint")
 	f.DurationVar(&o.PolicyRefresh, "policy-refresh-interval", time.Minute, "how often ReplacementPolicies look for drifted and empty nodes")
+}
+
+func interruptionFlags(f *pflag.FlagSet, o *app.InterruptionOptions) {
+	f.BoolVar(&o.Enabled, "interruptions", false, "move pods off nodes that AWS is about to take: poll for scheduled events, failed status checks and instances in the termination hook")
+	f.StringVar(&o.Queue, "interruption-queue", "", "URL or name of an SQS queue of Berth's own to read too, which is the only source of Spot warnings")
+	f.StringVar(&o.Hook, "interruption-hook", "berth", "name of the termination lifecycle hook that Berth completes")
+	f.DurationVar(&o.Poll, "interruption-poll", 30*time.Second, "how often --interruptions asks EC2 and Auto Scaling")
+	f.DurationVar(&o.ScheduledEventLead, "scheduled-event-lead", time.Hour, "how long before a scheduled event its node is drained, whatever would block that")
+	f.DurationVar(&o.StatusCheckWait, "status-check-wait", 2*time.Minute, "how long an instance must have failed a status check before its node is replaced")
+	f.BoolVar(&o.Rebalance, "rebalance-recommendations", false, "replace a Spot node when EC2 recommends that; it needs --interruption-queue")
+	f.DurationVar(&o.RebalanceInterval, "rebalance-interval", 10*time.Minute, "least time between two replacements for --rebalance-recommendations")
 }
 
 func evictionFlags(f *pflag.FlagSet, o *app.Options) {

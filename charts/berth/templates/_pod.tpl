@@ -27,6 +27,17 @@
   {{- $args = append $args (printf "--cluster-name=%s" (include "berth.text" .Values.podNetwork.clusterName)) }}
   {{- $args = append $args (printf "--vpc-id=%s" (include "berth.text" .Values.podNetwork.vpcID | lower)) }}
 {{- end }}
+{{- $interruptions := .Values.interruptions | default dict }}
+{{- if $interruptions.enabled }}
+  {{- $args = append $args "--interruptions" }}
+  {{- range $value, $flag := dict "queue" "interruption-queue" "hook" "interruption-hook" }}
+    {{- with include "berth.text" (get $interruptions $value) }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end }}
+  {{- end }}
+  {{- range $value, $flag := dict "poll" "interruption-poll" "scheduledEventLead" "scheduled-event-lead" "statusCheckWait" "status-check-wait" "rebalanceInterval" "rebalance-interval" }}
+    {{- with include "berth.text" (get $interruptions $value) | lower }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end }}
+  {{- end }}
+  {{- if $interruptions.rebalanceRecommendations }}{{ $args = append $args "--rebalance-recommendations" }}{{ end }}
+{{- end }}
 {{- if .Values.surgeEvictions.enabled }}
   {{- $args = append $args (printf "--max-eviction-hold=%ds" (int .Values.surgeEvictions.maxHoldSeconds)) }}
 {{- end }}

@@ -15,6 +15,27 @@
   {{- end }}
 {{- end }}
 
+{{- with .Values.interruptions }}
+  {{- $queue := include "berth.text" .queue }}
+  {{- $hook := include "berth.text" .hook }}
+  {{- if and .enabled (not $.Values.replacement.enabled) }}
+    {{- fail "interruptions.enabled needs replacement.enabled" }}
+  {{- else if not .enabled }}
+  {{- else if and .rebalanceRecommendations (not $queue) }}
+    {{- fail "interruptions.rebalanceRecommendations needs interruptions.queue, since no call to AWS shows a recommendation" }}
+  {{- else if not (regexMatch "^((https?://.+/[0-9]{12}/)?[A-Za-z0-9_-]{1,80})?$" $queue) }}
+    {{- fail (printf "interruptions.queue: %q is not the name or URL of a standard SQS queue" $queue) }}
+  {{- else if not (regexMatch "^[A-Za-z0-9_/-]{0,255}$" $hook) }}
+    {{- fail (printf "interruptions.hook: %q is not the name of a lifecycle hook" $hook) }}
+  {{- end }}
+  {{- range $name, $value := pick . "poll" "scheduledEventLead" "statusCheckWait" "rebalanceInterval" }}
+    {{- $text := include "berth.text" $value | lower }}
+    {{- if not (and (regexMatch "^([0-9]+([.][0-9]+)?(ms|s|m|h))+$" $text) (regexMatch "[1-9]" $text)) }}
+      {{- fail (printf "interruptions.%s: %q is not a duration above 0, such as 30s or 2h" $name $text) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- if and .Values.workloads.enabled (not (include "berth.workloadNamespaces" . | fromJsonArray)) }}
   {{- fail "workloads.namespaces is empty: list the namespaces whose Workloads Berth may serve" }}
 {{- end }}

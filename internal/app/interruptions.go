@@ -1,0 +1,53 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/berth-k8s/berth/internal/cloud"
+	"github.com/berth-k8s/berth/internal/input"
+)
+
+// InterruptionOptions are the flags about notices from AWS, as typed.
+type InterruptionOptions struct {
+	Enabled     bool
+	Queue, Hook string
+	Rebalance   bool
+
+	Poll, ScheduledEventLead, StatusCheckWait, RebalanceInterval time.Duration
+}
+
+// hookName is what Auto Scaling allows.
+var hookName = regexp.MustCompile(`^[A-Za-z0-9_/-]{1,255}$`)
+
+// checkInterruptions returns the options cleaned. AWS tells the cases of these names apart, so they are kept.
+func (c config) checkInterruptions(complain func(flag string, err error)) InterruptionOptions {
+	o := c.Interruptions
+	o.Queue, o.Hook = input.Unquote(o.Queue), input.Unquote(o.Hook)
+	switch {
+	case !o.Enabled:
+	case c.SweepOnly:
+		complain("interruptions", errors.New("give either it or --disable-controller"))
+	case len(c.parts) > 0 && !slices.Contains(c.parts, replacementPart):
+		complain("interruptions", errors.New("it needs the part replacement, which is not in --parts"))
+	}
+	switch {
+	case o.Queue != "" && !o.Enabled:
+		complain("interruption-queue", errors.New("it needs --interruptions"))
+	case o.Queue != "":
+		complain("interruption-queue", cloud.CheckQueue(o.Queue, c.Region))
+	case o.Rebalance:
+		complain("rebalance-recommendations", errors.New("it needs --interruptions and --interruption-queue, since no call to AWS shows a recommendation"))
+	}
+	if !hookName.MatchString(o.Hook) {
+		complain("interruption-hook", fmt.Errorf("%q is not the name of a lifecycle hook, which has letters, digits, -, _ and /", o.Hook))
+	}
+	complain("interruption-poll", positive(o.Poll))
+	complain("scheduled-event-lead", positive(o.ScheduledEventLead))
+	complain("status-check-wait", positive(o.StatusCheckWait))
+	complain("rebalance-interval", positive(o.RebalanceInterval))
+	return o
+}
