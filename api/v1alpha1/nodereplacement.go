@@ -25,35 +25,25 @@ const (
 // ReplacementOptions tunes how a node is replaced.
 type ReplacementOptions struct {
 	// InitializationTimeout is how long each new node has to become able to take the pods. The default is 15m.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a duration above 0, such as 90s or 15m"
-	InitializationTimeout *metav1.Duration `json:"initializationTimeout,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be above 0"
+	InitializationTimeout *Duration `json:"initializationTimeout,omitempty"`
 	// DrainTimeout is how long pods and volumes have to leave each old node. The load-balancer
 	// delay is added to it. The default is 30m.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a duration above 0, such as 90s or 15m"
-	DrainTimeout *metav1.Duration `json:"drainTimeout,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be above 0"
+	DrainTimeout *Duration `json:"drainTimeout,omitempty"`
 	// LoadBalancerDelay is the least time from taking the old node out of load
 	// balancers to its termination. The default is the longest deregistration delay among the
 	// Services and Ingresses whose load balancers send to nodes, which is 5m unless they declare one.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('2h')",message="must be a duration from 0s to 2h"
-	LoadBalancerDelay *metav1.Duration `json:"loadBalancerDelay,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) <= 7200.0",message="must be at most 2h"
+	LoadBalancerDelay *Duration `json:"loadBalancerDelay,omitempty"`
 	// TargetRegistrationDelay is how long a load balancer needs to start sending to a Ready pod
 	// that has no readiness gate of the AWS Load Balancer Controller. The default is 1m.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('1h')",message="must be a duration from 0s to 1h"
-	TargetRegistrationDelay *metav1.Duration `json:"targetRegistrationDelay,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) <= 3600.0",message="must be at most 1h"
+	TargetRegistrationDelay *Duration `json:"targetRegistrationDelay,omitempty"`
 	// JobTimeout is how long pods that run to completion have to finish before they are evicted. If it is set, it is
 	// added to the drain's time-out. The default is 20m, or two thirds of the drain's time-out if that is less.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('168h')",message="must be a duration from 0s to 168h"
-	JobTimeout *metav1.Duration `json:"jobTimeout,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) <= 604800.0",message="must be at most 7d"
+	JobTimeout *Duration `json:"jobTimeout,omitempty"`
 	// AllowJobFailure consents to evicting a Job's pod, after jobTimeout, although the Job would then fail for good.
 	AllowJobFailure bool `json:"allowJobFailure,omitempty"`
 	// WaitForBudgets starts on a node although a PodDisruptionBudget allows no eviction now, for the sake of an operator

@@ -31,11 +31,9 @@ type Window struct {
 	// +kubebuilder:validation:MaxLength=128
 	// +kubebuilder:validation:XValidation:rule="self.matches('^[[:space:]]*(@[A-Za-z]+|[^[:space:]=@]+([[:space:]]+[^[:space:]]+){4})[[:space:]]*$')",message="must be five cron fields, such as '0 2 * * SAT', or a name such as @daily; a zone goes in timeZone"
 	Schedule string `json:"schedule"`
-	// Duration is how long it stays open, at most 8784h (366 days).
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a duration above 0, such as 30m or 4h"
-	Duration metav1.Duration `json:"duration"`
+	// Duration is how long it stays open, at most 366d.
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be above 0"
+	Duration Duration `json:"duration"`
 	// TimeZone is an IANA name, such as Europe/Berlin. The default is UTC.
 	// +kubebuilder:validation:MaxLength=64
 	TimeZone string `json:"timeZone,omitempty"`
@@ -59,20 +57,16 @@ type ReplacementPolicySpec struct {
 	// NodeSelector selects the nodes. {} selects all.
 	NodeSelector metav1.LabelSelector `json:"nodeSelector"`
 	// MaxAge replaces a node this long after its Node was created.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a duration above 0 in h, m or s, such as 720h for 30 days"
-	MaxAge *metav1.Duration `json:"maxAge,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be above 0"
+	MaxAge *Duration `json:"maxAge,omitempty"`
 	// Drift replaces a node that differs from what its group would launch now.
 	Drift bool `json:"drift,omitempty"`
 	// ImageDrift has drift include a new image behind the SSM parameter that a launch template names.
 	// Each release of that image then replaces the group's nodes.
 	ImageDrift bool `json:"imageDrift,omitempty"`
 	// EmptyFor retires, without a new node, one that has had no pod to move for this long.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a duration above 0, such as 90s or 15m"
-	EmptyFor *metav1.Duration `json:"emptyFor,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be above 0"
+	EmptyFor *Duration `json:"emptyFor,omitempty"`
 	// Budget is how many selected nodes may at once be in a replacement, NotReady, or cordoned or being
 	// removed by others: a count, or a percentage, rounded up. It binds other policies too. The default is 1.
 	// +kubebuilder:validation:XIntOrString
@@ -80,7 +74,7 @@ type ReplacementPolicySpec struct {
 	Budget *intstr.IntOrString `json:"budget,omitempty"`
 	// Windows are when this policy may start replacements. With none, it always may.
 	// +kubebuilder:validation:MaxItems=20
-	// +kubebuilder:validation:XValidation:rule="(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w, !has(w.duration) || duration(w.duration) <= duration('8784h'))",optionalOldSelf=true,message="a window's duration can be at most 8784h (366 days)"
+	// +kubebuilder:validation:XValidation:rule="(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w, !has(w.duration) || !w.duration.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (w.duration.contains('d') ? double(w.duration.substring(0, w.duration.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + w.duration.substring(w.duration.indexOf('d') + 1)).getSeconds()) <= 31622400.0)",optionalOldSelf=true,message="a window's duration can be at most 366d"
 	// +listType=atomic
 	Windows []Window `json:"windows,omitempty"`
 	// HealthGate starts nothing while one of these Workloads is Degraded, other than by the node to be
@@ -88,10 +82,8 @@ type ReplacementPolicySpec struct {
 	HealthGate *HealthGate `json:"healthGate,omitempty"`
 	// RetryDelay is how long a node is left alone after an attempt that failed, was blocked or was
 	// cancelled. It doubles with each attempt, up to 64 times this value. The default is 1m.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('24h')",message="must be a duration from 1s to 24h"
-	RetryDelay *metav1.Duration `json:"retryDelay,omitempty"`
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || [(self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds())].all(seconds, seconds >= 1.0 && seconds <= 86400.0)",message="must be from 1s to 24h"
+	RetryDelay *Duration `json:"retryDelay,omitempty"`
 	// HistoryLimit is how many finished replacements are kept. The default is 10.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=500

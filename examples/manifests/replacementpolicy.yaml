@@ -7,7 +7,7 @@ spec:
   nodeSelector:
     matchLabels:
       eks.amazonaws.com/nodegroup: web
-  maxAge: 720h # 30 days. The units are h, m and s.
+  maxAge: 30d
   drift: true # Also a node that differs from what its group would launch now.
   budget: 10% # Most nodes in a replacement or NotReady at once, rounded up.
   scratchVolumes: [tmp] # Pods' volumes whose contents may be lost. Any other data on a node blocks it.

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/cli/request"
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/input"
@@ -99,10 +99,10 @@ code is 0 only on success. Ctrl-C stops the watching, not the replacement.`,
 }
 
 // optionalDuration leaves the field unset without the flag, so that the controller's default applies.
-func optionalDuration(f *pflag.FlagSet, into **metav1.Duration, name, usage string) {
+func optionalDuration(f *pflag.FlagSet, into **v1alpha1.Duration, name, usage string) {
 	f.Func(name, usage, func(text string) error {
 		d, err := input.Duration(text)
-		*into = &metav1.Duration{Duration: d.Round(time.Millisecond)} // The CRD takes no finer unit.
+		*into = &v1alpha1.Duration{Duration: d.Round(time.Millisecond)} // The CRD takes no finer unit.
 		return err
 	})
 	f.Lookup(name).Value = typedValue{f.Lookup(name).Value, "duration"}

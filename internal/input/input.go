@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
 // Trim removes the spaces, line ends and invisible marks around a value.
@@ -47,15 +49,15 @@ func Int(text string) (int, error) {
 // A space may part a number from its unit, but may not split either: "1m s" is not a millisecond.
 var spacedDuration = regexp.MustCompile(`^[-+]?([0-9.]+ *\pL+ *)+$`)
 
-// Duration reads a duration that is not negative, or a whole number of seconds.
+// Duration reads a duration that is not negative and may begin with days, or a whole number of seconds.
 func Duration(text string) (time.Duration, error) {
 	text = Clean(text)
 	if _, err := strconv.Atoi(text); err == nil {
 		text += "s"
 	}
-	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	d, err := v1alpha1.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	if err != nil || d < 0 || !spacedDuration.MatchString(text) {
-		return 0, errors.New("not a duration such as 90s or 15m")
+		return 0, errors.New("not a duration such as 90s, 15m or 2d")
 	}
 	return d, nil
 }

@@ -14,12 +14,13 @@ func TestDurationsAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"90s": 90 * time.Second, "90": 90 * time.Second, `"90"`: 90 * time.Second, " 15M\r\n": 15 * time.Minute, "15 m": 15 * time.Minute,
 		"1h 30m": 90 * time.Minute, "1 h 30 m": 90 * time.Minute, "1.5h": 90 * time.Minute, "0": 0, "010": 10 * time.Second, "“2m”": 2 * time.Minute,
+		"30d": 720 * time.Hour, "1 D 12 H": 36 * time.Hour,
 	} {
 		if got, err := input.Duration(text); got != want || err != nil {
 			t.Errorf("%q: got %s, %v; want %s", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "soon", "-5", "-5s", "1d", "1.5", "1,5h", "1 5s", "1m s", "1h 30", "99999999999999"} {
+	for _, text := range []string{"", "soon", "-5", "-5s", "-1d", "1h1d", "1w", "1.5", "1,5h", "1 5s", "1m s", "1h 30", "99999999999999"} {
 		if got, err := input.Duration(text); err == nil {
 			t.Errorf("%q: got %s, want an error", text, got)
 		}

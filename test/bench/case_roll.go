@@ -39,7 +39,7 @@ func roll(ctx context.Context, l *lab) error {
 		ObjectMeta: metav1.ObjectMeta{Name: "roll"},
 		Spec: v1alpha1.ReplacementPolicySpec{
 			Drift: true, Budget: new(intstr.FromString(fmt.Sprint(rollPercent, "%"))),
-			ReplacementOptions: v1alpha1.ReplacementOptions{LoadBalancerDelay: &metav1.Duration{}},
+			ReplacementOptions: v1alpha1.ReplacementOptions{LoadBalancerDelay: &v1alpha1.Duration{}},
 		},
 	}); err != nil {
 		return fmt.Errorf("create the policy: %w", err)

@@ -97,9 +97,13 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above 0, such as 90s or 15m
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    > duration('0s')
+                - message: must be above 0
+                  rule: self.matches('[1-9]')
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               healthChecks:
                 description: HealthChecks must all pass on the new node, within initializationTimeout,
                   before any pod moves. Each is a GET.
@@ -156,9 +160,13 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above 0, such as 90s or 15m
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    > duration('0s')
+                - message: must be above 0
+                  rule: self.matches('[1-9]')
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               interruption:
                 description: Interruption is set by Berth when AWS gives notice about
                   the node's instance.
@@ -202,9 +210,16 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 0s to 168h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    <= duration('168h')
+                - message: must be at most 7d
+                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
+                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
+                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) <= 604800.0'
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               loadBalancerDelay:
                 description: |-
                   LoadBalancerDelay is the least time from taking the old node out of load
@@ -213,9 +228,16 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 0s to 2h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    <= duration('2h')
+                - message: must be at most 2h
+                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
+                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
+                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) <= 7200.0'
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               noReplacement:
                 description: NoReplacement retires the nodes without launching others.
                   Their pods must fit elsewhere.
@@ -358,9 +380,16 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 0s to 1h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    <= duration('1h')
+                - message: must be at most 1h
+                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
+                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
+                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) <= 3600.0'
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
                   WaitForBudgets starts on a node although a PodDisruptionBudget allows no eviction now, for the sake of an operator

@@ -108,9 +108,13 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above 0, such as 90s or 15m
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    > duration('0s')
+                - message: must be above 0
+                  rule: self.matches('[1-9]')
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               drift:
                 description: Drift replaces a node that differs from what its group
                   would launch now.
@@ -121,9 +125,13 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above 0, such as 90s or 15m
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    > duration('0s')
+                - message: must be above 0
+                  rule: self.matches('[1-9]')
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               healthChecks:
                 description: HealthChecks must all pass on the new node, within initializationTimeout,
                   before any pod moves. Each is a GET.
@@ -251,9 +259,13 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above 0, such as 90s or 15m
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    > duration('0s')
+                - message: must be above 0
+                  rule: self.matches('[1-9]')
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               jobTimeout:
                 description: |-
                   JobTimeout is how long pods that run to completion have to finish before they are evicted. If it is set, it is
@@ -261,9 +273,16 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 0s to 168h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    <= duration('168h')
+                - message: must be at most 7d
+                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
+                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
+                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) <= 604800.0'
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               loadBalancerDelay:
                 description: |-
                   LoadBalancerDelay is the least time from taking the old node out of load
@@ -272,18 +291,28 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 0s to 2h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    <= duration('2h')
+                - message: must be at most 2h
+                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
+                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
+                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) <= 7200.0'
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               maxAge:
                 description: MaxAge replaces a node this long after its Node was created.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above 0 in h, m or s, such as 720h for
-                    30 days
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    > duration('0s')
+                - message: must be above 0
+                  rule: self.matches('[1-9]')
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               nodeSelector:
                 description: NodeSelector selects the nodes. {} selects all.
                 properties:
@@ -429,9 +458,17 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 1s to 24h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    >= duration('1s') && duration(self) <= duration('24h')
+                - message: must be from 1s to 24h
+                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || [(self.contains(''d'')
+                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
+                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds())].all(seconds, seconds >= 1.0 && seconds <=
+                    86400.0)'
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               scratchVolumes:
                 description: |-
                   ScratchVolumes names the emptyDir, hostPath and ephemeral volumes of pods whose contents may be lost.
@@ -449,9 +486,16 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration from 0s to 1h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    <= duration('1h')
+                - message: must be at most 1h
+                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
+                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
+                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) <= 3600.0'
+                - message: must be a duration such as 90s, 1h30m or 30d
+                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                    + 1)).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
                   WaitForBudgets starts on a node although a PodDisruptionBudget allows no eviction now, for the sake of an operator
@@ -465,14 +509,17 @@ spec:
                     start.
                   properties:
                     duration:
-                      description: Duration is how long it stays open, at most 8784h
-                        (366 days).
+                      description: Duration is how long it stays open, at most 366d.
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a duration above 0, such as 30m or 4h
-                        rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') &&
-                          duration(self) > duration('0s')
+                      - message: must be above 0
+                        rule: self.matches('[1-9]')
+                      - message: must be a duration such as 90s, 1h30m or 30d
+                        rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                          && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                          * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                          + 1)).getSeconds()) < 9223372036.0'
                     schedule:
                       description: Schedule is when it opens. Sunday is 0, 7 or SUN.
                       maxLength: 128
@@ -494,10 +541,14 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
                 x-kubernetes-validations:
-                - message: a window's duration can be at most 8784h (366 days)
+                - message: a window's duration can be at most 366d
                   optionalOldSelf: true
-                  rule: (oldSelf.hasValue() && self == oldSelf.value()) || self.all(w,
-                    !has(w.duration) || duration(w.duration) <= duration('8784h'))
+                  rule: '(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w,
+                    !has(w.duration) || !w.duration.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'')
+                    || (w.duration.contains(''d'') ? double(w.duration.substring(0,
+                    w.duration.indexOf(''d''))) * 86400.0 : 0.0) + double(duration(''0s''
+                    + w.duration.substring(w.duration.indexOf(''d'') + 1)).getSeconds())
+                    <= 31622400.0)'
             required:
             - nodeSelector
             type: object

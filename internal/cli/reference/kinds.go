@@ -25,7 +25,7 @@ func Kinds(files fs.FS, pattern string) (string, error) {
 	}
 	p := newPage("Kinds", "api/v1alpha1")
 	p.paragraph("`kubectl explain` describes these fields too. A boolean is false unless it is set. " +
-		"A duration has a unit of `h`, `m`, `s` or `ms`, as in `1h30m`.")
+		"A duration has units of `d`, `h`, `m`, `s` or `ms`, as in `1h30m` or `30d`. A day is 24 hours, and days come first.")
 	for _, name := range names {
 		var crd apiextensionsv1.CustomResourceDefinition
 		text, err := fs.ReadFile(files, name)
@@ -151,9 +151,12 @@ func typeName(s schema) string {
 	return s.Type
 }
 
+// durationMessage is that of the rule which every duration has.
+const durationMessage = "must be a duration such as 90s, 1h30m or 30d"
+
 func isDuration(s schema) bool {
 	return slices.ContainsFunc(s.XValidations, func(r apiextensionsv1.ValidationRule) bool {
-		return strings.Contains(r.Rule, "duration(self)")
+		return r.Message == durationMessage
 	})
 }
 
@@ -209,7 +212,9 @@ func limits(s schema) []string {
 		all = append(all, "matching "+code(s.Pattern))
 	}
 	for _, rule := range s.XValidations {
-		all = append(all, prose(strings.TrimPrefix(rule.Message, "must be ")))
+		if rule.Message != durationMessage { // The type says that.
+			all = append(all, prose(strings.TrimPrefix(rule.Message, "must be ")))
+		}
 	}
 	return slices.DeleteFunc(all, func(limit string) bool { return limit == "" })
 }

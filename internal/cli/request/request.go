@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -68,8 +67,8 @@ func (r *Request) Check() error {
 		}
 	}
 	r.Names, r.Selector = names, strings.TrimSpace(r.Selector)
-	isZero := func(d *metav1.Duration) bool { return d != nil && d.Duration == 0 }
-	over := func(d *metav1.Duration, most time.Duration) bool { return d != nil && d.Duration > most }
+	isZero := func(d *v1alpha1.Duration) bool { return d != nil && d.Duration == 0 }
+	over := func(d *v1alpha1.Duration, most time.Duration) bool { return d != nil && d.Duration > most }
 	switch spec := r.Spec; {
 	case len(names) == 0 && r.Selector == "":
 		return errors.New("name the nodes to replace, or select them with -l")

@@ -101,8 +101,8 @@ func TestBadRequestIsRefusedWithItsCause(t *testing.T) {
 		"-l: ":                               func(r *request.Request) { r.Names, r.Selector = nil, "pool in web" },
 		"--parallelism: 0 is not from 1":     func(r *request.Request) { r.Spec.Parallelism = 0 },
 		"--parallelism: 21 is not from 1":    func(r *request.Request) { r.Spec.Parallelism = 21 },
-		"a time-out must be above 0":         func(r *request.Request) { r.Spec.DrainTimeout = &metav1.Duration{} },
-		"--load-balancer-delay: the most is": func(r *request.Request) { r.Spec.LoadBalancerDelay = &metav1.Duration{Duration: 3 * time.Hour} },
+		"a time-out must be above 0":         func(r *request.Request) { r.Spec.DrainTimeout = &v1alpha1.Duration{} },
+		"--load-balancer-delay: the most is": func(r *request.Request) { r.Spec.LoadBalancerDelay = &v1alpha1.Duration{Duration: 3 * time.Hour} },
 		"at most 500 nodes": func(r *request.Request) {
 			for i := range 500 {
 				r.Names = append(r.Names, fmt.Sprint("node-", i))

@@ -3,8 +3,6 @@ package plan
 import (
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
@@ -38,8 +36,8 @@ func TargetRegistrationDelay(spec v1alpha1.NodeReplacementSpec) time.Duration {
 	return or(spec.TargetRegistrationDelay, DefaultTargetRegistrationDelay)
 }
 
-func or(set *metav1.Duration, otherwise time.Duration) time.Duration {
-	if set == nil {
+func or(set *v1alpha1.Duration, otherwise time.Duration) time.Duration {
+	if set == nil || set.Err() != nil {
 		return otherwise
 	}
 	return set.Duration

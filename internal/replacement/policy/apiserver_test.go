@@ -38,6 +38,21 @@ func TestOnARealAPIServer(t *testing.T) {
 	live := must(client.New(admin, client.Options{Scheme: newScheme()}))
 
 	t.Run("bad specs are rejected", func(t *testing.T) { testValidation(t, live) })
+	t.Run("a typed update leaves a spec's durations as they were written", func(t *testing.T) {
+		var written unstructured.Unstructured
+		check(yaml.Unmarshal([]byte(`{apiVersion: berth.dev/v1alpha1, kind: NodeReplacement, metadata: {name: days},
+			spec: {nodeNames: [a], drainTimeout: 1d, jobTimeout: 90m}}`), &written))
+		check(live.Create(t.Context(), &written))
+		var nr v1alpha1.NodeReplacement
+		check(live.Get(t.Context(), client.ObjectKey{Name: "days"}, &nr))
+		nr.Status.Phase = v1alpha1.PhaseDraining
+		check(live.Status().Update(t.Context(), &nr))
+		nr.Labels = map[string]string{"a": "b"}
+		if err := live.Update(t.Context(), &nr); err != nil || nr.Spec.DrainTimeout.Duration != day {
+			t.Errorf("got %v and a time-out of %s", err, nr.Spec.DrainTimeout)
+		}
+		check(live.Delete(t.Context(), &nr))
+	})
 	t.Run("events drive the controller", func(t *testing.T) {
 		m := must(manager.New(admin, manager.Options{
 			Scheme: newScheme(), Metrics: metricsserver.Options{BindAddress: "0"},
@@ -79,19 +94,30 @@ func testValidation(t *testing.T, live client.Client) {
 
 		"drift: true":                    "nodeSelector: Required",
 		"nodeSelector: {}, drift: false": "set at least one of",
-		valid + "maxAge: 30d":            "720h for 30 days",
-		valid + "maxAge: 9999999999h":    "maxAge",
-		valid + "emptyFor: 0s":           "above 0",
-		valid + "budget: -1":             "must be a count",
-		valid + "budget: '101%'":         "must be a count",
-		valid + "retryDelay: 1ms":        "from 1s to 24h",
-		valid + "drainTimeout: soon":     "above 0",
-		valid + "healthGate: {}":         "namespace: Required",
+		valid + "maxAge: 30d":            "",
+		valid + "maxAge: 1d12h, emptyFor: 1.5d, retryDelay: 1d, jobTimeout: 6d24h, drainTimeout: 2d, loadBalancerDelay: 0d2h": "",
+		valid + "maxAge: 1w":                   "such as 90s, 1h30m or 30d",
+		valid + "maxAge: 1h1d":                 "such as 90s, 1h30m or 30d",
+		valid + "maxAge: 106752d":              "such as 90s, 1h30m or 30d",
+		valid + "maxAge: 0d":                   "above 0",
+		valid + "jobTimeout: 7d1s":             "at most 7d",
+		valid + "retryDelay: 1d1s":             "from 1s to 24h",
+		valid + "loadBalancerDelay: 1d":        "at most 2h",
+		valid + "targetRegistrationDelay: 61m": "at most 1h",
+		valid + "maxAge: 9999999999h":          "maxAge",
+		valid + "emptyFor: 0s":                 "above 0",
+		valid + "budget: -1":                   "must be a count",
+		valid + "budget: '101%'":               "must be a count",
+		valid + "retryDelay: 1ms":              "from 1s to 24h",
+		valid + "drainTimeout: soon":           "above 0",
+		valid + "healthGate: {}":               "namespace: Required",
 
-		valid + "windows: [{schedule: '0 2 * *', duration: 4h}]":   "five cron fields",
-		valid + "windows: [{schedule: '@daily', duration: 8784h}]": "",
-		valid + "windows: [{schedule: '@daily', duration: 8785h}]": "at most 8784h",
-		valid + "windows: [{schedule: '@daily'}]":                  "duration: Required",
+		valid + "windows: [{schedule: '0 2 * *', duration: 4h}]":    "five cron fields",
+		valid + "windows: [{schedule: '@daily', duration: 8784h}]":  "",
+		valid + "windows: [{schedule: '@daily', duration: 8785h}]":  "at most 366d",
+		valid + "windows: [{schedule: '@daily', duration: 366d}]":   "",
+		valid + "windows: [{schedule: '@daily', duration: 366d1h}]": "at most 366d",
+		valid + "windows: [{schedule: '@daily'}]":                   "duration: Required",
 	} {
 		if err := create("p", fields); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", fields, err, want)
@@ -131,7 +157,7 @@ func testAWindowStoredBeforeTheLimit(r *rig) {
 	check(r.Patch(r.ctx, long("old"), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"budget":2}}`))))
 	r.eventually("its status gives the limit", func() bool {
 		status := r.policy("old").Status
-		return status.ObservedGeneration == 2 && strings.Contains(status.Message, "above the limit of 8784h")
+		return status.ObservedGeneration == 2 && strings.Contains(status.Message, "above the limit of 366d")
 	})
 }
 

@@ -120,8 +120,8 @@ func (v *verdict) whyReplace(w *world, node *corev1.Node) (reason v1alpha1.Repla
 	if drift := w.groups.imageDrift[node.Name]; spec.ImageDrift && drift != "" {
 		return v1alpha1.ReasonDrift, drift
 	}
-	if spec.MaxAge != nil && v.passed(node.CreationTimestamp.Add(spec.MaxAge.Duration)) {
-		return v1alpha1.ReasonMaxAge, "it is older than " + spec.MaxAge.Duration.String()
+	if spec.MaxAge != nil && spec.MaxAge.Err() == nil && v.passed(node.CreationTimestamp.Add(spec.MaxAge.Duration)) {
+		return v1alpha1.ReasonMaxAge, "it is older than " + spec.MaxAge.String()
 	}
 	return "", ""
 }

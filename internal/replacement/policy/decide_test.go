@@ -97,6 +97,6 @@ func TestAWindowAboveTheLimitStartsNothing(t *testing.T) {
 		r.addPolicy("p", spec{MaxAge: duration(day), Windows: []v1alpha1.Window{{Schedule: "@daily", Duration: *duration(367 * day)}}})
 		r.pass()
 		r.wantRunning("")
-		r.wantHeld("InvalidSpec", "spec.windows[0]: duration 8808h0m0s is above the limit of 8784h")
+		r.wantHeld("InvalidSpec", "spec.windows[0]: duration 367d is above the limit of 366d")
 	})
 }

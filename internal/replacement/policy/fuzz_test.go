@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
@@ -56,7 +55,7 @@ func FuzzWindow(f *testing.F) {
 	f.Fuzz(func(t *testing.T, schedule, zone string, minutesOpen uint16, minutesLater uint32) {
 		lasts := time.Duration(max(minutesOpen, 1)) * time.Minute
 		parse := func(form string) (window, error) {
-			return parseWindow(v1alpha1.Window{Schedule: fmt.Sprintf(form, schedule), TimeZone: fmt.Sprintf(form, zone), Duration: metav1.Duration{Duration: lasts}})
+			return parseWindow(v1alpha1.Window{Schedule: fmt.Sprintf(form, schedule), TimeZone: fmt.Sprintf(form, zone), Duration: v1alpha1.Duration{Duration: lasts}})
 		}
 		w, err := parse("%s")
 		messy, messyErr := parse("\ufeff \"%s\"\r\n")

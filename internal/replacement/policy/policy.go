@@ -3,6 +3,9 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,6 +43,9 @@ func newPolicy(in *v1alpha1.ReplacementPolicy) *policy {
 			p.invalid = fmt.Errorf("spec.%s: %w", field, err)
 		}
 	}
+	for field, d := range durations(in.Spec) {
+		check(field, d.Err())
+	}
 	var err error
 	if p.selector, err = metav1.LabelSelectorAsSelector(&in.Spec.NodeSelector); err != nil {
 		check("nodeSelector", err)
@@ -57,6 +63,22 @@ func newPolicy(in *v1alpha1.ReplacementPolicy) *policy {
 		check("healthGate.selector", err)
 	}
 	return p
+}
+
+// durations yields those that the spec sets, by the names of their fields.
+func durations(spec v1alpha1.ReplacementPolicySpec) iter.Seq2[string, *v1alpha1.Duration] {
+	return func(yield func(string, *v1alpha1.Duration) bool) {
+		set := map[string]*v1alpha1.Duration{
+			"maxAge": spec.MaxAge, "emptyFor": spec.EmptyFor, "retryDelay": spec.RetryDelay,
+			"initializationTimeout": spec.InitializationTimeout, "drainTimeout": spec.DrainTimeout, "jobTimeout": spec.JobTimeout,
+			"loadBalancerDelay": spec.LoadBalancerDelay, "targetRegistrationDelay": spec.TargetRegistrationDelay,
+		}
+		for _, field := range slices.Sorted(maps.Keys(set)) {
+			if set[field] != nil && !yield(field, set[field]) {
+				return
+			}
+		}
+	}
 }
 
 func (p *policy) selects(node *corev1.Node) bool {

@@ -180,7 +180,7 @@ func (r *rig) wait(d time.Duration) {
 	time.Sleep(time.Until(end))
 }
 
-func duration(d time.Duration) *metav1.Duration { return &metav1.Duration{Duration: d} }
+func duration(d time.Duration) *v1alpha1.Duration { return &v1alpha1.Duration{Duration: d} }
 
 func budget(text string) *intstr.IntOrString { return new(intstr.Parse(text)) }
 

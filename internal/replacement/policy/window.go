@@ -31,8 +31,11 @@ var beforeLeapDay = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
 var misread = regexp.MustCompile(`(^|[\s\pZ\v\x85,]),|,($|[\s\pZ\v\x85])|[*?]-`)
 
 func parseWindow(in v1alpha1.Window) (window, error) {
+	if err := in.Duration.Err(); err != nil {
+		return window{}, fmt.Errorf("duration: %w", err)
+	}
 	if in.Duration.Duration > maxWindowDuration {
-		return window{}, fmt.Errorf("duration %s is above the limit of %.0fh (366 days)", in.Duration.Duration, maxWindowDuration.Hours())
+		return window{}, fmt.Errorf("duration %s is above the limit of 366d", in.Duration)
 	}
 	text := input.Clean(in.Schedule)
 	if strings.Contains(text, "=") {

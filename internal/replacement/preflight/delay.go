@@ -25,7 +25,7 @@ type Delay struct {
 }
 
 func loadBalancerDelay(ctx context.Context, reader client.Reader, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding) (delay Delay, _ error) {
-	if spec.LoadBalancerDelay != nil {
+	if spec.LoadBalancerDelay != nil && spec.LoadBalancerDelay.Err() == nil {
 		return Delay{Duration: spec.LoadBalancerDelay.Duration}, nil
 	}
 	var (

@@ -228,7 +228,7 @@ func TestLoadBalancerDelayIsTheSpecsOrElseTheClusters(t *testing.T) {
 	service.Annotations["service.beta.kubernetes.io/aws-load-balancer-type"] = "nlb"
 	c.Add(service)
 	equal(t, delay(), 300*time.Second)
-	nr.Spec.LoadBalancerDelay = &metav1.Duration{}
+	nr.Spec.LoadBalancerDelay = &v1alpha1.Duration{}
 	equal(t, delay(), 0)
 }
 

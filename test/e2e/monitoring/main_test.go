@@ -152,7 +152,7 @@ func replacementsAreCounted(c *harness.Cluster, r harness.Controller) {
 	c.Delete(cancelled)
 	c.WaitGone(cancelled)
 
-	impatient := v1alpha1.ReplacementOptions{InitializationTimeout: &metav1.Duration{Duration: 2 * time.Second}}
+	impatient := v1alpha1.ReplacementOptions{InitializationTimeout: &v1alpha1.Duration{Duration: 2 * time.Second}}
 	failed := c.ReplaceWith(v1alpha1.NodeReplacementSpec{Reason: v1alpha1.ReasonMaxAge, ReplacementOptions: impatient}, g.Nodes[1])
 	c.WaitForPhase(failed, v1alpha1.PhaseFailed)
 	const finished = "berth_replacement_finished_nodes_total"
@@ -169,12 +169,12 @@ func replacementsAreCounted(c *harness.Cluster, r harness.Controller) {
 func policiesAreCounted(c *harness.Cluster, r harness.Controller) {
 	g := c.NewGroup(2)
 	spec := v1alpha1.ReplacementPolicySpec{
-		NodeSelector: metav1.LabelSelector{MatchLabels: g.Labels()}, MaxAge: &metav1.Duration{Duration: time.Second}, Budget: new(intstr.FromInt32(0)),
+		NodeSelector: metav1.LabelSelector{MatchLabels: g.Labels()}, MaxAge: &v1alpha1.Duration{Duration: time.Second}, Budget: new(intstr.FromInt32(0)),
 	}
 	c.Create(&v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace + "-a"}, Spec: spec})
 	expect(c, r, values{`berth_replacement_policies{state="ready"}`: 1, `berth_replacement_due_nodes{waiting_for="Budget"}`: 2})
 
-	spec.Windows = []v1alpha1.Window{{Schedule: "@daily", Duration: metav1.Duration{Duration: time.Hour}, TimeZone: "Nowhere"}}
+	spec.Windows = []v1alpha1.Window{{Schedule: "@daily", Duration: v1alpha1.Duration{Duration: time.Hour}, TimeZone: "Nowhere"}}
 	c.Create(&v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace + "-b"}, Spec: spec})
 	expect(c, r, values{`berth_replacement_policies{state="not_ready"}`: 1, "berth_replacement_policies": 2, "berth_replacement_due_nodes": 2})
 }

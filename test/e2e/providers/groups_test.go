@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/sandbox"
@@ -69,7 +68,7 @@ func keptNodeTipsTheZones(c *harness.Cluster) {
 	wantReplaced(c, g)
 }
 
-var shortDrain = v1alpha1.NodeReplacementSpec{ReplacementOptions: v1alpha1.ReplacementOptions{DrainTimeout: &metav1.Duration{Duration: 2 * time.Second}}}
+var shortDrain = v1alpha1.NodeReplacementSpec{ReplacementOptions: v1alpha1.ReplacementOptions{DrainTimeout: &v1alpha1.Duration{Duration: 2 * time.Second}}}
 
 func drainFailsEarly(c *harness.Cluster) {
 	g := c.NewGroup(1)

@@ -215,7 +215,7 @@ func karpenterIsFirst(c *harness.Cluster) {
 	p.patch(fmt.Sprintf(`{"spec":{"template":{"spec":{"startupTaints":[{"key":%q,"effect":"NoSchedule"}]}}}}`, neverUsable[0].Key))
 	c.Eventually("Karpenter disrupts the node", func() error { return harness.Equal(p.disrupted(), true) })
 
-	policy := p.addPolicy(v1alpha1.ReplacementPolicySpec{Drift: true, MaxAge: &metav1.Duration{Duration: 720 * time.Hour}})
+	policy := p.addPolicy(v1alpha1.ReplacementPolicySpec{Drift: true, MaxAge: &v1alpha1.Duration{Duration: 720 * time.Hour}})
 	c.Eventually("the policy passes over the node, and names the settings", func() error {
 		c.Must(c.Get(policy))
 		due, conflict := policy.Status.DueNodes, meta.FindStatusCondition(policy.Status.Conditions, "KarpenterConflict")
@@ -234,7 +234,7 @@ func karpenterIsFirst(c *harness.Cluster) {
 func policyIsFirst(c *harness.Cluster) {
 	p := newPool(c, c.VPC.Subnets[0].Zone, leaveDriftToBerth)
 	least := c.WatchEndpoints("web", 1)
-	policy := p.addPolicy(v1alpha1.ReplacementPolicySpec{Drift: true, MaxAge: &metav1.Duration{Duration: 500 * time.Hour}})
+	policy := p.addPolicy(v1alpha1.ReplacementPolicySpec{Drift: true, MaxAge: &v1alpha1.Duration{Duration: 500 * time.Hour}})
 	c.Eventually("the policy sees no conflict", func() error {
 		return errors.Join(c.Get(policy), harness.That(meta.IsStatusConditionFalse(policy.Status.Conditions, "KarpenterConflict"), "its status is %+v", policy.Status))
 	})
@@ -316,7 +316,7 @@ func workloadAlone(c *harness.Cluster) {
 	}})
 	c.WaitForPods("agent", 1)
 	c.Patch(c.Deployment("web", 0), `{"spec":{"replicas":0}}`)
-	p.addPolicy(v1alpha1.ReplacementPolicySpec{EmptyFor: &metav1.Duration{Duration: time.Second}})
+	p.addPolicy(v1alpha1.ReplacementPolicySpec{EmptyFor: &v1alpha1.Duration{Duration: time.Second}})
 	p.waitSucceeded()
 	c.WaitGone(p.oldClaim())
 	c.Eventually("no pod is left Pending for Karpenter to provision for", func() error { return harness.Equal(len(c.Pods("agent")), 0) })

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -99,7 +98,7 @@ func claimReplaced(c *harness.Cluster) { newPool(c, c.VPC.Subnets[1].Zone).repla
 func claimRolledBack(c *harness.Cluster) {
 	p := newPool(c, c.VPC.Subnets[0].Zone)
 	p.neverInitializes()
-	spec := v1alpha1.NodeReplacementSpec{ReplacementOptions: v1alpha1.ReplacementOptions{InitializationTimeout: &metav1.Duration{Duration: 3 * time.Second}}}
+	spec := v1alpha1.NodeReplacementSpec{ReplacementOptions: v1alpha1.ReplacementOptions{InitializationTimeout: &v1alpha1.Duration{Duration: 3 * time.Second}}}
 	nr := c.ReplaceWith(spec, p.old)
 	c.WaitForPhase(nr, v1alpha1.PhaseFailed, "timed out", "rolled back")
 	// On a slow machine the claim may be deleted before Karpenter has launched it.

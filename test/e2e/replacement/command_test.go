@@ -150,7 +150,7 @@ func badSpec(c *harness.Cluster) {
 	for _, bad := range []string{
 		`{}`, `{"nodeNames":[]}`, `{"nodeNames":[""]}`, `{"nodeNames":["a","a"]}`, `{"nodeNames":["not a name"]}`,
 		`{"nodeNames":["a"],"parallelism":0}`, `{"nodeNames":["a"],"parallelism":21}`, `{"nodeNames":["a"],"reason":"Whim"}`,
-		`{"nodeNames":["a"],"drainTimeout":"0s"}`, `{"nodeNames":["a"],"drainTimeout":"1d"}`, `{"nodeNames":["a"],"drainTimeout":"99999999999h"}`,
+		`{"nodeNames":["a"],"drainTimeout":"0s"}`, `{"nodeNames":["a"],"drainTimeout":"1w"}`, `{"nodeNames":["a"],"drainTimeout":"99999999999h"}`,
 		`{"nodeNames":["a"],"initializationTimeout":"-1m"}`, `{"nodeNames":["a"],"initializationTimeout":90}`, `{"nodeNames":["a"],"loadBalancerDelay":"3h"}`,
 	} {
 		err := create(bad)

@@ -70,7 +70,7 @@ type (
 	status  = v1alpha1.NodeReplacementStatus
 )
 
-func duration(d time.Duration) *metav1.Duration { return &metav1.Duration{Duration: d} }
+func duration(d time.Duration) *v1alpha1.Duration { return &v1alpha1.Duration{Duration: d} }
 
 func contains(text string, parts ...string) (err error) {
 	for _, part := range parts {
@@ -209,7 +209,7 @@ func cancel(c *harness.Cluster, nr *v1alpha1.NodeReplacement) {
 
 // timeOut replaces a node until that times out for the cause given. A slow machine can run out of
 // time before the cause has arisen, and then gets twice as long.
-func timeOut(c *harness.Cluster, node sandbox.Node, within func(*metav1.Duration) options, cause ...string) *v1alpha1.NodeReplacement {
+func timeOut(c *harness.Cluster, node sandbox.Node, within func(*v1alpha1.Duration) options, cause ...string) *v1alpha1.NodeReplacement {
 	c.T.Helper()
 	for limit := 3 * time.Second; ; limit *= 2 {
 		nr := c.ReplaceWith(spec{ReplacementOptions: within(duration(limit))}, node)
@@ -221,8 +221,8 @@ func timeOut(c *harness.Cluster, node sandbox.Node, within func(*metav1.Duration
 	}
 }
 
-func initializing(d *metav1.Duration) options { return options{InitializationTimeout: d} }
-func draining(d *metav1.Duration) options     { return options{DrainTimeout: d} }
+func initializing(d *v1alpha1.Duration) options { return options{InitializationTimeout: d} }
+func draining(d *v1alpha1.Duration) options     { return options{DrainTimeout: d} }
 
 // evictions counts those of an app's pods in the controller's log.
 func evictions(c *harness.Cluster, app string) (count int) {

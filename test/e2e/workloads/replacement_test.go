@@ -58,7 +58,7 @@ func healthGate(c *harness.Cluster) {
 	due(sound)
 	policy := &v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}, Spec: v1alpha1.ReplacementPolicySpec{
 		NodeSelector: metav1.LabelSelector{MatchLabels: map[string]string{"due": c.Namespace}},
-		MaxAge:       &metav1.Duration{Duration: time.Second}, HealthGate: &v1alpha1.HealthGate{Namespace: c.Namespace},
+		MaxAge:       &v1alpha1.Duration{Duration: time.Second}, HealthGate: &v1alpha1.HealthGate{Namespace: c.Namespace},
 	}}
 	c.Create(policy)
 	c.Eventually("the policy says what it waits for", func() error {

@@ -153,7 +153,7 @@ func TestALaunchErrorIsShownAndThenGivenUp(t *testing.T) {
 }
 
 func TestWhenKarpenterComesBeforeAPolicy(t *testing.T) {
-	policy := v1alpha1.ReplacementPolicySpec{Drift: true, MaxAge: &metav1.Duration{Duration: 720 * time.Hour}}
+	policy := v1alpha1.ReplacementPolicySpec{Drift: true, MaxAge: &v1alpha1.Duration{Duration: 720 * time.Hour}}
 	for _, test := range []struct{ budgets, expireAfter, want string }{
 		{`[{nodes: 10%}]`, "720h", "budgets expireAfter"},
 		{`[{nodes: 10%}, {nodes: "0", reasons: [Drifted]}]`, "721h", ""},
