@@ -9,6 +9,8 @@ const (
 	autoScalingNamespace = "http://autoscaling.amazonaws.com/doc/2011-01-01/"
 	groupParam           = "AutoScalingGroupName"
 	hookParams           = groupParam + " " + hookParam
+	hookSettings         = " LifecycleTransition HeartbeatTimeout DefaultResult NotificationTargetARN RoleARN NotificationMetadata"
+	actionParams         = hookParams + " InstanceId LifecycleActionToken"
 	pagingParams         = " MaxRecords NextToken"
 	maxIDs               = 50
 )
@@ -40,10 +42,10 @@ var autoScalingService = &service{
 		"CancelInstanceRefresh":               scalingAction((*Sim).cancelInstanceRefresh, changes, groupParam),
 
 		"DescribeLifecycleHooks":         scalingAction((*Sim).describeLifecycleHooks, reads, groupParam+" LifecycleHookNames"),
-		"PutLifecycleHook":               scalingAction((*Sim).putLifecycleHook, changes, hookParams+" LifecycleTransition HeartbeatTimeout DefaultResult"),
+		"PutLifecycleHook":               scalingAction((*Sim).putLifecycleHook, changes, hookParams+hookSettings),
 		"DeleteLifecycleHook":            scalingAction((*Sim).deleteLifecycleHook, changes, hookParams),
-		"CompleteLifecycleAction":        scalingAction((*Sim).completeLifecycleAction, changes, hookParams+" InstanceId LifecycleActionResult"),
-		"RecordLifecycleActionHeartbeat": scalingAction((*Sim).recordHeartbeat, changes, hookParams+" InstanceId"),
+		"CompleteLifecycleAction":        scalingAction((*Sim).completeLifecycleAction, changes, actionParams+" LifecycleActionResult"),
+		"RecordLifecycleActionHeartbeat": scalingAction((*Sim).recordHeartbeat, changes, actionParams),
 
 		"DescribeWarmPool": scalingAction((*Sim).describeWarmPool, reads, groupParam+pagingParams),
 		"PutWarmPool":      scalingAction((*Sim).putWarmPool, changes, groupParam+" MinSize MaxGroupPreparedCapacity PoolState InstanceReusePolicy"),

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // The describes of things that have no table of their own, because they follow from those that do.
@@ -12,7 +13,7 @@ import (
 // entry is one item of such a listing.
 type entry struct {
 	id string
-	// fields holds the item's values for each filter.
+	// fields holds the item's values for each filter, with spaces between them.
 	fields map[string]string
 	write  reply
 }
@@ -27,7 +28,7 @@ type catalog struct {
 func (c catalog) list(s *Sim, r *request, entries []entry) (reply, error) {
 	fields := schema[entry]{fields: map[string]func(*entry) []string{}, tags: func(*entry) map[string]string { return nil }}
 	for _, name := range c.filters {
-		fields.fields[name] = func(e *entry) []string { return one(e.fields[name]) }
+		fields.fields[name] = func(e *entry) []string { return strings.Fields(e.fields[name]) }
 	}
 	filters, err := fields.readFilters(r)
 	r.fail(err)
@@ -98,33 +99,6 @@ func (s *Sim) describeZones(r *request) (reply, error) {
 	}
 	missing := func(zone string) error { return invalidValue("Invalid availability zone: [%s]", zone) }
 	return catalog{"ZoneName", "availabilityZoneInfo", []string{"zone-name", "region-name", "state", "zone-type"}, missing}.list(s, r, entries)
-}
-
-func (s *Sim) describeInstanceStatus(r *request) (reply, error) {
-	var entries []entry
-	asOf := s.readTime()
-	for _, row := range s.instances.rows {
-		i := visible(s, row, asOf)
-		if i == nil {
-			continue
-		}
-		_, state := i.state()
-		e, status := entry{id: i.ID, fields: map[string]string{"availability-zone": i.Zone, "instance-state-name": state}}, "not-applicable"
-		if state == "running" {
-			status = "ok"
-		}
-		if state == "running" || r.get("IncludeAllInstances") == "true" {
-			e.write = func(w *xmlWriter) {
-				w.text("instanceId", i.ID)
-				w.text("availabilityZone", i.Zone)
-				writeState(w, "instanceState", i)
-				w.element("systemStatus", func() { w.text("status", status) })
-				w.element("instanceStatus", func() { w.text("status", status) })
-			}
-		}
-		entries = append(entries, e)
-	}
-	return catalog{"InstanceId", "instanceStatusSet", []string{"availability-zone", "instance-state-name"}, instanceID.missing}.list(s, r, entries)
 }
 
 func (s *Sim) describeInstanceTypes(r *request) (reply, error) {

@@ -144,7 +144,7 @@ func (s *Sim) describeGroups(r *request) (reply, error) {
 	}
 	return func(w *xmlWriter) {
 		writeMembers(w, "AutoScalingGroups", groups, func(g ScalingGroup) {
-			w.text("AutoScalingGroupARN", fmt.Sprintf("arn:aws:autoscaling:%s:%s:autoScalingGroup:00000000-0000-4000-8000-000000000000:autoScalingGroupName/%s", s.region, s.account, g.Name))
+			w.text("AutoScalingGroupARN", s.groupARN(g.Name))
 			w.time("CreatedTime", created[g.Name])
 			writeTexts(w, "AvailabilityZones", zones[g.Name])
 			writeScalingGroup(w, g, names)
@@ -278,6 +278,8 @@ func writeActivity(w *xmlWriter, a activity) {
 		reason = "in response to an instance refresh"
 	case CauseCapacityRebalance:
 		reason = "in response to an EC2 instance rebalance recommendation"
+	case CauseInterruption:
+		reason = "in response to an EC2 health check indicating it has been terminated or stopped"
 	case CauseWarmPool:
 		reason = "in response to a difference between the warm pool's desired and actual capacity"
 	}

@@ -30,7 +30,7 @@ const (
 	maxHooks  = 50
 )
 
-// Hook is a lifecycle hook. It sends no notification.
+// Hook is a lifecycle hook. EventBridge hears of its actions, whether or not it has a target.
 type Hook struct {
 	Name       string
 	Transition Transition
@@ -38,6 +38,10 @@ type Hook struct {
 	Timeout time.Duration
 	// DefaultResult is Abandon if empty.
 	DefaultResult Result
+	// TargetARN, if set, is a [Queue]'s ARN or TopicARN. It gets a test notification, and then one for each action.
+	TargetARN, RoleARN string
+	// Metadata is sent with each action.
+	Metadata string
 }
 
 func (h Hook) timeout() time.Duration { return cmp.Or(h.Timeout, time.Hour) }
@@ -67,7 +71,7 @@ func (r Result) check() error {
 
 // lifecycleAction is one hook's hold on one instance.
 type lifecycleAction struct {
-	instance          string
+	instance, token   string
 	hook              Hook
 	started, deadline time.Time
 	// requested is set if an API call ended the action.
@@ -79,7 +83,9 @@ func (s *Sim) hold(g *scalingGroup, m *Member, transition Transition) (held bool
 	now := time.Now()
 	for _, h := range g.Hooks {
 		if h.Transition == transition {
-			g.actions = append(g.actions, &lifecycleAction{instance: m.InstanceID, hook: h, started: now, deadline: now.Add(s.answerTime(g, h))})
+			a := &lifecycleAction{instance: m.InstanceID, token: s.newUUID(), hook: h, started: now, deadline: now.Add(s.answerTime(g, h))}
+			g.actions = append(g.actions, a)
+			s.publishAction(g, a)
 			m.activity.status, held = "MidLifecycleAction", true
 		}
 	}
@@ -166,12 +172,25 @@ func (s *Sim) CompleteAction(instance, hook string, result Result) error {
 }
 
 func (s *Sim) targetAction(r *request) (*scalingGroup, *lifecycleAction, error) {
-	instance, hook := r.required("InstanceId"), r.required(hookParam)
+	instance, token, hook := r.get("InstanceId"), r.get("LifecycleActionToken"), r.required(hookParam)
+	if instance == "" && token == "" {
+		r.fail(invalid("Either LifecycleActionToken or InstanceId must be specified."))
+	}
 	g, err := s.targetGroup(r)
 	if err != nil {
 		return nil, nil, err
 	}
+	if token != "" {
+		at := slices.IndexFunc(g.actions, func(a *lifecycleAction) bool {
+			return a.token == token && a.hook.Name == hook && cmp.Or(instance, a.instance) == a.instance
+		})
+		if at < 0 {
+			return nil, nil, invalid("No active Lifecycle Action found with token %s", token)
+		}
+		instance = g.actions[at].instance
+	}
 	a, err := g.action(instance, hook)
+	r.call.Instance = instance
 	return g, a, err
 }
 
@@ -211,14 +230,23 @@ func (s *Sim) putLifecycleHook(r *request) (reply, error) {
 	h.Transition = cmp.Or(Transition(r.get("LifecycleTransition")), h.Transition)
 	h.DefaultResult = cmp.Or(Result(r.get("DefaultResult")), h.DefaultResult)
 	h.Timeout = cmp.Or(time.Duration(seconds)*time.Second, h.Timeout)
-	if err := h.check(); err != nil {
+	h.RoleARN, h.Metadata = cmp.Or(r.get("RoleARN"), h.RoleARN), cmp.Or(r.get("NotificationMetadata"), h.Metadata)
+	if r.has("NotificationTargetARN") {
+		h.TargetARN = r.get("NotificationTargetARN")
+	}
+	if r.get("NotificationTargetARN") != "" && h.RoleARN == "" {
+		return nil, invalid("'RoleARN' parameter required when 'NotificationTargetARN' parameter is specified.")
+	}
+	if err := cmp.Or(h.check(), s.checkTarget(h)); err != nil {
 		return nil, err
 	}
+	before := slices.Clone(g.Hooks)
 	if s.changing(g); at >= 0 {
 		g.Hooks[at] = h
 	} else {
 		g.Hooks = append(g.Hooks, h)
 	}
+	s.testTargets(g, before)
 	return nothing, nil
 }
 
@@ -253,6 +281,9 @@ func (s *Sim) describeLifecycleHooks(r *request) (reply, error) {
 			w.number("HeartbeatTimeout", int(h.timeout().Seconds()))
 			w.number("GlobalTimeout", int(h.globalTimeout().Seconds()))
 			w.text("DefaultResult", string(h.result()))
+			w.optional("NotificationTargetARN", h.TargetARN)
+			w.optional("RoleARN", h.RoleARN)
+			w.optional("NotificationMetadata", h.Metadata)
 		})
 	}, nil
 }

@@ -52,6 +52,8 @@ func (s *Sim) requiredActions(call *Call) []string {
 	switch {
 	case own == "sts:GetCallerIdentity", own == "sts:AssumeRoleWithWebIdentity":
 		return nil
+	case own == "sqs:DeleteMessageBatch":
+		return []string{"sqs:DeleteMessage"}
 	case own == "autoscaling:LaunchInstances":
 		actions := []string{own, "ec2:CreateFleet", "ec2:DescribeLaunchTemplateVersions"}
 		if s.opts.LaunchDenial == DenyCall {

@@ -2,6 +2,7 @@ package awssim
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -9,10 +10,11 @@ import (
 	"strings"
 )
 
-// The content types of AWS's two JSON protocols.
+// The content types of AWS's JSON protocols.
 const (
-	restJSON = "application/json"
-	awsJSON  = "application/x-amz-json-1.1"
+	restJSON  = "application/json"
+	awsJSON   = "application/x-amz-json-1.1"
+	awsJSON10 = "application/x-amz-json-1.0"
 )
 
 // readJSON adds a JSON body to a call's parameters, under the names that the Query protocol would give
@@ -68,6 +70,13 @@ func jsonResponse(svc *service, requestID string, body reply, err error) *respon
 		e := asError(err)
 		resp.status, body = e.status(), jsonReply(map[string]string{"__type": e.Code, "message": e.Message})
 		resp.header.Set("X-Amzn-Errortype", e.Code)
+		if svc.queryCodes != nil {
+			fault := ";Sender"
+			if resp.status >= http.StatusInternalServerError {
+				fault = ";Receiver"
+			}
+			resp.header.Set("X-Amzn-Query-Error", cmp.Or(svc.queryCodes[e.Code], e.Code)+fault)
+		}
 	}
 	var w xmlWriter
 	body(&w)

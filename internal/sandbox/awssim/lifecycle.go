@@ -59,12 +59,19 @@ const (
 	CauseWarmPool Cause = "warm pool"
 	// CauseNodegroup is EKS updating a managed node group.
 	CauseNodegroup Cause = "node group update"
+	// CauseInterruption is EC2 taking an instance back after [Sim.Warn], and the launch that makes up for it.
+	CauseInterruption Cause = "interruption"
+	// CauseScheduledEvent is EC2 stopping an instance for maintenance.
+	CauseScheduledEvent Cause = "scheduled event"
+	// CauseAutoscaler is [Sim.ScaleIn].
+	CauseAutoscaler Cause = "autoscaler"
 )
 
 // External reports whether a step was the doing of the outside world or of AWS, whatever a controller did.
 func (c Cause) External() bool {
 	return slices.Contains([]Cause{
 		CauseOutside, CauseAbandoned, CauseUnhealthy, CauseRefresh, CauseCapacityRebalance, CauseWarmPool, CauseNodegroup,
+		CauseInterruption, CauseScheduledEvent, CauseAutoscaler,
 	}, c)
 }
 
@@ -80,7 +87,7 @@ const (
 )
 
 // The steps into and out of a warm pool. StepStarted is followed by StepRunning. An instance that is
-// launched into a pool goes from StepLaunched to StepStopped.
+// launched into a pool goes from StepLaunched to StepStopped. A scheduled event or an interruption can stop one too.
 const (
 	StepStopped Step = "stopped"
 	StepStarted Step = "started"
@@ -117,6 +124,7 @@ type scaling struct {
 	latest     map[string]Event
 	moving     []Event
 	activities []*activity
+	timers     []timer
 	tokens     map[string]bool // of LaunchInstances calls in flight
 	news       chan struct{}
 }
@@ -222,6 +230,7 @@ func (s *Sim) launch(spec InstanceSpec, group string, cause Cause) (Instance, er
 func (s *Sim) record(step Step, id, group string, cause Cause) Event {
 	e := Event{Time: time.Now(), Step: step, InstanceID: id, Group: group, Cause: cause}
 	s.scaling.history, s.scaling.latest[id] = append(s.scaling.history, e), e
+	s.publishStep(e)
 	s.announce()
 	return e
 }
@@ -309,6 +318,7 @@ func (s *Sim) endOf(e Event) time.Time {
 // advance does whatever has fallen due.
 func (s *Sim) advance() {
 	now := time.Now()
+	s.fireTimers(now)
 	moving := s.scaling.moving
 	s.scaling.moving = nil
 	for _, e := range moving {
@@ -333,6 +343,9 @@ func (s *Sim) advance() {
 
 // nextDue returns the zero time if nothing is waiting to happen.
 func (s *Sim) nextDue() (due time.Time) {
+	for _, t := range s.scaling.timers {
+		due = sooner(due, t.due)
+	}
 	for _, e := range s.scaling.moving {
 		due = sooner(due, s.endOf(e))
 	}

@@ -3,7 +3,6 @@ package awssim
 import (
 	"slices"
 	"strings"
-	"time"
 )
 
 // The lifecycle states of a group's instance. Standby is not simulated.
@@ -178,25 +177,6 @@ func (s *Sim) replaceUnhealthy(g *scalingGroup) {
 	}
 }
 
-// RecommendRebalance warns that a Spot instance may be interrupted. A group with CapacityRebalance then
-// launches another, past desired capacity and MaxSize, and terminates this one once that is in service.
-func (s *Sim) RecommendRebalance(id string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g, m, err := s.findMember(id)
-	if err != nil {
-		return err
-	}
-	if !m.Spot {
-		return invalid("The instance %s is not a Spot instance.", id)
-	}
-	s.changing(g)
-	if g.CapacityRebalance {
-		m.replacing = CauseCapacityRebalance
-	}
-	return nil
-}
-
 // launchSuccessors goes on with the replacements that launch first.
 func (s *Sim) launchSuccessors(g *scalingGroup) {
 	for i := range len(g.Members) {
@@ -204,10 +184,17 @@ func (s *Sim) launchSuccessors(g *scalingGroup) {
 		if m.replacing == "" || m.State != StateInService {
 			continue
 		}
-		switch _, next := s.memberOf(m.successor); {
-		case next != nil && next.State == StateInService && !g.suspends(ProcessTerminate):
+		rebalancing := m.replacing == CauseCapacityRebalance
+		mayTerminate := !g.suspends(ProcessTerminate) && (!rebalancing || !m.Protected)
+		// After an interruption warning there is no time to wait for the successor.
+		warned := rebalancing && !s.instances.get(m.InstanceID).InterruptedAt.IsZero()
+		_, next := s.memberOf(m.successor)
+		switch launched := next != nil && !next.Leaving(); {
+		case mayTerminate && launched && (warned || next.State == StateInService):
 			s.retire(g, m, m.replacing)
-		case next == nil || next.Leaving():
+		case mayTerminate && warned:
+			s.replace(g, m, m.replacing)
+		case !launched:
 			m.successor = ""
 			if !g.suspends(ProcessLaunch) && s.launchAnywhere(g, m.replacing, anyZone) {
 				g.Members[i].successor = g.Members[len(g.Members)-1].InstanceID
@@ -218,10 +205,8 @@ func (s *Sim) launchSuccessors(g *scalingGroup) {
 
 // stop stops an instance that is on its way into a warm pool.
 func (s *Sim) stop(m *Member) {
-	i := s.instances.get(m.InstanceID).clone()
-	i.Pending, i.Stopped = false, true
-	s.instances.put(i.ID, i, time.Now())
-	s.record(StepStopped, i.ID, m.activity.group, m.activity.cause)
+	s.updateInstance(m.InstanceID, func(i *Instance) { i.Pending, i.Stopped = false, true })
+	s.record(StepStopped, m.InstanceID, m.activity.group, m.activity.cause)
 	m.State = StateWarmedStopped
 	s.endActivity(m.activity, "Successful", "")
 }

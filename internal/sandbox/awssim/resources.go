@@ -48,6 +48,11 @@ type Instance struct {
 	Launched              time.Time
 	// An instance with none of these four is running.
 	Pending, Stopped, ShuttingDown, Terminated bool
+	// InterruptedAt is the deadline of the instance's interruption warning, if it has had one.
+	InterruptedAt time.Time
+	Events        []ScheduledEvent
+	// Impaired says since when each failed status check has been failing.
+	Impaired map[StatusCheck]time.Time
 }
 
 // ENI is an elastic network interface.
@@ -130,7 +135,7 @@ func (e *ENI) clone() *ENI {
 
 func (i *Instance) clone() *Instance {
 	c := *i
-	c.Tags = copyTags(i.Tags)
+	c.Tags, c.Events, c.Impaired = copyTags(i.Tags), slices.Clone(i.Events), maps.Clone(i.Impaired)
 	return &c
 }
 

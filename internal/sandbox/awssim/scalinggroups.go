@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,7 +37,7 @@ type ScalingGroup struct {
 	// WarmPool gives the group a warm pool, which Pool configures.
 	WarmPool bool
 	Pool     Pool
-	// CapacityRebalance has the group act on [Sim.RecommendRebalance].
+	// CapacityRebalance has the group act on [Sim.RecommendRebalance] and [Sim.Warn].
 	CapacityRebalance bool
 	Hooks             []Hook
 	// RetainOnAbandon keeps an instance whose termination hook is abandoned, until it is terminated again.
@@ -139,7 +140,7 @@ func (s *Sim) checkGroup(g *ScalingGroup) error {
 		}
 	}
 	for _, h := range g.Hooks {
-		if err := h.check(); err != nil {
+		if err := cmp.Or(h.check(), s.checkTarget(h)); err != nil {
 			return err
 		}
 	}
@@ -165,6 +166,7 @@ func (s *Sim) addScalingGroup(spec ScalingGroup) error {
 	spec.Members, spec.Warmed, spec.Baseline = nil, nil, spec.Settings
 	g := &scalingGroup{ScalingGroup: spec.clone(), created: time.Now()}
 	s.scaling.groups[g.Name] = g
+	s.testTargets(g, nil)
 	s.changing(g)
 	return nil
 }
@@ -194,7 +196,9 @@ func (s *Sim) editScalingGroup(g *scalingGroup, edit func(*ScalingGroup)) error 
 	base.Desired += next.Desired - g.Desired
 	base.Suspended = union(without(base.Suspended, without(g.Suspended, next.Suspended)), without(next.Suspended, g.Suspended))
 	s.changing(g)
+	before := g.Hooks
 	g.ScalingGroup = next.clone()
+	s.testTargets(g, before)
 	return nil
 }
 

@@ -20,6 +20,11 @@ type service struct {
 	actions         map[string]action
 	// contentType is set for a JSON protocol. Otherwise the protocol is Query, with the envelopes success and failure.
 	contentType string
+	// queryCodes is set for a service that has moved from Query to JSON, and sends its errors' old codes too.
+	// It holds those that differ.
+	queryCodes map[string]string
+	// quick is set if a change takes no longer than a describe.
+	quick bool
 	// bucket, if set, is shared by all the actions.
 	bucket bucket
 	// The codes for a request that is throttled, unsigned, or signed by an expired session.
@@ -40,6 +45,8 @@ type action struct {
 	// run holds the Sim's lock. If it fails it has changed nothing.
 	run    func(*Sim, *request) (reply, error)
 	effect effect
+	// wait, if set, comes before run, without the lock. A call that is given up during it has no effect.
+	wait func(*Sim, context.Context, *request)
 	// accepts names the simulated parameters. Others are refused, never ignored.
 	accepts string
 	// unsigned is set for an action that needs no credentials.
@@ -164,6 +171,11 @@ func (s *Sim) dispatch(ctx context.Context, svc *service, call *Call) (reply, er
 	}
 	// A request that has reached AWS takes effect whether or not its client still waits.
 	pause(ctx, latency/2)
+	if act.wait != nil {
+		if act.wait(s, ctx, &request{call: call}); ctx.Err() != nil {
+			return nil, errDropped
+		}
+	}
 	body, err := s.apply(act, call)
 	if err == nil {
 		err = s.runFaults(ctx, call, true)
@@ -191,7 +203,11 @@ func (s *Sim) admit(svc *service, act action, call *Call) (time.Duration, error)
 	if !s.takeToken(svc, act, call) {
 		return 0, refuse(svc.throttled, "Request limit exceeded.")
 	}
-	return s.opts.latency().of(act.effect), s.authorize(svc, call, s.requiredActions(call))
+	latency := s.opts.latency().of(act.effect)
+	if svc.quick {
+		latency = s.opts.latency().Describe
+	}
+	return latency, s.authorize(svc, call, s.requiredActions(call))
 }
 
 func (s *Sim) apply(act action, call *Call) (reply, error) {

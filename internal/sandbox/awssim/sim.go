@@ -1,5 +1,5 @@
 // Package awssim is a stateful AWS simulator that speaks the wire protocols of EC2, Auto Scaling,
-// EKS, Systems Manager, STS and the instance metadata service, so that any real client can use it.
+// EKS, SQS, Systems Manager, STS and the instance metadata service, so that any real client can use it.
 //
 // A [Sim] has two sides. The API, reached through [Sim.ServeHTTP] or [Sim.RoundTrip], is throttled,
 // delayed, logged and open to faults. The Go methods stand for the outside world: they obey the same
@@ -57,7 +57,7 @@ type Options struct {
 
 // Latency says how long things take. A call takes effect halfway through its time.
 type Latency struct {
-	// Describe covers every call that changes nothing.
+	// Describe covers every call that changes nothing, and every call to SQS.
 	Describe time.Duration
 	// Create covers CreateNetworkInterface.
 	Create time.Duration
@@ -93,6 +93,7 @@ type Sim struct {
 	allowed  map[string][]string // by principal
 	denied   map[permission]int
 	scaling  scaling
+	queues   map[string]*queue
 
 	types         map[string]InstanceType
 	subnets       *table[Subnet]
@@ -123,6 +124,7 @@ func New(opts Options) *Sim {
 		allowed:       map[string][]string{},
 		denied:        map[permission]int{},
 		scaling:       newScaling(),
+		queues:        map[string]*queue{},
 		types:         knownTypes(),
 		subnets:       newTable(subnetSchema),
 		pools:         map[string]*addressPool{},

@@ -127,7 +127,7 @@ func (s *Sim) finishTermination(i *Instance) {
 	s.terminated(id)
 	ended := &Instance{
 		ID: id, Type: i.Type, ImageID: i.ImageID, Zone: i.Zone, Windows: i.Windows, Spot: i.Spot,
-		Tags: i.Tags, Launched: i.Launched, Terminated: true,
+		Tags: i.Tags, Launched: i.Launched, Terminated: true, InterruptedAt: i.InterruptedAt,
 	}
 	s.instances.put(id, ended, time.Now())
 	first := len(s.journal)

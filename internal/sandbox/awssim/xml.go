@@ -51,7 +51,7 @@ func (w *xmlWriter) number(name string, n int) { w.text(name, strconv.Itoa(n)) }
 func (w *xmlWriter) flag(name string, b bool)  { w.text(name, strconv.FormatBool(b)) }
 
 func (w *xmlWriter) time(name string, t time.Time) {
-	w.text(name, t.UTC().Format("2006-01-02T15:04:05.000Z"))
+	w.text(name, t.UTC().Format(millisecondTime))
 }
 
 func writeSet[T any](w *xmlWriter, name string, items []T, item func(T)) {
