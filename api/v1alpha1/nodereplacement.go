@@ -88,6 +88,16 @@ type NodeReplacementSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=20
 	Parallelism int32 `json:"parallelism,omitempty"`
+	// SkipBlocked leaves a node that preflight blocks, at the start or at its turn, and goes on with the others.
+	// That node is Skipped, and the replacement ends as Failed with the reason NodesSkipped if nothing else failed.
+	SkipBlocked bool `json:"skipBlocked,omitempty"`
+	// Sequence names, in order, all the NodeReplacements that share a roll of more than 500 nodes, this one among them.
+	// The first starts once all have passed preflight. Each other starts once the one before it has ended, and not at all if that one failed or was deleted.
+	// +kubebuilder:validation:MaxItems=20
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	// +listType=set
+	Sequence []string `json:"sequence,omitempty"`
 	// Reason is set by policies. With Drift, a new node that has drifted too is a failure. With Empty,
 	// any pod to move blocks the replacement. The default is Requested.
 	Reason ReplacementReason `json:"reason,omitempty"`
@@ -109,7 +119,7 @@ const (
 	PhaseSucceeded   ReplacementPhase = "Succeeded"
 	PhaseRollingBack ReplacementPhase = "RollingBack"
 	PhaseFailed      ReplacementPhase = "Failed"
-	// PhaseSkipped is for a node whose turn never came.
+	// PhaseSkipped is for a node whose turn never came, or that skipBlocked left.
 	PhaseSkipped ReplacementPhase = "Skipped"
 )
 
@@ -124,6 +134,9 @@ const (
 	ConditionSucceeded       = "Succeeded"
 	ConditionPaused          = "Paused"
 )
+
+// ReasonNodesSkipped is that of the condition Succeeded when skipBlocked has left nodes, and nothing has failed.
+const ReasonNodesSkipped = "NodesSkipped"
 
 // Blocker is something that stops a node's replacement, or holds it up.
 type Blocker struct {
@@ -152,7 +165,7 @@ type Blocker struct {
 type NodeProgress struct {
 	// Name is the old node's.
 	Name string `json:"name"`
-	// Phase is one of the replacement's phases, or Skipped if this node's turn never came.
+	// Phase is one of the replacement's phases, or Skipped if this node's turn never came or skipBlocked left it.
 	// Each change is also an event on the NodeReplacement.
 	Phase ReplacementPhase `json:"phase"`
 	// Message says what it is waiting for, or how it ended.
@@ -203,7 +216,7 @@ type NodeReplacementStatus struct {
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
 	// Conditions are of these types:
 	//   - PreflightPassed: if False, its reason is the first blocker's
-	//   - Succeeded: Unknown until the end
+	//   - Succeeded: Unknown until the end; if False, its reason is Failed or NodesSkipped
 	//   - Paused: present only while a pause is asked for; True once no pod is in the middle of a move
 	// +listType=map
 	// +listMapKey=type

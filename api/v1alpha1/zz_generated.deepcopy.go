@@ -281,6 +281,11 @@ func (in *NodeReplacementSpec) DeepCopyInto(out *NodeReplacementSpec) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Sequence != nil {
+		in, out := &in.Sequence, &out.Sequence
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Interruption != nil {
 		in, out := &in.Interruption, &out.Interruption
 		*out = new(Interruption)

@@ -373,6 +373,22 @@ spec:
                   type: string
                 maxItems: 500
                 type: array
+              sequence:
+                description: |-
+                  Sequence names, in order, all the NodeReplacements that share a roll of more than 500 nodes, this one among them.
+                  The first starts once all have passed preflight. Each other starts once the one before it has ended, and not at all if that one failed or was deleted.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: set
+              skipBlocked:
+                description: |-
+                  SkipBlocked leaves a node that preflight blocks, at the start or at its turn, and goes on with the others.
+                  That node is Skipped, and the replacement ends as Failed with the reason NodesSkipped if nothing else failed.
+                type: boolean
               targetRegistrationDelay:
                 description: |-
                   TargetRegistrationDelay is how long a load balancer needs to start sending to a Ready pod
@@ -447,7 +463,7 @@ spec:
                 description: |-
                   Conditions are of these types:
                     - PreflightPassed: if False, its reason is the first blocker's
-                    - Succeeded: Unknown until the end
+                    - Succeeded: Unknown until the end; if False, its reason is Failed or NodesSkipped
                     - Paused: present only while a pause is asked for; True once no pod is in the middle of a move
                 items:
                   description: Condition contains details for one aspect of the current
@@ -586,7 +602,7 @@ spec:
                       type: string
                     phase:
                       description: |-
-                        Phase is one of the replacement's phases, or Skipped if this node's turn never came.
+                        Phase is one of the replacement's phases, or Skipped if this node's turn never came or skipBlocked left it.
                         Each change is also an event on the NodeReplacement.
                       type: string
                     provider:
