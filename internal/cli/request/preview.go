@@ -95,11 +95,11 @@ func writePlan(t table, p preflight.NodePlan, spec v1alpha1.NodeReplacementSpec)
 		t.line("  "+pods.Name(fate.Pod), string(fate.Action), fate.Why)
 	}
 	for _, o := range p.Objections {
-		if o.Owner == "" {
+		if len(o.Volumes) == 0 {
 			t.line("  Blocked: " + describe(o.Blocker))
 		}
 	}
-	if slices.ContainsFunc(p.Objections, func(o plan.Objection) bool { return o.Owner != "" }) {
+	if slices.ContainsFunc(p.Objections, func(o plan.Objection) bool { return len(o.Volumes) > 0 }) {
 		t.line("  Blocked: LocalData: pods would lose what is in volumes that are listed at the end")
 	}
 }
@@ -109,7 +109,7 @@ func writeVolumes(t table, plans []preflight.NodePlan, allowed []string) {
 	byOwner := map[string][]string{}
 	for _, p := range plans {
 		for _, o := range p.Objections {
-			if o.Owner != "" {
+			if len(o.Volumes) > 0 {
 				byOwner[o.Owner] = append(byOwner[o.Owner], o.Volumes...)
 			}
 		}

@@ -47,7 +47,10 @@ type Objection struct {
 	Blocker v1alpha1.Blocker
 	// Volumes, if set, are those of Owner's pods whose loss needs consent.
 	Volumes []string
-	Owner   string
+	// Owner is what a user would edit, as in "Deployment shop/cart". It is empty if that is the node itself.
+	// Preflight fills in both it and Remedy for every objection.
+	Owner  string
+	Remedy Remedy
 }
 
 // Blockers returns the objections as a status shows them.

@@ -110,6 +110,9 @@ func Run(ctx context.Context, from Sources, nr *v1alpha1.NodeReplacement, names 
 	for _, n := range free {
 		n.addWaits(planner, from.State, nr.Spec, bindings)
 	}
+	for i := range plans {
+		plans[i].addRemedies(planner)
+	}
 	return plans, nil
 }
 
@@ -175,7 +178,7 @@ func inspect(ctx context.Context, inspector provider.Inspector, request provider
 	for i, n := range plans {
 		n.Machine, n.Method, n.Elsewhere = found[i].Machine, found[i].Method, found[i].Elsewhere
 		for _, refusal := range found[i].Refusals {
-			n.Block(nil, refusal.Reason, refusal.Message)
+			n.Objections = append(n.Objections, plan.Objection{Blocker: plan.Block(n.Name, nil, refusal.Reason, refusal.Message), Owner: OwnerOf(n.Machine)})
 		}
 	}
 	return nil

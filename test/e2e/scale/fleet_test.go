@@ -57,7 +57,7 @@ func startFleet(b *testing.B, size int) *fleet {
 	template, err := sim.AddTemplate("fleet", awssim.TemplateVersion{})
 	must(b, err)
 	must(b, sim.AddScalingGroup(awssim.ScalingGroup{
-		Name: "fleet", Settings: awssim.Settings{MaxSize: 1000}, SubnetIDs: subnets, Template: awssim.TemplateRef{ID: template, Version: awssim.VersionLatest},
+		Name: "fleet", Settings: awssim.Settings{MaxSize: 2000}, SubnetIDs: subnets, Template: awssim.TemplateRef{ID: template, Version: awssim.VersionLatest},
 	}))
 	for i := range size {
 		instance, err := sim.AddMember("fleet", subnets[i%zones], "")
