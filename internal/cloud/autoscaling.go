@@ -78,6 +78,27 @@ func (c *Client) Group(ctx context.Context, name string) (Group, error) {
 	return toGroup(out.AutoScalingGroups[0]), nil
 }
 
+// Groups describes Auto Scaling groups by name. One that does not exist is left out.
+func (c *Client) Groups(ctx context.Context, names []string) (groups []Group, _ error) {
+	for some := range slices.Chunk(names, memberBatch) {
+		err := inBatches(some, func(batch []string, token *string) (*string, error) {
+			out, err := call(ctx, c, describeGroups, c.scaling.DescribeAutoScalingGroups,
+				&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: batch, NextToken: token})
+			if err != nil {
+				return nil, err
+			}
+			for _, group := range out.AutoScalingGroups {
+				groups = append(groups, toGroup(group))
+			}
+			return out.NextToken, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return groups, nil
+}
+
 // WarmPool lists the instances of a group's warm pool that a scale-out could take.
 func (c *Client) WarmPool(ctx context.Context, group string) (pooled []Member, _ error) {
 	for token := (*string)(nil); ; {

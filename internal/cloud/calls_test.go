@@ -52,7 +52,7 @@ func TestTerminatedInstanceHasNoInterfaces(t *testing.T) {
 		id := instance.ID
 		check(f.sim.Terminate(id))
 		got := must(f.Instances(f.ctx, []string{id, "i-0"}))
-		equal(f, "instances", got, map[string]cloud.Instance{id: {ID: id, Type: "m5.large", Zone: "us-west-2a", Image: instance.ImageID, LaunchedAt: instance.Launched.Truncate(time.Millisecond), Gone: true, Terminated: true}})
+		equal(f, "instances", got, map[string]cloud.Instance{id: {ID: id, Type: "m5.large", Zone: "us-west-2a", Image: instance.ImageID, LaunchedAt: instance.Launched.Truncate(time.Millisecond), Account: f.sim.Account(), Gone: true, Terminated: true}})
 		_, hasPrimary := got[id].Primary()
 		equal(f, "has a primary ENI", hasPrimary, false)
 	})

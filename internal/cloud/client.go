@@ -23,6 +23,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -58,6 +59,7 @@ type Client struct {
 	user, own *ec2.Client
 	scaling   *autoscaling.Client
 	eks       *eks.Client
+	sqs       *sqs.Client
 	sts       *sts.Client
 	account   atomic.Pointer[string]
 	limits    *limits
@@ -92,7 +94,24 @@ func New(ctx context.Context, opts Options) (*Client, error) {
 	}
 	c.scaling = autoscaling.NewFromConfig(cfg, func(o *autoscaling.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 })
 	c.eks = eks.NewFromConfig(cfg, func(o *eks.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 })
+	c.sqs = sqs.NewFromConfig(cfg, func(o *sqs.Options) {
+		o.Retryer, o.RetryMaxAttempts, o.HTTPClient = aws.NopRetryer{}, 0, withTimeout(cfg.HTTPClient, opts.CallTimeout+longPoll)
+	})
 	return c, nil
+}
+
+// Region returns the region that the client calls.
+func (c *Client) Region() string { return c.own.Options().Region }
+
+// withTimeout returns a copy of a client from loadConfig, with another time-out.
+func withTimeout(client aws.HTTPClient, timeout time.Duration) aws.HTTPClient {
+	switch client := client.(type) {
+	case *awshttp.BuildableClient:
+		return client.WithTimeout(timeout)
+	case *http.Client:
+		return &http.Client{Transport: client.Transport, Timeout: timeout}
+	}
+	return client
 }
 
 func loadConfig(ctx context.Context, opts Options) (aws.Config, error) {
@@ -167,7 +186,7 @@ func call[In, Out, Opt any](ctx context.Context, c *Client, a action, send func(
 			return nil, &Error{Action: a.name, Message: err.Error(), kind: errNotSent, cause: err}
 		}
 		start := time.Now()
-		callCtx, cancel := context.WithTimeout(ctx, c.opts.CallTimeout)
+		callCtx, cancel := context.WithTimeout(ctx, c.opts.CallTimeout+a.waits)
 		out, err := send(callCtx, in)
 		cancel()
 		err = classify(a, err)

@@ -32,7 +32,9 @@ func (c *Client) Instances(ctx context.Context, ids []string) (map[string]Instan
 		}
 		for _, reservation := range out.Reservations {
 			for _, instance := range reservation.Instances {
-				found[aws.ToString(instance.InstanceId)] = toInstance(instance)
+				described := toInstance(instance)
+				described.Account = aws.ToString(reservation.OwnerId)
+				found[described.ID] = described
 			}
 		}
 		return out.NextToken, nil

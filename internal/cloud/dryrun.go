@@ -102,6 +102,8 @@ func (t trials) try(ctx context.Context, name string) error {
 	switch name {
 	case "ec2:DescribeInstances":
 		return t.dryRead
+	case "ec2:DescribeInstanceStatus":
+		return dry(call(ctx, c, describeStatus, c.user.DescribeInstanceStatus, &ec2.DescribeInstanceStatusInput{DryRun: new(true)}))
 	case "ec2:DescribeSubnets":
 		return dry(call(ctx, c, describeSubnets, c.user.DescribeSubnets, &ec2.DescribeSubnetsInput{DryRun: new(true)}))
 	case "ec2:DescribeNetworkInterfaces":

@@ -45,6 +45,7 @@ var kinds = map[string]error{
 	"Throttling":                              ErrThrottled,
 	"ThrottlingException":                     ErrThrottled,
 	"TooManyRequestsException":                ErrThrottled,
+	"RequestThrottled":                        ErrThrottled,
 	"AccessDenied":                            ErrDenied,
 	"AccessDeniedException":                   ErrDenied,
 	"UnauthorizedOperation":                   ErrDenied,

@@ -19,6 +19,8 @@ type action struct {
 	changes bool
 	// own marks the calls that never use the assumed role.
 	own bool
+	// waits is how long AWS may hold the call open on purpose, on top of the usual deadline.
+	waits time.Duration
 }
 
 func read(name string) action {
@@ -98,8 +100,11 @@ func (l *limits) wait(ctx context.Context, a action) error {
 	if a.own {
 		extra = l.ownCap
 	}
-	if err := extra.Wait(ctx); err != nil {
-		return err
+	// A Spot warning must not wait behind calls to EC2.
+	if a.service != serviceSQS {
+		if err := extra.Wait(ctx); err != nil {
+			return err
+		}
 	}
 	return l.bucket(a).Wait(ctx)
 }

@@ -17,6 +17,7 @@ const (
 	serviceEC2     = "ec2"
 	serviceScaling = "autoscaling"
 	serviceEKS     = "eks"
+	serviceSQS     = "sqs"
 	serviceSTS     = "sts"
 )
 
@@ -62,7 +63,7 @@ func (a action) label() string { return a.service + ":" + a.name }
 // deniedCodes are about the caller's credentials or permissions, and not about what was asked.
 var deniedCodes = []string{
 	"UnauthorizedOperation", "AccessDenied", "AccessDeniedException", "AuthFailure", "OptInRequired",
-	"InvalidClientTokenId", "SignatureDoesNotMatch", "InvalidIdentityToken", "ExpiredToken", "ExpiredTokenException",
+	"KmsAccessDenied", "KMS.AccessDeniedException", "InvalidClientTokenId", "SignatureDoesNotMatch", "InvalidIdentityToken", "ExpiredToken", "ExpiredTokenException",
 }
 
 func resultOf(err error) string {

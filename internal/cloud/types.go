@@ -15,6 +15,10 @@ type Instance struct {
 	Image          string
 	// LaunchedAt is when it was last started, by EC2's clock.
 	LaunchedAt time.Time
+	// Account owns it.
+	Account string
+	// Stopping is set while it is on its way to Stopped.
+	Stopping bool
 	// Stopped is set while it is stopped or hibernated.
 	Stopped bool
 	// Gone is set once it is shutting down or terminated.
@@ -87,6 +91,7 @@ func toInstance(in types.Instance) Instance {
 		out.Zone = aws.ToString(in.Placement.AvailabilityZone)
 	}
 	if in.State != nil {
+		out.Stopping = in.State.Name == types.InstanceStateNameStopping
 		out.Stopped = in.State.Name == types.InstanceStateNameStopped
 		out.Terminated = in.State.Name == types.InstanceStateNameTerminated
 		out.Gone = out.Terminated || in.State.Name == types.InstanceStateNameShuttingDown

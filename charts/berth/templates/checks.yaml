@@ -30,7 +30,7 @@
   {{- end }}
   {{- range $name, $value := pick . "poll" "scheduledEventLead" "statusCheckWait" "rebalanceInterval" }}
     {{- $text := include "berth.text" $value | lower }}
-    {{- if not (and (regexMatch "^([0-9]+([.][0-9]+)?(ms|s|m|h))+$" $text) (regexMatch "[1-9]" $text)) }}
+    {{- if not (and (regexMatch "^([0-9]+([.][0-9]+)?(ms|s|m|h|d))+$" $text) (regexMatch "[1-9]" $text)) }}
       {{- fail (printf "interruptions.%s: %q is not a duration above 0, such as 30s or 2h" $name $text) }}
     {{- end }}
   {{- end }}
