@@ -19,7 +19,7 @@ const (
 	PolicyReady = "Ready"
 	// PolicyProgressing is true while a replacement is under way. Otherwise it says why none is.
 	PolicyProgressing = "Progressing"
-	// PolicyPaused is true while any group is paused.
+	// PolicyPaused is true while the policy, or any group, is paused.
 	PolicyPaused = "Paused"
 	// PolicyKarpenterConflict is true while Karpenter would remove a selected node before the policy could.
 	PolicyKarpenterConflict = "KarpenterConflict"
@@ -106,7 +106,7 @@ type DueNode struct {
 	//   - AlreadyDisrupting: Karpenter or cluster-autoscaler is removing the node
 	//   - NodeGroupUpdating: EKS is replacing the nodes of its managed node group
 	//   - DoNotDisrupt: the node has a do-not-disrupt mark
-	//   - Paused: its group is paused
+	//   - Paused: the policy or the node's group is paused
 	//   - RetryDelay: its last attempt failed, was blocked or was cancelled
 	//   - KeptNode: a rollback kept a new node for an old one, this is one of the two, and the other is being replaced
 	//   - GroupUnknown: it is empty or a group is paused, and its own group cannot be found
@@ -116,6 +116,22 @@ type DueNode struct {
 	WaitingFor string `json:"waitingFor"`
 	// Message explains what it waits for.
 	Message string `json:"message"`
+	// Since is when the policy first found it due.
+	Since *metav1.Time `json:"since,omitempty"`
+}
+
+// DueNodeGroup names nodes that are due for the same reason, and wait for the same thing.
+type DueNodeGroup struct {
+	// Names are the nodes'.
+	Names []string `json:"names"`
+	// Reason is the one that their NodeReplacements will have.
+	Reason ReplacementReason `json:"reason"`
+	// Detail says why they are due. It is left out after the first 50 groups.
+	Detail string `json:"detail,omitempty"`
+	// WaitingFor is as in dueNodes.
+	WaitingFor string `json:"waitingFor"`
+	// Message explains what they wait for. It is left out after the first 50 groups.
+	Message string `json:"message,omitempty"`
 }
 
 // ActiveReplacement is an unfinished NodeReplacement that a policy created.
@@ -168,6 +184,8 @@ type ReplacementPolicyStatus struct {
 	Due int32 `json:"due"`
 	// DueNodes are the first 50 of those that wait.
 	DueNodes []DueNode `json:"dueNodes,omitempty"`
+	// MoreDueNodes are the others, in groups, up to about 5,000 nodes.
+	MoreDueNodes []DueNodeGroup `json:"moreDueNodes,omitempty"`
 	// Message says what is under way, or why nothing is.
 	Message string `json:"message,omitempty"`
 	// Active holds this policy's unfinished replacements.
@@ -185,7 +203,8 @@ type ReplacementPolicyStatus struct {
 	//     if AWS, NodeClaims, pods or Workloads cannot be read; what does not depend on the look-up goes on
 	//   - Progressing: True while a replacement is under way; otherwise its reason is NoNodes, NothingDue
 	//     or what a due node waits for
-	//   - Paused: True while a group is paused; it names the group and its last failure
+	//   - Paused: True for Requested while the policy has the annotation berth.dev/paused, or for RepeatedFailures
+	//     while a group is paused; it then names the group and its last failure
 	//   - KarpenterConflict: only if it selects nodes of a NodePool; True while the pool lets Karpenter
 	//     remove drifted or old nodes first, and then it names the setting to change
 	// +listType=map

@@ -591,7 +591,8 @@ spec:
                       if AWS, NodeClaims, pods or Workloads cannot be read; what does not depend on the look-up goes on
                     - Progressing: True while a replacement is under way; otherwise its reason is NoNodes, NothingDue
                       or what a due node waits for
-                    - Paused: True while a group is paused; it names the group and its last failure
+                    - Paused: True for Requested while the policy has the annotation berth.dev/paused, or for RepeatedFailures
+                      while a group is paused; it then names the group and its last failure
                     - KarpenterConflict: only if it selects nodes of a NodePool; True while the pool lets Karpenter
                       remove drifted or old nodes first, and then it names the setting to change
                 items:
@@ -690,6 +691,10 @@ spec:
                       - Empty
                       - Interruption
                       type: string
+                    since:
+                      description: Since is when the policy first found it due.
+                      format: date-time
+                      type: string
                     waitingFor:
                       description: |-
                         WaitingFor is one word for what holds it back:
@@ -697,7 +702,7 @@ spec:
                           - AlreadyDisrupting: Karpenter or cluster-autoscaler is removing the node
                           - NodeGroupUpdating: EKS is replacing the nodes of its managed node group
                           - DoNotDisrupt: the node has a do-not-disrupt mark
-                          - Paused: its group is paused
+                          - Paused: the policy or the node's group is paused
                           - RetryDelay: its last attempt failed, was blocked or was cancelled
                           - KeptNode: a rollback kept a new node for an old one, this is one of the two, and the other is being replaced
                           - GroupUnknown: it is empty or a group is paused, and its own group cannot be found
@@ -741,6 +746,45 @@ spec:
               message:
                 description: Message says what is under way, or why nothing is.
                 type: string
+              moreDueNodes:
+                description: MoreDueNodes are the others, in groups, up to about 5,000
+                  nodes.
+                items:
+                  description: DueNodeGroup names nodes that are due for the same
+                    reason, and wait for the same thing.
+                  properties:
+                    detail:
+                      description: Detail says why they are due. It is left out after
+                        the first 50 groups.
+                      type: string
+                    message:
+                      description: Message explains what they wait for. It is left
+                        out after the first 50 groups.
+                      type: string
+                    names:
+                      description: Names are the nodes'.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Reason is the one that their NodeReplacements will
+                        have.
+                      enum:
+                      - Requested
+                      - MaxAge
+                      - Drift
+                      - Empty
+                      - Interruption
+                      type: string
+                    waitingFor:
+                      description: WaitingFor is as in dueNodes.
+                      type: string
+                  required:
+                  - names
+                  - reason
+                  - waitingFor
+                  type: object
+                type: array
               nodes:
                 description: Nodes is how many are selected, less the new nodes of
                   running replacements.

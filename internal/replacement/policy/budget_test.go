@@ -71,7 +71,7 @@ func TestANodeIsReplacedWhenItReachesMaxAgeWithThePolicysOptions(t *testing.T) {
 		r.equal("status", status, v1alpha1.ReplacementPolicyStatus{
 			Nodes: 2, Budget: 1, Replacing: 1, Due: 1, Message: "replacing a", Active: []v1alpha1.ActiveReplacement{{Name: nr.Name, Node: "a"}},
 			DueNodes: []v1alpha1.DueNode{{
-				Name: "b", Reason: v1alpha1.ReasonMaxAge, Detail: "it is older than 1m30s",
+				Name: "b", Reason: v1alpha1.ReasonMaxAge, Detail: "it is older than 1m30s", Since: new(metav1.Now()),
 				WaitingFor: "Budget", Message: "the budget of policy p is 1, with 1 being replaced and 0 not ready, cordoned or leaving",
 			}},
 		})

@@ -69,9 +69,11 @@ type Controller struct {
 	// Watchdog, if set, is told of each pass.
 	Watchdog *watchdog.Watchdog
 
-	survey  survey
-	pools   map[string]poolReading
-	vacancy vacancy
+	survey   survey
+	pools    map[string]poolReading
+	vacancy  vacancy
+	dueTimes dueTimes
+	spending spending
 }
 
 // Reconcile makes one pass over every policy, whatever the request. Calls must not overlap.
@@ -79,24 +81,24 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	defer c.Watchdog.Begin("the pass over ReplacementPolicies")()
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	w, err := c.read(ctx)
+	reserved, reservations := c.spending.snapshot(c.now())
+	w, err := c.read(ctx, reserved)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	// A pause does not wait for the look-ups.
+	errs := c.passOnPauses(ctx, w)
 	w.groups = c.surveyGroups(ctx, w)
 	w.pools = c.surveyPools(ctx, w)
 	w.empty = c.watchVacancy(ctx, w)
 	for _, p := range w.policies {
 		p.degraded, p.gateErr = c.askGate(ctx, p)
 	}
-	// The look-ups can outlast a window.
-	w.now = c.now()
-
-	verdicts := decide(w)
-	var errs []error
-	for _, v := range verdicts {
-		errs = append(errs, c.carryOut(ctx, w, v)...)
+	verdicts, stale, failures := c.spend(ctx, w, reservations)
+	if stale {
+		return reconcile.Result{RequeueAfter: settle}, nil
 	}
+	errs = append(errs, failures...)
 	observePass(w, verdicts)
 	errs = append(errs, c.setTaints(ctx, w.nodes, tainted(w, verdicts))...)
 	errs = append(errs, c.delete(ctx, orphans(w))...)
@@ -111,9 +113,27 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	return reconcile.Result{RequeueAfter: wake}, nil
 }
 
+// spend decides and starts replacements, unless Holds has made a reservation that the world does not show.
+func (c *Controller) spend(ctx context.Context, w *world, reservations int) (verdicts []*verdict, stale bool, errs []error) {
+	c.spending.Lock()
+	defer c.spending.Unlock()
+	c.spending.groups = w.groups
+	if c.spending.reservations != reservations {
+		return nil, true, nil
+	}
+	// The look-ups can outlast a window.
+	w.now = c.now()
+	verdicts = decide(w)
+	c.dueTimes = c.dueTimes.advance(w, verdicts)
+	for _, v := range verdicts {
+		errs = append(errs, c.carryOut(ctx, w, v)...)
+	}
+	return verdicts, false, errs
+}
+
 // read takes policies and replacements from the API server: a cache that lacked the last
 // pass's writes would have a budget spent twice, or a failure counted twice.
-func (c *Controller) read(ctx context.Context) (*world, error) {
+func (c *Controller) read(ctx context.Context, reserved []string) (*world, error) {
 	var (
 		policies     v1alpha1.ReplacementPolicyList
 		replacements v1alpha1.NodeReplacementList
@@ -136,7 +156,7 @@ func (c *Controller) read(ctx context.Context) (*world, error) {
 	if err := c.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
-	return newWorld(policies.Items, replacements.Items, nodes.Items), nil
+	return newWorld(policies.Items, replacements.Items, nodes.Items, reserved), nil
 }
 
 var errNoWorkloads = errors.New("the health gate selects no Workload, and so is closed")

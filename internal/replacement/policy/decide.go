@@ -39,6 +39,7 @@ type dueNode struct {
 	*corev1.Node
 	reason v1alpha1.ReplacementReason
 	detail string
+	since  time.Time
 	hold   hold
 	// charged holds the budgets that its start was charged to.
 	charged []*account
@@ -52,6 +53,8 @@ type verdict struct {
 	// due is in the order in which the nodes are to go.
 	due  []*dueNode
 	wake alarm
+	// starting holds the nodes that any policy starts in this pass.
+	starting map[string]bool
 }
 
 // planner spends budgets and spare group capacity across policies.
@@ -69,7 +72,7 @@ func decide(w *world) []*verdict {
 	plan := planner{world: w, spare: spareCapacity(w), starting: map[string]bool{}, keptWith: keptPairs(w)}
 	var verdicts []*verdict
 	for _, p := range w.policies {
-		v := &verdict{policy: p, account: newAccount(w, p), memory: recall(w, p), wake: alarm{now: w.now}}
+		v := &verdict{policy: p, account: newAccount(w, p), memory: recall(w, p), wake: alarm{now: w.now}, starting: plan.starting}
 		v.findDue(w)
 		verdicts, plan.accounts = append(verdicts, v), append(plan.accounts, v.account)
 	}
@@ -132,14 +135,31 @@ func (v *verdict) passed(t time.Time) bool {
 	return !t.After(v.wake.now)
 }
 
-func (plan *planner) schedule(v *verdict) {
-	var invalid, closed hold
-	if err := v.policy.invalid; err != nil {
-		invalid = hold{waitInvalid, err.Error()}
-	} else if open, next := opening(v.policy.windows, plan.now); !open {
+// policyHolds returns what holds all of a policy's nodes alike: a spec that cannot be used or a pause, and closed windows.
+func (v *verdict) policyHolds() (stopped, closed hold) {
+	p := v.policy
+	if p.invalid != nil {
+		return hold{waitInvalid, p.invalid.Error()}, hold{}
+	}
+	if Paused(p) {
+		return hold{waitPaused, "the policy is paused"}, hold{}
+	}
+	if open, next := opening(p.windows, v.wake.now); !open {
 		v.wake.set(next)
 		closed = hold{waitWindow, "the next window opens at " + stamp(next)}
 	}
+	return hold{}, closed
+}
+
+func (v *verdict) groupHold(group string) hold {
+	if g := v.memory.groups[group]; g.Paused {
+		return hold{waitPaused, fmt.Sprintf("group %s is paused after %d failures in a row", group, g.Failures)}
+	}
+	return hold{}
+}
+
+func (plan *planner) schedule(v *verdict) {
+	stopped, closed := v.policyHolds()
 	for _, d := range v.due {
 		if plan.starting[d.Name] {
 			continue
@@ -149,7 +169,7 @@ func (plan *planner) schedule(v *verdict) {
 		if reason, detail := v.whyReplace(plan.world, d.Node); floor.reason != "" && reason != "" {
 			d.reason, d.detail, floor = reason, detail, hold{}
 		}
-		d.hold = cmp.Or(invalid, plan.nodeHold(v, d), floor, closed, gateHold(v.policy, d), plan.budgetHold(d))
+		d.hold = cmp.Or(stopped, plan.nodeHold(v, d), floor, closed, gateHold(v.policy, d), plan.budgetHold(d))
 		switch d.hold.reason {
 		case "":
 			plan.start(d)
@@ -183,8 +203,8 @@ func (plan *planner) nodeHold(v *verdict, d *dueNode) hold {
 	if updating := plan.groups.updating[group]; updating != "" {
 		return hold{waitUpdating, updating}
 	}
-	if g := v.memory.groups[group]; g.Paused {
-		return hold{waitPaused, fmt.Sprintf("group %s is paused after %d failures in a row", group, g.Failures)}
+	if paused := v.groupHold(group); paused.reason != "" {
+		return paused
 	}
 	if group == "" && plan.groups.awsErr != nil && len(v.memory.paused()) > 0 {
 		return hold{waitGroup, "it may be in a paused group: " + plan.groups.awsErr.Error()}

@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,42 +13,52 @@ import (
 var (
 	policiesGauge = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "berth_replacement_policies",
-		Help: "ReplacementPolicies, by state: ready, not_ready or paused.",
+		Help: "ReplacementPolicies, by state: ready, not_ready, paused after failures, or paused_on_request.",
 	}, []string{"state"})
 	dueGauge = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "berth_replacement_due_nodes",
 		Help: "Nodes that a policy wants replaced, by what holds them back.",
 	}, []string{"waiting_for"})
+	longestDueGauge = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "berth_replacement_longest_due_seconds",
+		Help: "How long the first of the due nodes has been due, by what holds it back now.",
+	}, []string{"waiting_for"})
 )
 
 const (
-	stateReady    = "ready"
-	stateNotReady = "not_ready"
-	statePaused   = "paused"
+	stateReady     = "ready"
+	stateNotReady  = "not_ready"
+	statePaused    = "paused"
+	stateOnRequest = "paused_on_request"
 )
 
 // observePass takes verdicts whose starts have been made. A node that is due under several policies counts once.
 func observePass(w *world, verdicts []*verdict) {
 	policies, due, seen := map[string]int{}, map[string]int{}, map[string]bool{}
+	longest := map[string]time.Duration{}
 	for _, v := range verdicts {
 		policies[v.state(w)]++
 		for _, d := range v.due {
+			longest[d.hold.reason] = max(longest[d.hold.reason], w.now.Sub(d.since))
 			if !seen[d.Name] {
 				seen[d.Name] = true
 				due[d.hold.reason]++
 			}
 		}
 	}
-	for _, state := range []string{stateReady, stateNotReady, statePaused} {
+	for _, state := range []string{stateReady, stateNotReady, statePaused, stateOnRequest} {
 		policiesGauge.WithLabelValues(state).Set(float64(policies[state]))
 	}
 	for _, reason := range nearness {
 		dueGauge.WithLabelValues(reason).Set(float64(due[reason]))
+		longestDueGauge.WithLabelValues(reason).Set(longest[reason].Seconds())
 	}
 }
 
 func (v *verdict) state(w *world) string {
 	switch {
+	case Paused(v.policy):
+		return stateOnRequest
 	case v.readyCondition(w).Status != metav1.ConditionTrue:
 		return stateNotReady
 	case len(v.memory.paused()) > 0:

@@ -58,6 +58,7 @@ func policyChanged(before, after *v1alpha1.ReplacementPolicy) bool {
 
 func replacementChanged(before, after *v1alpha1.NodeReplacement) bool {
 	return before.Generation != after.Generation || before.Status.Phase != after.Status.Phase || passedPreflight(before) != passedPreflight(after) ||
+		before.Annotations[v1alpha1.PausedAnnotation] != after.Annotations[v1alpha1.PausedAnnotation] ||
 		!slices.EqualFunc(before.Status.Nodes, after.Status.Nodes, func(a, b v1alpha1.NodeProgress) bool {
 			return a.Phase == b.Phase && a.NewNode == b.NewNode && a.NewProviderID == b.NewProviderID
 		})

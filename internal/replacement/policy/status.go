@@ -30,8 +30,10 @@ func (v *verdict) status(w *world) v1alpha1.ReplacementPolicyStatus {
 	for _, d := range v.due[:min(len(v.due), listed)] {
 		s.DueNodes = append(s.DueNodes, v1alpha1.DueNode{
 			Name: d.Name, Reason: d.reason, Detail: clip(d.detail), WaitingFor: d.hold.reason, Message: clip(d.hold.message),
+			Since: new(stored(d.since)),
 		})
 	}
+	s.MoreDueNodes = moreDueNodes(v.due[len(s.DueNodes):])
 	for _, name := range slices.Sorted(maps.Keys(v.memory.groups)) {
 		s.Groups = append(s.Groups, v.memory.groups[name])
 	}
@@ -53,6 +55,8 @@ func (v *verdict) status(w *world) v1alpha1.ReplacementPolicyStatus {
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.PolicyKarpenterConflict)
 	}
 	switch {
+	case Paused(p) && len(s.Active) > 0:
+		s.Message = "paused while " + s.Message
 	case len(s.Active) > 0:
 	case usable.Status == metav1.ConditionFalse:
 		s.Message = usable.Message
@@ -129,6 +133,10 @@ var nearness = []string{
 }
 
 func (v *verdict) pausedCondition() metav1.Condition {
+	if Paused(v.policy) {
+		return condition(v1alpha1.PolicyPaused, true, "Requested", fmt.Sprintf(
+			"it has the annotation %s, so it starts nothing and its replacements are paused; to resume, remove that", v1alpha1.PausedAnnotation))
+	}
 	paused := v.memory.paused()
 	if len(paused) == 0 {
 		return condition(v1alpha1.PolicyPaused, false, "NotPaused", "")

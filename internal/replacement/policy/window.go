@@ -70,20 +70,31 @@ func (w window) nextStart(after time.Time) time.Time {
 	horizon := after.AddDate(5, 0, 0)
 	for from := after.Truncate(time.Second).Add(time.Second); from.Before(horizon); {
 		local := from.In(w.zone)
-		name, offset := local.Zone()
+		_, offset := local.Zone()
 		_, end := local.ZoneBounds()
 		if !end.IsZero() && !end.After(from) {
 			// ZoneBounds can end a leap year one day early.
 			end = from.Truncate(time.Hour).Add(time.Hour)
 		}
-		fixed := *w.opens
-		fixed.Location = time.FixedZone(name, offset)
-		if start := fixed.Next(from.Add(-time.Second)); start.IsZero() || end.IsZero() || start.Before(end) {
+		// If the clocks have just gone forward, a start in the time that they skipped comes now.
+		if _, before := local.Add(-time.Second).Zone(); before < offset {
+			if missed := w.firstStart(from, before); !missed.IsZero() && missed.Sub(from) < time.Duration(offset-before)*time.Second {
+				return from
+			}
+		}
+		if start := w.firstStart(from, offset); start.IsZero() || end.IsZero() || start.Before(end) {
 			return start
 		}
 		from = end
 	}
 	return time.Time{}
+}
+
+// firstStart returns the first start at or after a time, by a clock that stays so many seconds ahead of UTC.
+func (w window) firstStart(from time.Time, offset int) time.Time {
+	fixed := *w.opens
+	fixed.Location = time.FixedZone("", offset)
+	return fixed.Next(from.Add(-time.Second))
 }
 
 // sundayAsZero accepts 7 for Sunday, and a range that ends on Sunday, which the library does not.

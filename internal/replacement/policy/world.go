@@ -30,11 +30,15 @@ type world struct {
 	empty emptyFacts
 }
 
-func newWorld(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.NodeReplacement, nodes []corev1.Node) *world {
+// newWorld leaves out the postponed replacements, but for those whose nodes have a reservation.
+func newWorld(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.NodeReplacement, nodes []corev1.Node, reserved []string) *world {
 	w := &world{
 		replacements: inOrder(replacements), byName: map[string]*corev1.Node{},
 		leaving: map[string]*v1alpha1.NodeReplacement{}, arriving: map[string]*v1alpha1.NodeReplacement{},
 	}
+	w.replacements = slices.DeleteFunc(w.replacements, func(r *v1alpha1.NodeReplacement) bool {
+		return postponed(r) && !slices.Contains(reserved, subject(r))
+	})
 	for _, p := range inOrder(policies) {
 		if p.DeletionTimestamp == nil {
 			w.policies = append(w.policies, newPolicy(p))
@@ -108,7 +112,7 @@ func blocked(r *v1alpha1.NodeReplacement) bool {
 	return meta.IsStatusConditionFalse(r.Status.Conditions, v1alpha1.ConditionPreflightPassed)
 }
 
-// subject returns the node of a replacement that a policy made.
+// subject returns the node of a replacement that a policy or an interruption made.
 func subject(r *v1alpha1.NodeReplacement) string {
 	if len(r.Spec.NodeNames) == 0 {
 		return ""

@@ -1,0 +1,126 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+)
+
+// reservationTTL is how long a place in the budgets is kept for a node that Holds has let go, and that has yet to start.
+const reservationTTL = time.Minute
+
+// spending is what the passes share with Holds, since both spend the budgets.
+type spending struct {
+	// The lock is held from the count of the budgets until what was spent has been created or reserved.
+	sync.Mutex
+	// reserved holds, by node, when its reservation ends.
+	reserved map[string]time.Time
+	// reservations counts them all, so that a pass can tell that one was made after it read the replacements.
+	reservations int
+	// groups is from the last pass.
+	groups groupFacts
+}
+
+// snapshot returns the nodes that have a reservation, and how many have ever been made.
+func (s *spending) snapshot(now time.Time) (nodes []string, made int) {
+	s.Lock()
+	defer s.Unlock()
+	return s.current(now), s.reservations
+}
+
+// current needs the lock.
+func (s *spending) current(now time.Time) []string {
+	maps.DeleteFunc(s.reserved, func(_ string, until time.Time) bool { return !now.Before(until) })
+	return slices.Collect(maps.Keys(s.reserved))
+}
+
+// Holds says why the policies that select a node would not replace it now: a pause, a window, a health gate or a
+// budget. Every one of them must agree. It returns "" if they do, or if none selects the node.
+//
+// It is for the Pending replacement of an interruption, and must be the last check before that starts. An empty answer
+// reserves a place in the budgets until the node has left Pending, or for a minute. It is safe to call during a pass.
+func (c *Controller) Holds(ctx context.Context, node *corev1.Node) (why string, err error) {
+	s := &c.spending
+	s.Lock()
+	defer s.Unlock()
+	reserved := s.current(c.now())
+	renewed := slices.Contains(reserved, node.Name)
+	delete(s.reserved, node.Name)
+	w, err := c.read(ctx, s.current(c.now()))
+	if err != nil {
+		return "", err
+	}
+	w.groups = s.groups
+	selecting := slices.DeleteFunc(slices.Clone(w.policies), func(p *policy) bool { return !p.selects(node) })
+	if len(selecting) == 0 {
+		return "", nil
+	}
+	for _, p := range selecting {
+		p.degraded, p.gateErr = c.askGate(ctx, p)
+	}
+	w.now = c.now()
+	for _, p := range selecting {
+		if h := interruptionHold(w, p, node); h.reason != "" {
+			return clip(fmt.Sprintf("policy %s: %s", p.Name, h.message)), nil
+		}
+	}
+	if s.reserved == nil {
+		s.reserved = map[string]time.Time{}
+	}
+	s.reserved[node.Name] = w.now.Add(reservationTTL)
+	s.reservations += count(!renewed)
+	return "", nil
+}
+
+// interruptionHold leaves the node's own marks and pods to preflight.
+func interruptionHold(w *world, p *policy, node *corev1.Node) hold {
+	v := &verdict{policy: p, memory: recall(w, p), wake: alarm{now: w.now}}
+	stopped, closed := v.policyHolds()
+	plan := planner{world: w, accounts: []*account{newAccount(w, p)}}
+	d := &dueNode{Node: node}
+	group := w.groups.nameOf(node)
+	var unknown hold
+	if group == "" && len(v.memory.paused()) > 0 {
+		unknown = hold{waitGroup, "the node's group is not known, and may be a paused one"}
+	}
+	gate := gateHold(p, d)
+	if gate.reason != "" && !errors.Is(p.gateErr, errNoWorkloads) {
+		gate.message = "the health gate is closed: " + gate.message
+	}
+	return cmp.Or(stopped, v.groupHold(group), unknown, closed, gate, plan.budgetHold(d))
+}
+
+// Options returns the time-outs, checks and consents of the first policy, by name, that selects the node, or none.
+// A policy that only retires empty nodes does not count, since its consents were not given for a node with pods.
+func (c *Controller) Options(ctx context.Context, node *corev1.Node) (v1alpha1.ReplacementOptions, error) {
+	var all v1alpha1.ReplacementPolicyList
+	if err := c.Live.List(ctx, &all); err != nil {
+		return v1alpha1.ReplacementOptions{}, fmt.Errorf("listing ReplacementPolicies: %w", err)
+	}
+	for _, p := range newWorld(all.Items, nil, nil, nil).policies {
+		if p.invalid == nil && p.selects(node) && (p.Spec.Drift || p.Spec.MaxAge != nil) {
+			return p.Spec.ReplacementOptions, nil
+		}
+	}
+	return v1alpha1.ReplacementOptions{}, nil
+}
+
+// postponed reports whether a replacement is for a notice that leaves time, and has not started. That can last for
+// weeks, so meanwhile it takes no budget, and a policy may replace the node itself.
+func postponed(r *v1alpha1.NodeReplacement) bool {
+	notice := r.Spec.Interruption
+	if notice == nil || notice.Cause == v1alpha1.CauseSpotWarning || notice.Cause == v1alpha1.CauseTerminationHook || finished(r) {
+		return false
+	}
+	phase := progress(r, subject(r)).Phase
+	return phase == "" || phase == v1alpha1.PhasePending
+}

@@ -1,0 +1,75 @@
+package policy
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+)
+
+// dueTimes holds when each policy first found each node due. Status keeps the times of the nodes that it lists in full.
+type dueTimes map[dueKey]time.Time
+
+type dueKey struct{ policy, node types.UID }
+
+// advance gives each due node its time, and returns the times to keep.
+func (known dueTimes) advance(w *world, verdicts []*verdict) dueTimes {
+	next := dueTimes{}
+	for _, v := range verdicts {
+		p := v.policy
+		written := map[string]time.Time{}
+		for _, d := range p.Status.DueNodes {
+			if node := w.byName[d.Name]; node != nil && d.Since != nil && !d.Since.Before(&node.CreationTimestamp) {
+				written[d.Name] = d.Since.Time
+			}
+		}
+		// An attempt that fails does not start the time again, and nor does a look-up that fails and so hides drift.
+		unsure := w.groups.awsErr != nil || w.groups.claimErr != nil
+		for _, node := range w.nodes {
+			key := dueKey{p.UID, node.UID}
+			if since, found := known[key]; found && (unsure || w.leaving[node.Name] != nil || v.starting[node.Name]) {
+				next[key] = since
+			}
+		}
+		for _, d := range v.due {
+			key := dueKey{p.UID, d.UID}
+			if d.since = known[key]; d.since.IsZero() {
+				d.since = written[d.Name]
+			}
+			if d.since.IsZero() {
+				d.since = stored(w.now).Time
+			}
+			next[key] = d.since
+		}
+	}
+	return next
+}
+
+// maxNamesSize is how many bytes of status go on the names of further due nodes: enough for 5,000 of EC2's.
+const maxNamesSize = 256 << 10
+
+// moreDueNodes lists each node by name alone, under what it shares with others, so that status can answer for any node.
+func moreDueNodes(due []*dueNode) (groups []v1alpha1.DueNodeGroup) {
+	type key struct {
+		reason v1alpha1.ReplacementReason
+		detail string
+		hold   hold
+	}
+	index, size := map[key]int{}, 0
+	for _, d := range due {
+		if size += len(d.Name); size > maxNamesSize {
+			break
+		}
+		k := key{d.reason, clip(d.detail), hold{d.hold.reason, clip(d.hold.message)}}
+		if _, found := index[k]; !found && len(groups) >= listed {
+			k.detail, k.hold.message = "", ""
+		}
+		if _, found := index[k]; !found {
+			index[k] = len(groups)
+			groups = append(groups, v1alpha1.DueNodeGroup{Reason: k.reason, Detail: k.detail, WaitingFor: k.hold.reason, Message: k.hold.message})
+		}
+		groups[index[k]].Names = append(groups[index[k]].Names, d.Name)
+	}
+	return groups
+}

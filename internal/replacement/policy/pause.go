@@ -1,0 +1,50 @@
+package policy
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/input"
+)
+
+// Paused reports whether a policy or a replacement has the annotation that pauses it.
+func Paused(object metav1.Object) bool {
+	value, set := object.GetAnnotations()[v1alpha1.PausedAnnotation]
+	on, err := input.Bool(value)
+	return set && (on || err != nil)
+}
+
+// pauseValue tells a pause that the policy has passed on from one that a person has put on the replacement.
+func (p *policy) pauseValue() string { return "by policy " + p.Name }
+
+// passOnPauses pauses the running replacements of paused policies, and takes those pauses off again.
+func (c *Controller) passOnPauses(ctx context.Context, w *world) (errs []error) {
+	for _, p := range w.policies {
+		for _, r := range w.replacements {
+			if !p.made(r) || finished(r) {
+				continue
+			}
+			changed := r.DeepCopy()
+			switch {
+			case Paused(p) && !Paused(r):
+				metav1.SetMetaDataAnnotation(&changed.ObjectMeta, v1alpha1.PausedAnnotation, p.pauseValue())
+			case !Paused(p) && r.Annotations[v1alpha1.PausedAnnotation] == p.pauseValue():
+				delete(changed.Annotations, v1alpha1.PausedAnnotation)
+			default:
+				continue
+			}
+			// The lock keeps this from overwriting a pause that a person has just set.
+			err := c.write(func() error {
+				return c.Client.Patch(ctx, changed, client.MergeFromWithOptions(r, client.MergeFromWithOptimisticLock{}))
+			})
+			if client.IgnoreNotFound(err) != nil {
+				errs = append(errs, fmt.Errorf("passing the pause of policy %s on to %s: %w", p.Name, r.Name, err))
+			}
+		}
+	}
+	return errs
+}
