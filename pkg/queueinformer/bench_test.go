@@ -24,6 +24,39 @@ func BenchmarkSync(b *testing.B) {
 	benchmarkSync(b, "enqueue", func(q *queueinformer.QueueInformer, _ *feed, j job) { q.Enqueue(j.event) })
 }
 
+// BenchmarkLoop does the same through a Loop, which shares the bare side's queue and cache lookup.
+func BenchmarkLoop(b *testing.B) {
+	for _, backlog := range []int{1_000, 10_000} {
+		pods := make([]*corev1.Pod, backlog)
+		for i := range pods {
+			pods[i] = pod("ns", strconv.Itoa(i), "")
+		}
+		indexer := indexerOf(pods...)
+		b.Run(fmt.Sprintf("backlog=%d", backlog), func(b *testing.B) {
+			sidebyside.Compare(b, backlog, func() { drainLoop(pods, indexer) }, func() { drainBare(pods, indexer) })
+		})
+	}
+}
+
+func drainLoop(pods []*corev1.Pod, indexer cache.Indexer) {
+	ctx, cancel := context.WithCancel(context.Background())
+	queue := newQueue()
+	var left, running sync.WaitGroup
+	left.Add(len(pods))
+	for _, p := range pods {
+		queue.Add(must(cache.MetaNamespaceKeyFunc(p)))
+	}
+	loop := queueinformer.Loop[any]{Queue: queue, Sync: func(_ context.Context, key any) error {
+		_, _, err := indexer.GetByKey(key.(string))
+		left.Done()
+		return err
+	}}
+	running.Go(func() { check(loop.Run(ctx)) })
+	left.Wait()
+	cancel()
+	running.Wait()
+}
+
 // job is one input in both its forms. Making it is the caller's work, and is not timed.
 type job struct {
 	pod   *corev1.Pod

@@ -1,17 +1,22 @@
 // Package queueinformer ties client-go informers to work queues and syncs what they report.
 //
-// A [QueueInformer] is one queue with its cache and its syncer. An [Operator] runs any
-// number of them. The API is that of the Operator Lifecycle Manager's package of this name.
+// [Loop] is the typed core: it runs workers over a client-go queue of keys, and retries
+// every failure. New code needs nothing else.
+//
+// The rest is the API of the Operator Lifecycle Manager's package of this name, and the
+// sections below describe it. A [QueueInformer] is one untyped queue with its cache and its
+// syncer. An [Operator] runs any number of them.
 //
 // # Ordering
 //
 // A queue may hold keys, objects and events. However an object was queued, one
-// QueueInformer never syncs it twice at once, and waiting for its turn occupies no worker.
+// QueueInformer never syncs it twice at once, and an item that waits for an earlier
+// sync of its object does not occupy a worker.
 //
 // An add or update delivers the object that is cached when the sync starts, and is dropped
 // if there is none. A delete delivers the object's last known state, never a tombstone.
-// Events for one object may be synced out of order, but if a deleted object has a
-// successor with another UID, the successor is always synced after the delete.
+// Events for one object may be synced out of order, but if a deleted object has been
+// replaced by one with the same name and another UID, the new one is always synced after the delete.
 //
 // # Retries
 //
@@ -27,6 +32,6 @@
 //
 // When the context given to Run ends, the queues shut down and no further sync starts.
 // The number of items that were ready or awaiting a retry is logged; items that a caller
-// added with a delay end with their queue. Done closes once the running syncs, and the
+// added with a delay are dropped without being counted. Done closes once the running syncs, and the
 // informers that Run started, have returned.
 package queueinformer

@@ -9,12 +9,15 @@ import (
 	"github.com/berth-k8s/berth/pkg/queueinformer/kubestate"
 )
 
-// updatedKey is what kubestate.NewResourceEvent makes of an update that holds a string.
+// updatedKey is the type of the event that kubestate.NewResourceEvent returns for an update of a string.
 type updatedKey = update.Key[kubestate.ResourceEventType]
 
-// KeyFunc returns the cache key of obj, or false if it has none. It is offered the object
-// or string first and then, if it declines, the event that carried it. A string that it
-// declines both ways is taken to be a key already.
+// updatedObject is the type of the event that it returns for an update of anything else.
+type updatedObject = update.Object[kubestate.ResourceEventType]
+
+// KeyFunc returns the cache key of obj, or false if it has none. It is called with the object
+// or string first and then, if it returns false, with the event that carried it. If it returns
+// false both times for a string, the string itself is used as the key.
 type KeyFunc func(obj any) (string, bool)
 
 func defaultKeyFunc(obj any) (string, bool) {
@@ -28,7 +31,18 @@ func defaultKeyFunc(obj any) (string, bool) {
 	return key, err == nil
 }
 
-// try treats a panic, typically a failed type assertion, as declining.
+// objectKey returns the default key of a Kubernetes object. It returns false for anything else,
+// including a nil pointer, whose methods panic.
+func objectKey(obj any) (key string, ok bool) {
+	object, isObject := obj.(metav1.Object)
+	if !isObject {
+		return "", false
+	}
+	defer func() { _ = recover() }()
+	return cache.MetaObjectToName(object).String(), true
+}
+
+// try calls f, and returns false if f panics, typically on a failed type assertion.
 func (f KeyFunc) try(obj any) (key string, ok bool) {
 	defer func() { _ = recover() }()
 	return f(obj)
@@ -75,13 +89,13 @@ func hashable(event kubestate.ResourceEvent) kubestate.ResourceEvent {
 	return &struct{ kubestate.ResourceEvent }{event}
 }
 
-// equal is == without the panic.
+// equal is ==, except that it returns false where == would panic.
 func equal(a, b any) bool {
 	defer func() { _ = recover() }()
 	return a == b
 }
 
-// isSuccessor reports whether two objects of one name are different objects.
+// isSuccessor reports whether current has replaced old: they share a name, but their UIDs differ.
 func isSuccessor(old, current any) bool {
 	a, errOld := meta.Accessor(old)
 	b, errCurrent := meta.Accessor(current)

@@ -22,7 +22,7 @@ const (
 	cacheCheckInterval = 10 * time.Millisecond
 )
 
-// ExtensibleOperator takes more work until its informers start. Registering nil, or
+// ExtensibleOperator accepts registrations until its informers start. Registering nil, or
 // registering after that, is an error; registering something twice is harmless.
 type ExtensibleOperator interface {
 	// RegisterQueueInformer adds a queue informer, and its informer if it has one.
@@ -52,11 +52,11 @@ type Operator interface {
 	ObservableOperator
 	ExtensibleOperator
 
-	// RunInformers starts the informers only, until ctx ends. Only the first call acts.
+	// RunInformers starts the informers only, until ctx ends. Later calls do nothing.
 	RunInformers(ctx context.Context)
 	// Run starts the operator in the background, until ctx ends. It asks for the server's
 	// version, with one retry a minute later, starts the informers, waits for their caches
-	// and starts the workers. Only the first call acts.
+	// and starts the workers. Later calls do nothing.
 	Run(ctx context.Context)
 }
 
@@ -175,7 +175,7 @@ func (o *operator) registered() []*QueueInformer {
 	return o.queueInformers
 }
 
-// RunInformers is not waited for by Done, since its context may outlive Run's.
+// RunInformers starts informers that Done does not wait for, because their context may outlive Run's.
 func (o *operator) RunInformers(ctx context.Context) { o.startInformers(ctx, new(sync.WaitGroup)) }
 
 func (o *operator) startInformers(ctx context.Context, running *sync.WaitGroup) {
@@ -209,7 +209,7 @@ func (o *operator) run(ctx context.Context) {
 	running.Wait()
 	retrying := 0
 	for _, q := range o.registered() {
-		retrying += q.turns.retrying()
+		retrying += q.locks.retrying()
 	}
 	if ready := o.unsynced.Load(); ready > 0 || retrying > 0 {
 		o.log.Info("Operator stopped with items left unsynced", "ready", ready, "awaitingRetry", retrying)
@@ -228,9 +228,8 @@ func (o *operator) start(ctx context.Context, running *sync.WaitGroup) error {
 		return fmt.Errorf("wait for caches: %w", err)
 	}
 	for _, q := range o.registered() {
-		for range o.workers {
-			running.Go(func() { o.serve(ctx, q) })
-		}
+		loop := Loop[any]{Queue: q.queue, Workers: o.workers}
+		running.Go(func() { loop.runWorkers(ctx, func() { o.work(ctx, q) }) })
 	}
 	o.log.V(1).Info("Operator started")
 	return nil
@@ -250,7 +249,8 @@ func (o *operator) reachServer(ctx context.Context) error {
 	}
 }
 
-// askVersion leaves the call behind on cancellation, because ServerVersion takes no context.
+// askVersion calls ServerVersion on another goroutine, because that method takes no context. If ctx
+// ends first, the call is left to finish by itself.
 func (o *operator) askVersion(ctx context.Context) error {
 	answer := make(chan error, 1)
 	go func() {

@@ -3,6 +3,7 @@ package queueinformer
 import (
 	"errors"
 
+	"github.com/bombsimon/logrusr/v4"
 	"github.com/go-logr/logr"
 	"github.com/sirupsen/logrus"
 	"k8s.io/client-go/tools/cache"
@@ -13,7 +14,16 @@ import (
 )
 
 // rateLimitingQueue is the untyped queue that the public signatures name.
-type rateLimitingQueue = workqueue.RateLimitingInterface //nolint:staticcheck // Programs that move here pass this type.
+type rateLimitingQueue = workqueue.RateLimitingInterface //nolint:staticcheck // Upstream's signatures use this type.
+
+// fromLogrus returns nil for a nil logger, so that validation rejects it.
+func fromLogrus(logger *logrus.Logger) *logr.Logger {
+	if logger == nil {
+		return nil
+	}
+	// By default logrusr turns values into JSON. Leave that to the caller's logrus formatter.
+	return new(logrusr.New(logger, logrusr.WithFormatter(func(value any) any { return value })))
+}
 
 type queueInformerConfig struct {
 	provider   metrics.MetricsProvider
@@ -67,7 +77,7 @@ func WithLogr(logger logr.Logger) Option {
 
 // WithQueue sets the queue, which the operator shuts down when it stops. The default is a
 // new one with client-go's default rate limiter.
-func WithQueue(queue workqueue.RateLimitingInterface) Option { //nolint:staticcheck // Programs that move here pass this type.
+func WithQueue(queue workqueue.RateLimitingInterface) Option { //nolint:staticcheck // Upstream's signatures use this type.
 	return func(c *queueInformerConfig) { c.queue, c.queueSet = queue, true }
 }
 
@@ -119,12 +129,12 @@ func WithOperatorLogr(logger logr.Logger) OperatorOption {
 	return func(c *operatorConfig) { c.log = &logger }
 }
 
-// WithQueueInformers registers queue informers, and the informers they have. Repeats add up.
+// WithQueueInformers registers queue informers, and the informers they have. It may be given more than once.
 func WithQueueInformers(queueInformers ...*QueueInformer) OperatorOption {
 	return func(c *operatorConfig) { c.queueInformers = append(c.queueInformers, queueInformers...) }
 }
 
-// WithInformers registers informers for the operator to start and wait for. Repeats add up.
+// WithInformers registers informers for the operator to start and wait for. It may be given more than once.
 func WithInformers(informers ...cache.SharedIndexInformer) OperatorOption {
 	return func(c *operatorConfig) { c.informers = append(c.informers, informers...) }
 }

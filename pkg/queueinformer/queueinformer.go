@@ -26,7 +26,7 @@ type QueueInformer struct {
 	customKeys bool
 	syncer     kubestate.Syncer
 	unlimited  bool
-	turns      *turns
+	locks      *keyLocks
 }
 
 // NewQueueInformer returns a QueueInformer. It needs a syncer, and an informer or an
@@ -67,7 +67,7 @@ func newQueueInformer(options []Option, needCache bool) (*QueueInformer, error) 
 		customKeys:      c.customKeys,
 		syncer:          c.syncer,
 		unlimited:       c.unlimited,
-		turns:           newTurns(),
+		locks:           newKeyLocks(),
 	}
 	if err := q.subscribe(); err != nil {
 		if !c.queueSet {
@@ -78,7 +78,8 @@ func newQueueInformer(options []Option, needCache bool) (*QueueInformer, error) 
 	return q, nil
 }
 
-// subscribe gives metrics a handler of their own, so that a slow provider delays no event.
+// subscribe adds the informer's event handlers. Metrics get a handler of their own, so that a slow
+// provider does not delay the queue.
 func (q *QueueInformer) subscribe() error {
 	if q.informer == nil {
 		return nil
@@ -110,7 +111,7 @@ func (q *QueueInformer) subscribe() error {
 	return err
 }
 
-// enqueueUpdate is Enqueue for an informer's object, which seldom needs an event to find its key.
+// enqueueUpdate queues an update of obj. It allocates an event only if the key function needs one.
 func (q *QueueInformer) enqueueUpdate(obj any) {
 	if key, ok := q.keyFunc.try(obj); ok {
 		q.queue.Add(updatedKey(key))
@@ -124,6 +125,13 @@ func (q *QueueInformer) enqueueUpdate(obj any) {
 func (q *QueueInformer) Enqueue(event kubestate.ResourceEvent) {
 	if event == nil {
 		return
+	}
+	// Most events are updates of a Kubernetes object, whose key needs none of keyOf's unwrapping.
+	if e, ok := event.(updatedObject); ok && !q.customKeys {
+		if key, ok := objectKey(e.Value); ok {
+			q.queue.Add(updatedKey(key))
+			return
+		}
 	}
 	eventType := event.Type()
 	if eventType == kubestate.ResourceDeleted {

@@ -23,7 +23,7 @@ type ResourceQueueSet struct {
 }
 
 // NewResourceQueueSet returns a set that uses queueSet, which may be nil, as its map.
-func NewResourceQueueSet(queueSet map[string]workqueue.RateLimitingInterface) *ResourceQueueSet { //nolint:staticcheck // Programs that move here pass this type.
+func NewResourceQueueSet(queueSet map[string]workqueue.RateLimitingInterface) *ResourceQueueSet { //nolint:staticcheck // Upstream's signatures use this type.
 	return &ResourceQueueSet{queues: queueSet}
 }
 
@@ -31,7 +31,7 @@ func NewResourceQueueSet(queueSet map[string]workqueue.RateLimitingInterface) *R
 func NewEmptyResourceQueueSet() *ResourceQueueSet { return &ResourceQueueSet{} }
 
 // Set makes queue the one for the namespace key.
-func (r *ResourceQueueSet) Set(key string, queue workqueue.RateLimitingInterface) { //nolint:staticcheck // Programs that move here pass this type.
+func (r *ResourceQueueSet) Set(key string, queue workqueue.RateLimitingInterface) { //nolint:staticcheck // Upstream's signatures use this type.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.queues == nil {

@@ -8,7 +8,7 @@
 // Ready jobs start in the order they were submitted. Jobs that are equal under == merge
 // while they wait and never run at the same time; one that is submitted while it runs
 // runs once more. A job that == cannot compare, such as a slice, never merges. Pointers
-// are compared by address, so two create jobs are two allocations.
+// are compared by address, so two pointers to equal create jobs both run.
 //
 // The job types of this package have two more rules. [OnDemandJob] values with the same
 // non-empty UID run one at a time, in the order they became ready. A node's re-sync
@@ -20,12 +20,13 @@
 //
 //   - An error, or a panic: the job runs again after its own back-off, which delays no
 //     other job. The pool gives up after [Options.MaxRetries] retries, or at once if the
-//     error is a Kubernetes NotFound or a [reconcile.TerminalError].
+//     error is a [reconcile.TerminalError] or a Kubernetes NotFound (see [Options.RetryNotFound]).
 //   - RequeueAfter: the job runs again after that long.
 //   - Requeue alone: the job runs again after a back-off.
 //   - Neither: the job is done.
 //
-// Requeues have no limit, and clear the count of failures.
+// Requeues have no limit, and clear the count of failures. Every failure is logged, to
+// standard error unless the options or the context hold a logger.
 //
 // # Blocking
 //

@@ -7,13 +7,13 @@ type Operations string
 
 // The operations of [OnDemandJob] and [WarmPoolJob].
 const (
-	// OperationProcessDeleteQueue frees a node's resources that have cooled down.
+	// OperationProcessDeleteQueue frees those of a node's resources whose cool-down has ended.
 	OperationProcessDeleteQueue Operations = "ProcessDeleteQueue"
 	// OperationReconcileNode brings a node's resources into line with its pods.
 	OperationReconcileNode Operations = "ReconcileNode"
 	// OperationCreate allocates resources.
 	OperationCreate Operations = "Create"
-	// OperationDeleted releases resources whose user has gone.
+	// OperationDeleted releases resources that are no longer in use, such as a deleted pod's.
 	OperationDeleted Operations = "Deleted"
 	// OperationDeleting concerns a pod that is still terminating.
 	OperationDeleting Operations = "Deleting"
@@ -29,7 +29,7 @@ const (
 // Submit it by value, so that equal jobs merge.
 type OnDemandJob struct {
 	Operation Operations
-	// UID tells a pod from a later one of the same name. Jobs that share one never overlap.
+	// UID distinguishes a pod from a later one of the same name. Jobs that share one never overlap.
 	UID          string
 	PodName      string
 	PodNamespace string
@@ -54,7 +54,7 @@ func NewOnDemandReconcileNodeJob(nodeName string) OnDemandJob {
 	return OnDemandJob{Operation: OperationReconcileNode, NodeName: nodeName}
 }
 
-// NewOnDemandProcessDeleteQueueJob asks to free a node's cooled resources.
+// NewOnDemandProcessDeleteQueueJob asks to free those of a node's resources whose cool-down has ended.
 func NewOnDemandProcessDeleteQueueJob(nodeName string) OnDemandJob {
 	return OnDemandJob{Operation: OperationProcessDeleteQueue, NodeName: nodeName}
 }
@@ -94,7 +94,7 @@ func NewWarmPoolReSyncJob(nodeName string) *WarmPoolJob {
 	return &WarmPoolJob{Operations: OperationReSyncPool, NodeName: nodeName}
 }
 
-// NewWarmProcessDeleteQueueJob asks to free the cooled resources of a node's pool.
+// NewWarmProcessDeleteQueueJob asks to free the resources in a node's pool whose cool-down has ended.
 // Such jobs for one node merge.
 func NewWarmProcessDeleteQueueJob(nodeName string) *WarmPoolJob {
 	return &WarmPoolJob{Operations: OperationProcessDeleteQueue, NodeName: nodeName}

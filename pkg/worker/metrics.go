@@ -33,7 +33,7 @@ func newCounterVec(name, help string) *prometheus.CounterVec {
 type counters struct{ submitted, completed, failed, notFound prometheus.Counter }
 
 func newCounters(name string, log logr.Logger) counters {
-	// Another package may own these names; the pool works without them.
+	// Registration fails if the program also links upstream's package, which uses the same names. The pool still works.
 	if err := register(); err != nil {
 		log.Error(err, "Job metrics are not exported")
 	}

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/berth-k8s/berth/pkg/internal/logging"
 )
 
 // Unlimited is the [Options.MaxRetries] that retries a job until it succeeds or the pool stops.
@@ -23,25 +24,29 @@ const (
 
 // WorkersAlreadyStartedError is returned by every start of a pool after the first.
 //
-//nolint:revive,staticcheck // Programs that move here already use this name.
+//nolint:revive,staticcheck // This is upstream's name.
 var WorkersAlreadyStartedError = errors.New("failed to start the workers as they are already running")
 
 // Handler does one job. Its context is the pool's.
 type Handler[J any] func(ctx context.Context, job J) (reconcile.Result, error)
 
-// Options configures a [Pool]. [Pool.Start] rejects values that make no sense.
+// Options configures a [Pool]. [Pool.Start] rejects invalid values.
 type Options[J any] struct {
 	// Name is the "resource" label of the pool's metrics and logs.
 	Name string
 	// Workers is how many jobs can run at once. It must be at least 1.
 	Workers int
-	// MaxRetries is how often a failing job is tried again, or [Unlimited].
+	// MaxRetries is how many times a failing job is tried again, or [Unlimited].
 	MaxRetries int
 	// BaseDelay (default 5 ms) is the first back-off. It doubles up to MaxDelay (default 1000 s).
 	BaseDelay, MaxDelay time.Duration
-	// Logger receives every failure. The zero value discards.
+	// RetryNotFound retries a Kubernetes NotFound error like any other. By default the pool
+	// gives up at once, because the error usually means that the job's object was deleted.
+	RetryNotFound bool
+	// Logger receives every failure. The default is the logger in the pool's context or, if
+	// there is none, klog's, which writes to standard error.
 	Logger logr.Logger
-	// OnGiveUp, if set, is told of each accepted job that the pool drops. The error wraps
+	// OnGiveUp, if set, is called with each accepted job that the pool drops. The error wraps
 	// the job's last error and, at shutdown, the context's. It runs on the pool's own
 	// goroutines, possibly several at once, and never inside Submit.
 	OnGiveUp func(J, error)
@@ -66,37 +71,47 @@ type Pool[J comparable] struct {
 	opts     Options[J]
 	log      logr.Logger
 	counters counters
-	queue    readyQueue[J]
 	workers  sync.WaitGroup
-	halted   chan struct{} // closed when stop has finished
+	stopDone chan struct{} // closed when stop has returned
 
-	// recordCount mirrors len(records), so that a run takes no lock while no job is delayed.
-	recordCount atomic.Int64
-
-	mu      sync.Mutex
-	started bool
-	stopped bool
-	records map[any]*record[J]
-	lanes   map[laneID]*lane[J]
-	behind  int // ready jobs in lanes that the queue's length does not count
+	mu               sync.Mutex
+	wakeWorker       sync.Cond // signalled when a job becomes runnable or the pool stops
+	started, stopped bool
+	// byJob and byWarmPoolKey hold the ready, running and delayed jobs that a new job can merge into.
+	byJob         map[J]*entry[J]
+	byWarmPoolKey map[warmPoolKey]*entry[J]
+	delayed       map[*entry[J]]bool
+	// runnable holds the ready jobs that wait for nothing but a free worker.
+	runnable fifo[J]
+	// byPod holds each pod's ready and running jobs in order. Only the first is runnable or running.
+	byPod      map[string][]*entry[J]
+	readyCount int
 }
 
 // NewPool returns a pool that lives until ctx ends. Jobs may be submitted at once, and
 // wait for [Pool.Start].
 func NewPool[J comparable](ctx context.Context, opts Options[J]) *Pool[J] {
+	opts.Logger = logging.OrDefault(ctx, opts.Logger)
+	return newPool(ctx, opts)
+}
+
+// newPool uses opts.Logger as it is, so a zero logger discards.
+func newPool[J comparable](ctx context.Context, opts Options[J]) *Pool[J] {
 	opts.BaseDelay = cmp.Or(opts.BaseDelay, defaultBaseDelay)
 	opts.MaxDelay = cmp.Or(opts.MaxDelay, defaultMaxDelay)
 	log := opts.Logger.WithValues("resource", opts.Name)
 	p := &Pool[J]{
-		ctx:      ctx,
-		opts:     opts,
-		log:      log,
-		counters: newCounters(opts.Name, log),
-		queue:    newReadyQueue[J](),
-		halted:   make(chan struct{}),
-		records:  map[any]*record[J]{},
-		lanes:    map[laneID]*lane[J]{},
+		ctx:           ctx,
+		opts:          opts,
+		log:           log,
+		counters:      newCounters(opts.Name, log),
+		stopDone:      make(chan struct{}),
+		byJob:         map[J]*entry[J]{},
+		byWarmPoolKey: map[warmPoolKey]*entry[J]{},
+		delayed:       map[*entry[J]]bool{},
+		byPod:         map[string][]*entry[J]{},
 	}
+	p.wakeWorker.L = &p.mu
 	context.AfterFunc(ctx, p.stop)
 	return p
 }
@@ -121,61 +136,49 @@ func (p *Pool[J]) Start(handle Handler[J]) error {
 	return nil
 }
 
-// Submit makes a job ready now, even if it is waiting out a delay. That run takes the
-// place of a pending retry or requeue; one asked for by [Pool.SubmitAfter] still follows.
-// A nil interface value is ignored.
+// Submit makes a job ready now, even if it is delayed. This run replaces a pending retry or
+// requeue, but a run that [Pool.SubmitAfter] asked for still follows. A nil interface value is ignored.
 func (p *Pool[J]) Submit(job J) { p.SubmitAfter(job, 0) }
 
-// SubmitAfter makes a job ready after a delay. Of two delays for one job, the one that
-// ends first wins.
+// SubmitAfter makes a job ready after a delay. If the job is already delayed, only the delay
+// that ends first is kept.
 func (p *Pool[J]) SubmitAfter(job J, delay time.Duration) {
-	t, ok := p.queue.Task(job)
-	if !ok {
+	if any(job) == nil {
 		return
 	}
-	if p.ctx.Err() != nil || !p.accept(t, delay) {
+	if p.ctx.Err() != nil || !p.accept(job, delay) {
 		p.log.Info("Refused a job because the pool has stopped", "job", job)
 		return
 	}
 	p.counters.submitted.Inc()
 }
 
-// accept holds the lock because a queue that has shut down does not say what it refuses.
-func (p *Pool[J]) accept(t task[J], delay time.Duration) bool {
+// accept queues a job. It returns false if the pool has stopped.
+func (p *Pool[J]) accept(job J, delay time.Duration) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
 	case p.stopped:
 		return false
 	case delay <= 0:
-		p.makeReady(t)
+		p.makeReady(p.entryFor(job))
 	default:
-		p.setAlarm(p.recordOf(t), delay, true)
+		p.makeReadyAfter(p.entryFor(job), delay, true)
 	}
 	return true
 }
 
-// makeReady needs p.mu held.
-func (p *Pool[J]) makeReady(t task[J]) {
-	if t.lane == (laneID{}) {
-		p.queue.AddTask(t)
-	} else {
-		p.joinLane(t)
-	}
-}
-
-// Len returns how many jobs are ready and waiting for a worker. Jobs that are running or
-// delayed do not count.
+// Len returns how many jobs are due to run and have not started. Delayed jobs do not count.
 func (p *Pool[J]) Len() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.queue.Len() + p.behind
+	return p.readyCount
 }
 
 // Wait blocks until the pool's context has ended and every handler and OnGiveUp call has
-// returned. Neither of those may call it.
+// returned. Calling it from a handler or from OnGiveUp would deadlock.
 func (p *Pool[J]) Wait() {
-	<-p.halted
+	<-p.stopDone
 	p.mu.Lock()
 	started := p.started
 	p.mu.Unlock()
@@ -184,25 +187,41 @@ func (p *Pool[J]) Wait() {
 	}
 }
 
+// work is one worker. It holds the lock except while it runs a job or waits for one.
 func (p *Pool[J]) work(handle Handler[J]) {
-	p.queue.Serve(func(t task[J]) { p.run(handle, t) }, func(l *lane[J]) { p.runLane(handle, l) })
-}
-
-func (p *Pool[J]) stop() {
-	defer close(p.halted)
-	var delayed []record[J]
 	p.mu.Lock()
-	p.stopped = true
-	p.queue.ShutDown()
-	for _, r := range p.records {
-		if r.alarm != nil {
-			r.clearAlarm()
-			delayed = append(delayed, *r)
-			p.prune(r)
-		}
+	for e := p.startNext(); e != nil; e = p.startNext() {
+		job, past := e.job, e.takeHistory()
+		p.mu.Unlock()
+		p.run(handle, e, job, past)
+		p.mu.Lock()
+		p.finish(e)
 	}
 	p.mu.Unlock()
-	for _, r := range delayed {
-		p.abandon(r.task.job, r.history.lastErr)
+}
+
+// stop runs when the context ends. It lets the workers exit once the ready jobs are done, and
+// reports the delayed jobs as dropped.
+func (p *Pool[J]) stop() {
+	defer close(p.stopDone)
+	type droppedJob struct {
+		job     J
+		lastErr error
+	}
+	var dropped []droppedJob
+	p.mu.Lock()
+	p.stopped = true
+	p.wakeWorker.Broadcast()
+	for e := range p.delayed {
+		p.cancelDelay(e)
+		d := droppedJob{job: e.job}
+		if e.history != nil {
+			d.lastErr = e.history.lastErr
+		}
+		dropped = append(dropped, d)
+	}
+	p.mu.Unlock()
+	for _, d := range dropped {
+		p.dropAtShutdown(d.job, d.lastErr)
 	}
 }

@@ -3,32 +3,41 @@ package worker
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/berth-k8s/berth/pkg/internal/panics"
 )
 
-// history is what a job's earlier runs mean for its next one.
+// history counts a job's earlier runs, which set the length of its next back-off.
 type history struct {
 	failures int // errors in a row
 	requeues int // requeues without a delay in a row
 	lastErr  error
 }
 
-// next decides what follows a run: a positive delay if the job is to run again, else zero.
+// takeHistory must be called with Pool.mu held.
+func (e *entry[J]) takeHistory() (past history) {
+	if e.history != nil {
+		past, e.history = *e.history, nil
+	}
+	return past
+}
+
+// next returns the job's new history and the delay before its next run. A zero delay means that it does not run again.
 func (o *Options[J]) next(past history, result reconcile.Result, err error) (history, time.Duration) {
 	switch {
 	case err != nil:
 		exhausted := o.MaxRetries != Unlimited && past.failures >= o.MaxRetries
-		if exhausted || apierrors.IsNotFound(err) || errors.Is(err, reconcile.TerminalError(nil)) {
+		if exhausted || apierrors.IsNotFound(err) && !o.RetryNotFound || errors.Is(err, reconcile.TerminalError(nil)) {
 			return history{}, 0
 		}
 		return history{failures: past.failures + 1, lastErr: err}, o.backoff(past.failures)
 	case result.RequeueAfter > 0:
 		return history{}, result.RequeueAfter
-	case result.Requeue: //nolint:staticcheck // Handlers that move here still set it.
+	case result.Requeue: //nolint:staticcheck // Handlers written for upstream still set it.
 		return history{requeues: past.requeues + 1}, o.backoff(past.requeues)
 	}
 	return history{}, 0
@@ -41,35 +50,41 @@ func (o *Options[J]) backoff(doublings int) time.Duration {
 	return o.BaseDelay << doublings
 }
 
-func (p *Pool[J]) run(handle Handler[J], t task[J]) {
-	past := p.begin(t)
-	result, err := p.call(handle, t.job)
+// run calls the handler once, and then schedules the next run or reports the outcome.
+func (p *Pool[J]) run(handle Handler[J], e *entry[J], job J, past history) {
+	result, err := p.call(handle, job)
 	now, delay := p.opts.next(past, result, err)
 	switch {
-	case delay > 0 && !p.runAgain(t, now, delay):
-		p.abandon(t.job, err)
-	case delay > 0 && err != nil:
-		p.log.Error(err, "Job failed and will be retried", "job", t.job, "failures", now.failures, "delay", delay)
-	case delay > 0:
-	case err != nil:
-		p.giveUp(t.job, past.failures+1, err)
-	default:
+	case delay == 0 && err == nil:
 		p.counters.completed.Inc()
+	case delay == 0:
+		p.giveUp(job, past.failures+1, err)
+	case !p.runAgain(e, now, delay):
+		// A handler that only reports the cancellation has not failed.
+		if err != nil && !errors.Is(err, p.ctx.Err()) {
+			p.log.Error(err, "Job failed during shutdown", "job", job)
+		}
+		p.dropAtShutdown(job, err)
+	case err != nil:
+		p.log.Error(err, "Job failed and will be retried", "job", job, "failures", now.failures, "delay", delay)
 	}
 }
 
 func (p *Pool[J]) call(handle Handler[J], job J) (result reconcile.Result, err error) {
-	defer func() {
-		if v := recover(); v != nil {
-			cause, ok := v.(error)
-			if !ok {
-				cause = fmt.Errorf("%v", v)
-			}
-			err = fmt.Errorf("handler panicked: %w", cause)
-			p.log.Error(err, "Recovered from a panic", "job", job, "stack", string(debug.Stack()))
-		}
-	}()
+	defer panics.Recover(p.log, &err)
 	return handle(p.ctx, job)
+}
+
+// runAgain schedules a retry or a requeue. It returns false if the pool has stopped.
+func (p *Pool[J]) runAgain(e *entry[J], h history, delay time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return false
+	}
+	e.history = &h
+	p.makeReadyAfter(e, delay, false)
+	return true
 }
 
 func (p *Pool[J]) giveUp(job J, attempts int, err error) {
@@ -84,8 +99,8 @@ func (p *Pool[J]) giveUp(job J, attempts int, err error) {
 	}
 }
 
-// abandon reports a job that shutdown cut short. lastErr may be nil.
-func (p *Pool[J]) abandon(job J, lastErr error) {
+// dropAtShutdown reports a job that would have run again if the pool had not stopped. lastErr may be nil.
+func (p *Pool[J]) dropAtShutdown(job J, lastErr error) {
 	err := fmt.Errorf("pool stopped: %w", p.ctx.Err())
 	if lastErr != nil {
 		err = fmt.Errorf("%w; last error: %w", err, lastErr)

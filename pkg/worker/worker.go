@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// Worker is a pool of untyped jobs. New code should prefer [Pool].
+// Worker is the AWS VPC resource controller's interface to a pool of untyped jobs. New code should use [Pool].
 type Worker interface {
 	// StartWorkerPool is [Pool.Start] for a handler that takes no context.
 	StartWorkerPool(func(any) (reconcile.Result, error)) error
@@ -26,10 +26,11 @@ type Waiter interface {
 
 // NewDefaultWorkerPool returns a Pool[any] with the default back-off, which tries a job
 // maxRequeue+1 times, or without limit if maxRequeue is negative. The result is also a [Waiter].
+// Failures go to logger, so logr.Discard() silences them.
 //
-//nolint:revive // Programs that move here pass the context last.
+//nolint:revive // Upstream's signature has the context last.
 func NewDefaultWorkerPool(resourceName string, workerCount int, maxRequeue int, logger logr.Logger, ctx context.Context) Worker {
-	return untyped{NewPool(ctx, Options[any]{
+	return untyped{newPool(ctx, Options[any]{
 		Name:       resourceName,
 		Workers:    workerCount,
 		MaxRetries: max(maxRequeue, Unlimited),

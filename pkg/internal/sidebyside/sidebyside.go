@@ -1,4 +1,4 @@
-// Package sidebyside benchmarks a way to run jobs against a baseline.
+// Package sidebyside benchmarks one of the libraries against a bare client-go queue.
 package sidebyside
 
 import (
@@ -9,8 +9,9 @@ import (
 	"time"
 )
 
-// jobsPerTurn is enough for a turn to pay for its own garbage collection.
-const jobsPerTurn = 50_000
+// jobsPerTurn makes each turn span several garbage collections. In a shorter turn, one
+// collection more or less would decide the ratio.
+const jobsPerTurn = 200_000
 
 // Compare times two functions that each drain a backlog of that many jobs. They take turns, so
 // that a change in the machine's load reaches both. It reports medians: the time of a job on
@@ -32,7 +33,7 @@ func Compare(b *testing.B, backlog int, subject, bare func()) {
 	b.ReportMetric(median(cpuRatios), "x-bare-cpu")
 }
 
-// turn returns nanoseconds a job.
+// turn drains the backlog repeatedly, and returns the elapsed and processor time of one job in nanoseconds.
 func turn(b *testing.B, backlog int, drain func()) (elapsed, cpu float64) {
 	runtime.GC()
 	drains := max(jobsPerTurn/backlog, 1)

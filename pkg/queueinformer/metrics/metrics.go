@@ -3,7 +3,7 @@ package metrics
 
 // MetricsProvider is called once for each informer event. Its error is logged.
 //
-//nolint:revive // Programs that move here already use this name.
+//nolint:revive // This is upstream's name.
 type MetricsProvider interface {
 	HandleMetrics() error
 }

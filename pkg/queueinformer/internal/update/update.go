@@ -1,11 +1,11 @@
-// Package update holds compact forms of the update event, which nearly every sync makes.
+// Package update holds compact forms of the update event, which nearly every sync creates.
 // T is always kubestate.ResourceEventType, which cannot be named here without an import cycle.
 package update
 
 // Type is the type of these events.
 const Type = "update"
 
-// Key is an update that holds a key. A queue hashes each item seven times, and a string is much
+// Key is an update that holds a key. client-go's queue hashes each item seven times, and a string is much
 // cheaper to hash than a struct that holds an interface.
 type Key[T ~string] string
 

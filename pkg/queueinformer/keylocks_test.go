@@ -13,7 +13,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/queueinformer/kubestate"
 )
 
-// An update takes its turn without a lock, so this races the other forms of one key against it.
+// An update acquires its key without the mutex, so this races the other forms of one key against it.
 func TestWorkersRacingForOneKeyNeitherOverlapNorLoseWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
