@@ -99,7 +99,7 @@ func (p *process) addPodNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	store := podnetwork.NewPodStore()
+	store := controllers.NewPodStore()
 	network := podnetwork.New(podnetwork.Config{
 		Client: cached, Live: live, Pods: store, EC2: ec2, Policies: policies, Settings: current,
 		Events: p.events.NewRecorder(p.GetScheme(), corev1.EventSource{Component: vpc.ControllerName}),
@@ -107,7 +107,7 @@ func (p *process) addPodNetwork(ctx context.Context) error {
 		Tagger: p.cfg.tagger, Version: version.String(), AddressCooldown: p.cfg.AddressCooldown, SweepInterval: p.cfg.SweepInterval,
 	})
 	p.prepare = network.Prepare
-	synced, err := p.addReconcilers(ctx, network, store, logger)
+	synced, err := p.addWatches(network, store, logger)
 	return errors.Join(err,
 		p.Add(crdwatch.Watch[v1beta1.SecurityGroupPolicy]{Client: policyClient, Handler: policies}),
 		p.Add(crdwatch.Watch[cniv1alpha1.ENIConfig]{
@@ -168,46 +168,21 @@ func (p *process) watchAccounts(ctx context.Context, policies *sgpolicy.Store) e
 	return err
 }
 
-// conditions implements controllers.Conditions.
-type conditions struct {
-	*podnetwork.Network
-	synced <-chan struct{}
-}
-
-func (c conditions) WaitTillPodDataStoreSynced() { <-c.synced }
-
-func (c conditions) WaitForPodDataStore(ctx context.Context) error {
-	select {
-	case <-c.synced:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// addWatches sends the changes to pods, nodes and settings to network. It returns a channel that
+// closes once the pod store is full.
+func (p *process) addWatches(network *podnetwork.Network, store controllers.PodStore, logger logr.Logger) (<-chan struct{}, error) {
+	pods := &controllers.PodWatcher{
+		Client: p.clientset.CoreV1().Pods(corev1.NamespaceAll), Handle: network.PodChanged, Slim: network.Slim, Store: store,
+		Workers: p.cfg.PodWorkers, PageLimit: p.cfg.PageLimit, Log: logger.WithName("pods"),
 	}
-}
-
-// addReconcilers returns a channel that closes once the pod store is full.
-func (p *process) addReconcilers(ctx context.Context, network *podnetwork.Network, store toolscache.Indexer, logger logr.Logger) (<-chan struct{}, error) {
-	pods := &controllers.PodReconciler{
-		Log: logger.WithName("pods"), ResourceManager: network, NodeManager: network,
-		DataStore: store, Workers: p.cfg.PodWorkers, Slim: network.Slim,
+	changesTo := func(kind client.Object) source.Source {
+		return source.Kind[client.Object](p.GetCache(), kind, &handler.EnqueueRequestForObject{})
 	}
-	watch := func(kind client.Object) []source.Source {
-		return []source.Source{source.Kind[client.Object](p.GetCache(), kind, &handler.EnqueueRequestForObject{})}
-	}
-	state := conditions{network, pods.Synced()}
-	nodes := &controllers.NodeReconciler{
-		Client: p.cached, Log: logger.WithName("nodes"), Scheme: p.GetScheme(),
-		Manager: network, Conditions: state, Sources: watch(&v1alpha1.CNINode{}),
-	}
-	configMap := &controllers.ConfigMapReconciler{
-		Client: p.cached, Log: logger.WithName("settings"), Scheme: p.GetScheme(),
-		NodeManager: network, K8sAPI: network, Condition: state,
-		Sources: watch(settings.LegacyDeployment()), OnChange: network.SettingsChanged,
-	}
+	configMap := client.ObjectKey{Namespace: vpc.Namespace, Name: vpc.ConfigMapName}
 	return pods.Synced(), errors.Join(
-		pods.SetupWithManager(ctx, p.Manager, p.clientset, p.cfg.PageLimit, 0),
-		nodes.SetupWithManager(p.Manager),
-		configMap.SetupWithManager(p.Manager))
+		p.Add(pods),
+		controllers.WatchNodes(p.Manager, network.NodeChanged, changesTo(&v1alpha1.CNINode{})),
+		controllers.WatchConfigMap(p.Manager, configMap, network.SettingsChanged, changesTo(settings.LegacyDeployment())))
 }
 
 func (p *process) addIntrospection(routes http.Handler) error {

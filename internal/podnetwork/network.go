@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -30,8 +28,8 @@ import (
 type Config struct {
 	// Client reads from the cache, and Live from the API server. Both must refuse to write unless the leases are fresh.
 	Client, Live client.Client
-	// Pods comes from NewPodStore, and holds what Slim returns.
-	Pods     cache.Indexer
+	// Pods holds what Slim returns.
+	Pods     controllers.PodStore
 	EC2      *cloud.Client
 	Policies *sgpolicy.Store
 	Settings *settings.Source
@@ -47,8 +45,8 @@ type Config struct {
 	NoSurges string
 }
 
-// Network is the node manager and the resource handlers that package
-// controllers calls. It acts only during Run, and ignores calls otherwise.
+// Network is told of changes through PodChanged, NodeChanged and SettingsChanged. It acts on them
+// only during Run, which starts by reading the current state.
 type Network struct {
 	config     Config
 	events     *events.Recorder
@@ -61,11 +59,6 @@ type Network struct {
 	leaderChanges, scanChanges *sgpolicy.Changes
 	session                    atomic.Pointer[leaderSession]
 }
-
-var (
-	_ controllers.NodeManager     = (*Network)(nil)
-	_ controllers.ResourceManager = (*Network)(nil)
-)
 
 // New returns a Network that waits for Run and CheckPods.
 func New(config Config) *Network {
@@ -124,25 +117,8 @@ func allClosed(ctx context.Context, channels ...<-chan struct{}) bool {
 	return true
 }
 
-// accepting is every node's answer to the pod reconciler. A ledger records pods
-// before its node is set up, and a node that gets a ledger later reads its pods
-// from the store, so no pod ever needs to be requeued for its node.
-type accepting struct{}
-
-func (accepting) IsManaged() bool { return true }
-func (accepting) IsReady() bool   { return true }
-
-// GetNode implements controllers.NodeManager.
-func (*Network) GetNode(string) (controllers.Node, bool) { return accepting{}, true }
-
-// AddNode implements controllers.NodeManager.
-func (nw *Network) AddNode(name string) error { return nw.UpdateNode(name) }
-
-// DeleteNode implements controllers.NodeManager.
-func (nw *Network) DeleteNode(name string) error { return nw.UpdateNode(name) }
-
-// UpdateNode brings a node's ledger in line with the cache. It does no I/O of its own.
-func (nw *Network) UpdateNode(name string) error {
+// NodeChanged brings a node's ledger in line with the cached Node and CNINode, which may have been deleted.
+func (nw *Network) NodeChanged(_ context.Context, name string) error {
 	if s := nw.session.Load(); s != nil {
 		return s.refresh(name, false)
 	}
@@ -158,18 +134,6 @@ func (nw *Network) SettingsChanged(ctx context.Context) error {
 		return s.applySettings()
 	}
 	return nil
-}
-
-// IsWindowsIPAMEnabled implements part of controllers.Conditions.
-func (nw *Network) IsWindowsIPAMEnabled() bool {
-	current := nw.config.Settings.Current()
-	return current != nil && current.WindowsIPAM
-}
-
-// ListNodes implements controllers.NodeLister.
-func (nw *Network) ListNodes() (*corev1.NodeList, error) {
-	nodes := &corev1.NodeList{}
-	return nodes, nw.config.Client.List(context.Background(), nodes, client.UnsafeDisableDeepCopy)
 }
 
 // ENIConfigs returns the handler that must be fed the cluster's ENIConfigs.

@@ -16,37 +16,36 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/drift"
 	"github.com/berth-k8s/berth/internal/podnetwork/metered"
 	"github.com/berth-k8s/berth/internal/podnetwork/node"
-	"github.com/berth-k8s/berth/pkg/controllers"
+	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 	"github.com/berth-k8s/berth/pkg/worker"
 )
 
-// GetResourceHandler implements controllers.ResourceManager.
-func (nw *Network) GetResourceHandler(name string) (controllers.Handler, bool) {
-	for _, resource := range []node.Resource{node.BranchENI, node.Address} {
-		if resource.Name == name {
-			return handler{nw, resource}, true
+// PodChanged records a pod that Slim returned, or its end, in its node's ledger. It never blocks, fails or asks to be
+// called again. A ledger accepts pods before its node is set up, and a new ledger reads its node's pods from the store.
+func (nw *Network) PodChanged(_ context.Context, pod *corev1.Pod, ended bool) (reconcile.Result, error) {
+	s := nw.session.Load()
+	if s == nil || pod.Spec.NodeName == "" {
+		return reconcile.Result{}, nil
+	}
+	for _, resource := range []node.Resource{node.Address, node.BranchENI} {
+		switch {
+		case vpc.Requested(pod, corev1.ResourceName(resource.Name)) == 0:
+		case ended:
+			s.releasePod(pod, resource)
+		default:
+			s.recordPod(pod, resource)
 		}
 	}
-	return nil, false
+	return reconcile.Result{}, nil
 }
 
-// handler only writes to ledgers, so it never blocks or fails.
-type handler struct {
-	network  *Network
-	resource node.Resource
+// entriesFor returns the instances that have had the pod's node name and provide the resource, the present one last.
+func (s *leaderSession) entriesFor(pod *corev1.Pod, resource node.Resource) []*entry {
+	return slices.DeleteFunc(s.registry.named(pod.Spec.NodeName), func(e *entry) bool { return e.node.Resource != resource })
 }
 
-// entries returns the instances that have had the pod's node name and deal in the handler's resource.
-func (h handler) entries(pod *corev1.Pod) (*leaderSession, []*entry) {
-	s := h.network.session.Load()
-	if s == nil {
-		return nil, nil
-	}
-	return s, slices.DeleteFunc(s.registry.named(pod.Spec.NodeName), func(e *entry) bool { return e.node.Resource != h.resource })
-}
-
-func (h handler) HandleCreate(_ int, pod *corev1.Pod) (reconcile.Result, error) {
-	s, entries := h.entries(pod)
+func (s *leaderSession) recordPod(pod *corev1.Pod, resource node.Resource) {
+	entries := s.entriesFor(pod, resource)
 	for i, e := range entries {
 		e.node.Update(func() {
 			// An earlier instance of this name hears only of its own pods.
@@ -55,20 +54,18 @@ func (h handler) HandleCreate(_ int, pod *corev1.Pod) (reconcile.Result, error) 
 			}
 		})
 	}
-	if s != nil && len(entries) == 0 && s.registry.complete.Load() {
-		s.explainUnmanaged(pod, h.resource)
+	if len(entries) == 0 && s.registry.complete.Load() {
+		s.explainUnmanaged(pod, resource)
 	}
-	return reconcile.Result{}, nil
 }
 
-func (h handler) HandleDelete(pod *corev1.Pod) (reconcile.Result, error) {
-	_, entries := h.entries(pod)
-	for _, e := range entries {
-		n, request := e.node, node.Request(pod, h.resource)
+func (s *leaderSession) releasePod(pod *corev1.Pod, resource node.Resource) {
+	for _, e := range s.entriesFor(pod, resource) {
+		n, request := e.node, node.Request(pod, resource)
 		n.Update(func() {
 			ledger := n.Provider.Ledger()
 			// An annotation may arrive in the same event as the pod's end, and what it names must cool from now.
-			if annotation, annotated := pod.Annotations[h.resource.Name]; annotated && ledger.Knows(pod.UID) {
+			if annotation, annotated := pod.Annotations[resource.Name]; annotated && ledger.Knows(pod.UID) {
 				ledger.Claim(request, annotation, time.Now())
 				n.Provider.PodChanged(request)
 			}
@@ -76,7 +73,6 @@ func (h handler) HandleDelete(pod *corev1.Pod) (reconcile.Result, error) {
 			ledger.Release(pod.UID, pods.Finished(pod) && n.Hosts(pod) && n.Spec.Ready, time.Now())
 		})
 	}
-	return reconcile.Result{}, nil
 }
 
 // podServer puts pods in their nodes' ledgers, and writes the annotations that come out.

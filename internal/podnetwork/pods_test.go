@@ -303,7 +303,7 @@ func TestPodsAreDeletedWhileNodesJoin(t *testing.T) {
 		go func() {
 			var err error
 			for _, name := range pods {
-				err = errors.Join(err, w.process.Load().UpdateNode("n"), w.api.delete(key{"Pod", name}))
+				err = errors.Join(err, w.process.Load().NodeChanged(t.Context(), "n"), w.api.delete(key{"Pod", name}))
 			}
 			deleted <- err
 		}()

@@ -1,25 +1,17 @@
 package podnetwork
 
 import (
-	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-k8s/berth/internal/kube/pods"
 	"github.com/berth-k8s/berth/internal/podnetwork/drift"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 	"github.com/berth-k8s/berth/pkg/controllers"
 )
-
-// NewPodStore returns an empty store for Config.Pods.
-func NewPodStore() cache.Indexer {
-	return cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{
-		controllers.NodeNameIndex: func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },
-	})
-}
 
 // Slim returns what the pod store should keep of a pod, or nil for one that asks for nothing from Berth.
 // The whole pod goes on the queue of CheckPods, so the caller must not change it.
@@ -79,12 +71,11 @@ func slimPod(pod *corev1.Pod) *corev1.Pod {
 }
 
 // podStore reads the slim pods.
-type podStore struct{ indexer cache.Indexer }
+type podStore struct{ store controllers.PodStore }
 
 // live returns a pod, or nil if it is terminating or has ended.
 func (s podStore) live(ref drift.Ref) *corev1.Pod {
-	object, _, _ := s.indexer.GetByKey(ref.Namespace + "/" + ref.Name) // An indexer's look-up cannot fail.
-	if pod, ok := object.(*corev1.Pod); ok && pod.UID == ref.UID && pods.Live(pod) {
+	if pod := s.store.Pod(ref.Namespace, ref.Name); pod != nil && pod.UID == ref.UID && pods.Live(pod) {
 		return pod
 	}
 	return nil
@@ -100,17 +91,7 @@ func (s podStore) unserved(ref drift.Ref, annotation string) *corev1.Pod {
 
 // onNode returns the pods under a node name that have not ended.
 func (s podStore) onNode(name string) []*corev1.Pod {
-	objects, err := s.indexer.ByIndex(controllers.NodeNameIndex, name)
-	if err != nil {
-		panic(fmt.Sprintf("the pod store was made without its node index: %v", err))
-	}
-	var found []*corev1.Pod
-	for _, object := range objects {
-		if pod := object.(*corev1.Pod); !pods.Finished(pod) {
-			found = append(found, pod)
-		}
-	}
-	return found
+	return slices.DeleteFunc(s.store.OnNode(name), pods.Finished)
 }
 
 // addNamed adds the ENI ids and the address that a pod's annotations name, unless it has ended.

@@ -13,12 +13,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/vpcresources/v1beta1"
 	"github.com/berth-k8s/berth/internal/cloud"
+	"github.com/berth-k8s/berth/internal/kube/pods"
 	"github.com/berth-k8s/berth/internal/podnetwork"
 	"github.com/berth-k8s/berth/internal/podnetwork/settings"
 	"github.com/berth-k8s/berth/internal/podnetwork/sgpolicy"
@@ -29,14 +28,13 @@ import (
 // process is one life of the controller, wired as the real one is.
 type process struct {
 	*podnetwork.Network
-	Policies   *sgpolicy.Store
-	Pods       toolscache.Indexer
-	resolver   sgpolicy.Resolver
-	cache      objectCache
-	reconciler *controllers.PodReconciler
-	changes    workqueue.TypedInterface[*delivery]
-	kill       context.CancelFunc
-	running    sync.WaitGroup
+	Policies *sgpolicy.Store
+	Pods     controllers.PodStore
+	resolver sgpolicy.Resolver
+	cache    objectCache
+	changes  workqueue.TypedInterface[*delivery]
+	kill     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 type delivery struct {
@@ -62,7 +60,7 @@ func (w *world) newProcess(ctx context.Context) *process {
 	p := &process{changes: workqueue.NewTyped[*delivery]()}
 	live := w.api.client(w.fence)
 	cached := p.cache.client(live)
-	p.Pods, p.Policies = podnetwork.NewPodStore(), sgpolicy.NewStore(sgpolicy.Sources{
+	p.Pods, p.Policies = controllers.NewPodStore(), sgpolicy.NewStore(sgpolicy.Sources{
 		Cache: cached, Live: live,
 		List: func(context.Context, string) ([]*v1beta1.SecurityGroupPolicy, error) {
 			if w.noCRD.Load() {
@@ -78,7 +76,6 @@ func (w *world) newProcess(ctx context.Context) *process {
 		Tagger:   vpc.Tagger{Cluster: clusterName, Extra: w.tags},
 		Version:  "v0.0.0", AddressCooldown: addressCooldown, SweepInterval: sweepInterval,
 	})
-	p.reconciler = &controllers.PodReconciler{Log: w.log, ResourceManager: p.Network, NodeManager: p.Network, DataStore: p.Pods}
 	return p
 }
 
@@ -130,20 +127,20 @@ func (p *process) deliver(ctx context.Context, c change) error {
 	if c.kind == "ConfigMap" {
 		return p.SettingsChanged(ctx)
 	} else if !isPod {
-		return p.UpdateNode(c.name)
+		return p.NodeChanged(ctx, c.name)
 	}
 	pod := p.Slim(whole.DeepCopy())
 	if pod == nil {
 		return nil
 	}
-	request, store := controllers.Request{NamespacedName: client.ObjectKeyFromObject(pod)}, p.Pods.Update
+	store := p.Pods.Update
 	if c.deleted {
-		request.DeletedObject, store = pod, p.Pods.Delete
+		store = p.Pods.Delete
 	}
 	if err := store(pod); err != nil {
 		return err
 	}
-	result, err := p.reconciler.Reconcile(request)
+	result, err := p.PodChanged(ctx, pod, c.deleted || pods.Finished(pod))
 	if err == nil && !result.IsZero() {
 		err = errors.New("pod " + pod.Name + " was requeued")
 	}

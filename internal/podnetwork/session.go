@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/internal/podnetwork/branch"
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
@@ -24,7 +26,7 @@ import (
 // when the lease is lost, and rebuilt from EC2 and pod annotations.
 type leaderSession struct {
 	network *Network
-	// ctx is the session's life. The reconcilers' interfaces pass none.
+	// ctx ends when the lease is lost. It is stored because changes arrive from watches that outlive the session.
 	ctx   context.Context
 	pools *metered.Group
 
@@ -160,12 +162,13 @@ func (s *leaderSession) refresh(name string, adopt bool) error {
 		if err != nil || object == nil {
 			return node.Spec{}, err
 		}
-		return node.SpecOf(object, cni, s.network.IsWindowsIPAMEnabled(), s.network.eniConfigs.get), nil
+		return node.SpecOf(object, cni, s.network.config.Settings.Current().WindowsIPAM, s.network.eniConfigs.get), nil
 	})
 }
 
 func (s *leaderSession) refreshAll(adopt bool) error {
-	nodes, err := s.network.ListNodes()
+	var nodes corev1.NodeList
+	err := s.network.config.Client.List(s.ctx, &nodes, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
 	}

@@ -106,8 +106,7 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 	method := strings.ToLower(string(cmp.Or(nr.Spec.Reason, v1alpha1.ReasonRequested)))
 	cmd.queued = orchestration.NewCommand(replacements, candidates, types.UID(s.Command), method, "")
 	// The machine keeps the deadlines, since it knows which waits count against them.
-	const never = 100 * 365 * 24 * time.Hour
-	cmd.queued.InitializationTimeout, cmd.queued.RetireTimeout = never, never
+	cmd.queued.InitializationTimeout, cmd.queued.RetireTimeout = orchestration.NoTimeout, orchestration.NoTimeout
 	if s.Phase != v1alpha1.PhaseLaunching {
 		cmd.queued.Restore(orchestration.Checkpoint{RetireStarted: s.Since})
 	}

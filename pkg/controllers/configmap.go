@@ -11,12 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
@@ -31,15 +27,15 @@ type ConfigMapReconciler struct {
 	NodeManager NodeManager
 	K8sAPI      NodeLister
 	Condition   Conditions
-	// Sources are optional further triggers. Any request from one stands for the ConfigMap.
+	// Sources optionally trigger further reconciles. Any request from them reconciles the ConfigMap.
 	Sources []source.Source
 	// OnChange, if set, is called on each reconcile of the ConfigMap, present or not, before
 	// Condition is asked about Windows IPAM. An error is retried, and does not stop that check.
 	OnChange func(ctx context.Context) error
 
-	mu      sync.Mutex
-	enabled bool // the setting last seen
-	behind  bool // some node may not have been updated since it changed
+	mu            sync.Mutex
+	enabled       bool // the setting last seen
+	updatePending bool // true from a change of the setting until every node has been updated
 }
 
 // Reconcile ignores every ConfigMap but the CNI's.
@@ -47,7 +43,7 @@ func (r *ConfigMapReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	if req.NamespacedName != cniConfigMap {
 		return ctrl.Result{}, nil
 	}
-	// Condition cannot report an error, so an unreadable ConfigMap must not reach it as "off".
+	// Condition cannot return an error, and would report an unreadable ConfigMap as "off". So check first that it can be read.
 	if err := r.Get(ctx, cniConfigMap, &corev1.ConfigMap{}); client.IgnoreNotFound(err) != nil {
 		return ctrl.Result{}, fmt.Errorf("get ConfigMap %s: %w", cniConfigMap, err)
 	}
@@ -61,12 +57,12 @@ func (r *ConfigMapReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	}
 	if enabled := r.Condition.IsWindowsIPAMEnabled(); enabled != r.enabled {
 		r.Log.Info("Windows IPAM changed", "enabled", enabled)
-		r.enabled, r.behind = enabled, true
+		r.enabled, r.updatePending = enabled, true
 	}
 	var updateErr error
-	if r.behind {
+	if r.updatePending {
 		updateErr = UpdateNodesOnConfigMapChanges(r.K8sAPI, r.NodeManager)
-		r.behind = updateErr != nil
+		r.updatePending = updateErr != nil
 	}
 	return ctrl.Result{}, errors.Join(hookErr, updateErr)
 }
@@ -77,22 +73,10 @@ func (r *ConfigMapReconciler) SetupWithManager(mgr ctrl.Manager) error {
 	if r.Client == nil || r.NodeManager == nil || r.K8sAPI == nil || r.Condition == nil {
 		return errors.New("set up ConfigMap reconciler: Client, NodeManager, K8sAPI and Condition are required")
 	}
-	request := ctrl.Request{NamespacedName: cniConfigMap}
-	isCNI := predicate.NewPredicateFuncs(func(o client.Object) bool { return client.ObjectKeyFromObject(o) == cniConfigMap })
-	atStart := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
-		queue.Add(request)
-		return nil
-	})
-	err := newController(mgr, 1, r.Sources).
-		For(&corev1.ConfigMap{}, builder.WithPredicates(isCNI)).
-		WatchesRawSource(atStart).
-		Complete(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
-			return r.Reconcile(ctx, request)
-		}))
-	if err != nil {
-		return fmt.Errorf("set up ConfigMap reconciler: %w", err)
-	}
-	return nil
+	return WatchConfigMap(mgr, cniConfigMap, func(ctx context.Context) error {
+		_, err := r.Reconcile(ctx, ctrl.Request{NamespacedName: cniConfigMap})
+		return err
+	}, r.Sources...)
 }
 
 // UpdateNodesOnConfigMapChanges updates every listed node that the manager knows. It carries

@@ -1,8 +1,12 @@
-// Package controllers turns Pod, Node and ConfigMap events into calls on a node manager and
-// on the handlers of per-pod resources. It makes no cloud calls of its own.
+// Package controllers watches pods, nodes and a ConfigMap for a program that gives pods
+// resources from outside the cluster. It makes no cloud calls of its own.
 //
-// The three reconcilers have the shape of those in the AWS VPC resource controller, and
-// join a controller-runtime manager through SetupWithManager. All three need its lease.
+// [PodWatcher], [WatchNodes] and [WatchConfigMap] are the typed core: each calls one function
+// of yours. [PodReconciler], [NodeReconciler] and [ConfigMapReconciler] are layers on them with
+// the API of the AWS VPC resource controller, and call a node manager and resource handlers.
+// Under a controller-runtime manager, all of them run only while it holds its lease.
+//
+// The sections below name the reconcilers. What they say of pods holds for PodWatcher too.
 //
 // # Ordering
 //

@@ -37,7 +37,7 @@ type NodeLister interface {
 	ListNodes() (*corev1.NodeList, error)
 }
 
-// Conditions answers the questions that one reconciler has about the others.
+// Conditions tells the node and ConfigMap reconcilers about state that they do not own.
 type Conditions interface {
 	// WaitTillPodDataStoreSynced blocks until [PodReconciler.Synced] closes. It cannot be
 	// cancelled, so it is called once, on a goroutine that shutdown does not wait for.
@@ -65,7 +65,7 @@ type Handler interface {
 	// HandleCreate is called for a scheduled pod that has not finished, even one that is
 	// terminating, with the sum of its containers' requests.
 	HandleCreate(requestCount int, pod *corev1.Pod) (ctrl.Result, error)
-	// HandleDelete is called for a pod that has finished or gone. The [NodeManager] may not
+	// HandleDelete is called for a pod that has finished or been deleted. The [NodeManager] may not
 	// know its node; an error is then still retried, but a request to requeue is ignored.
 	HandleDelete(pod *corev1.Pod) (ctrl.Result, error)
 }

@@ -11,10 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/berth-k8s/berth/pkg/internal/logging"
 )
 
 // MaxConcurrentReconciles is how many nodes a [NodeReconciler] works on at once.
@@ -27,7 +27,7 @@ type NodeReconciler struct {
 	Scheme     *runtime.Scheme
 	Manager    NodeManager
 	Conditions Conditions
-	// Sources are optional further triggers. Their requests name nodes.
+	// Sources optionally trigger further reconciles. Each of their requests names a node.
 	Sources []source.Source
 
 	waitOnce   sync.Once
@@ -47,7 +47,7 @@ func (r *NodeReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.
 	switch _, known := r.Manager.GetNode(req.Name); {
 	case gone && known:
 		if err := r.Manager.DeleteNode(req.Name); err != nil {
-			r.Log.Error(err, "Failed to delete a node from the manager", "node", req.Name)
+			logging.OrDefault(ctx, r.Log).Error(err, "Failed to delete a node from the manager", "node", req.Name)
 		}
 	case known:
 		if err := r.Manager.UpdateNode(req.Name); err != nil {
@@ -85,20 +85,8 @@ func (r *NodeReconciler) SetupWithManager(mgr ctrl.Manager) error {
 	if r.Client == nil || r.Manager == nil || r.Conditions == nil {
 		return errors.New("set up node reconciler: Client, Manager and Conditions are required")
 	}
-	if err := newController(mgr, MaxConcurrentReconciles, r.Sources).For(&corev1.Node{}).Complete(r); err != nil {
-		return fmt.Errorf("set up node reconciler: %w", err)
-	}
-	return nil
-}
-
-func newController(mgr ctrl.Manager, workers int, sources []source.Source) *builder.Builder {
-	b := ctrl.NewControllerManagedBy(mgr).WithOptions(controller.Options{
-		MaxConcurrentReconciles: workers,
-		// Names are checked across the process, which may hold several managers.
-		SkipNameValidation: new(true),
-	})
-	for _, s := range sources {
-		b = b.WatchesRawSource(s)
-	}
-	return b
+	return WatchNodes(mgr, func(ctx context.Context, name string) error {
+		_, err := r.Reconcile(ctx, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
+		return err
+	}, r.Sources...)
 }

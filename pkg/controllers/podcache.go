@@ -16,37 +16,38 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// podCache is the store behind a reflector. An informer would not do: it keeps a store of its
-// own, and cannot drop a pod. Here the reflector sees every event, so its resourceVersion
-// keeps moving, and only the store is selective.
+// podCache is the store behind a reflector. An informer cannot be used, because its own store
+// keeps every pod. Here the reflector still sees every event, so that its resourceVersion stays
+// current, but only the pods that slim keeps are stored.
 type podCache struct {
 	slim     func(*corev1.Pod) *corev1.Pod
 	changed  func(key string)
 	onListed func()
 
-	// mu makes a change to the three collections one step for a worker.
+	// mu keeps a worker from seeing a pod half moved between store, ignored and ended.
 	mu    sync.Mutex
 	store cache.Indexer
-	// hidden are live pods that were stored until slim dropped them.
-	hidden map[string]*corev1.Pod
-	// gone are pods whose handlers have yet to let go of them, oldest first.
-	gone map[string][]*corev1.Pod
+	// ignored holds the last stored copy of each live pod that slim no longer keeps. The handler
+	// gets that copy when the pod ends.
+	ignored map[string]*corev1.Pod
+	// ended holds the pods that have left the store for good, oldest first, until the handler succeeds for them.
+	ended map[string][]*corev1.Pod
 }
 
 var _ cache.ReflectorStore = (*podCache)(nil)
 
-// sighting is what remains of a whole pod once it has been slimmed.
-type sighting struct {
-	// Pod is nil if slim dropped it. Embedding it lets a sighting travel in a list.
+// slimmedPod is what remains of a whole pod once it has been slimmed.
+type slimmedPod struct {
+	// Pod is nil if slim dropped it. Embedding it makes a slimmedPod a runtime.Object, which a list needs.
 	*corev1.Pod
 	key      string
 	uid      types.UID
 	finished bool
 }
 
-func (c *podCache) sight(whole *corev1.Pod) sighting {
+func (c *podCache) slimDown(whole *corev1.Pod) slimmedPod {
 	namespace, name := whole.Namespace, whole.Name
-	s := sighting{key: namespace + "/" + name, uid: whole.UID, finished: hasFinished(whole)}
+	s := slimmedPod{key: namespace + "/" + name, uid: whole.UID, finished: hasFinished(whole)}
 	s.Pod = c.slim(whole)
 	if s.Pod != nil && (s.Namespace != namespace || s.Name != name || s.UID != s.uid) {
 		s.Namespace, s.Name, s.UID = namespace, name, s.uid
@@ -66,9 +67,9 @@ func (c *podCache) list(ctx context.Context, pods typedcorev1.PodInterface, page
 			return nil, fmt.Errorf("list pods: %w", err)
 		}
 		for i := range page.Items {
-			// A copy, so that a slim that returns its argument does not pin the page.
+			// Copy the pod. Otherwise a slim that returns its argument would keep the whole page in memory.
 			whole := page.Items[i]
-			if s := c.sight(&whole); s.Pod != nil || c.knows(s.key) {
+			if s := c.slimDown(&whole); s.Pod != nil || c.knows(s.key) {
 				result.Items = append(result.Items, &s)
 			}
 		}
@@ -83,45 +84,45 @@ func (c *podCache) list(ctx context.Context, pods typedcorev1.PodInterface, page
 func (c *podCache) knows(key string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.storedLocked(key) != nil || c.hidden[key] != nil
+	return c.storedLocked(key) != nil || c.ignored[key] != nil
 }
 
 func (c *podCache) storedLocked(key string) *corev1.Pod {
-	obj, _, _ := c.store.GetByKey(key) // Whatever cannot be read is not there.
+	obj, _, _ := c.store.GetByKey(key) // A pod that cannot be read counts as absent.
 	pod, _ := obj.(*corev1.Pod)
 	return pod
 }
 
-func (c *podCache) Add(obj any) error { return c.watched(obj, false) }
+func (c *podCache) Add(obj any) error { return c.applyEvent(obj, false) }
 
-func (c *podCache) Update(obj any) error { return c.watched(obj, false) }
+func (c *podCache) Update(obj any) error { return c.applyEvent(obj, false) }
 
-func (c *podCache) Delete(obj any) error { return c.watched(obj, true) }
+func (c *podCache) Delete(obj any) error { return c.applyEvent(obj, true) }
 
-func (c *podCache) watched(obj any, deleted bool) error {
+func (c *podCache) applyEvent(obj any, deleted bool) error {
 	whole, ok := obj.(*corev1.Pod)
 	if !ok {
 		return fmt.Errorf("watch pods: got %T", obj)
 	}
-	s := c.sight(whole)
+	s := c.slimDown(whole)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.applyLocked(s, deleted)
 }
 
-func (c *podCache) applyLocked(s sighting, deleted bool) error {
+func (c *podCache) applyLocked(s slimmedPod, deleted bool) error {
 	stored := c.storedLocked(s.key)
 	last := stored
 	if last == nil {
-		last = c.hidden[s.key]
+		last = c.ignored[s.key]
 	}
 	if last == nil && s.Pod == nil {
 		return nil
 	}
 	defer c.changed(s.key)
-	delete(c.hidden, s.key)
+	delete(c.ignored, s.key)
 	if last != nil && last.UID != s.uid {
-		c.gone[s.key] = append(c.gone[s.key], last)
+		c.ended[s.key] = append(c.ended[s.key], last)
 		last = nil
 	}
 	if s.Pod != nil {
@@ -133,9 +134,9 @@ func (c *podCache) applyLocked(s sighting, deleted bool) error {
 	switch {
 	case last == nil:
 	case deleted || s.finished:
-		c.gone[s.key] = append(c.gone[s.key], last)
+		c.ended[s.key] = append(c.ended[s.key], last)
 	default:
-		c.hidden[s.key] = last
+		c.ignored[s.key] = last
 	}
 	if stored == nil {
 		return nil
@@ -143,7 +144,7 @@ func (c *podCache) applyLocked(s sighting, deleted bool) error {
 	return c.store.Delete(stored)
 }
 
-func (c *podCache) putLocked(s sighting) error {
+func (c *podCache) putLocked(s slimmedPod) error {
 	if err := c.store.Update(s.Pod); err != nil {
 		return fmt.Errorf("store pod %s: %w", s.key, err)
 	}
@@ -153,17 +154,17 @@ func (c *podCache) putLocked(s sighting) error {
 	return nil
 }
 
-// Replace takes the sightings from list. A known pod that is not among them was deleted
+// Replace takes the slimmed pods from list. A known pod that is not among them was deleted
 // while nothing was watching.
 func (c *podCache) Replace(items []any, _ string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	missing := map[string]bool{}
-	for _, key := range slices.AppendSeq(c.store.ListKeys(), maps.Keys(c.hidden)) {
+	for _, key := range slices.AppendSeq(c.store.ListKeys(), maps.Keys(c.ignored)) {
 		missing[key] = true
 	}
 	for _, item := range items {
-		s, ok := item.(*sighting)
+		s, ok := item.(*slimmedPod)
 		if !ok {
 			return fmt.Errorf("list pods: got %T", item)
 		}
@@ -173,7 +174,7 @@ func (c *podCache) Replace(items []any, _ string) error {
 		}
 	}
 	for key := range missing {
-		if err := c.applyLocked(sighting{key: key}, true); err != nil {
+		if err := c.applyLocked(slimmedPod{key: key}, true); err != nil {
 			return err
 		}
 	}
@@ -188,19 +189,19 @@ func (c *podCache) Resync() error {
 	return nil
 }
 
-// snapshot returns the pods of one name that have gone, and the one that is stored, if any.
-func (c *podCache) snapshot(key string) (gone []*corev1.Pod, current *corev1.Pod) {
+// snapshot returns the pods of one name that have ended, and the one that is stored, if any.
+func (c *podCache) snapshot(key string) (ended []*corev1.Pod, current *corev1.Pod) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.gone[key]), c.storedLocked(key)
+	return slices.Clone(c.ended[key]), c.storedLocked(key)
 }
 
-// release forgets a pod that has gone, once its handlers have succeeded.
+// release forgets a pod that has ended, once the handler has succeeded for it.
 func (c *podCache) release(key string, pod *corev1.Pod) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.gone[key] = slices.DeleteFunc(c.gone[key], func(p *corev1.Pod) bool { return p == pod })
-	if len(c.gone[key]) == 0 {
-		delete(c.gone, key)
+	c.ended[key] = slices.DeleteFunc(c.ended[key], func(p *corev1.Pod) bool { return p == pod })
+	if len(c.ended[key]) == 0 {
+		delete(c.ended, key)
 	}
 }

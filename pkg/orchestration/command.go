@@ -3,6 +3,7 @@ package orchestration
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -11,9 +12,13 @@ import (
 
 const defaultTimeout = 10 * time.Minute
 
+// NoTimeout, as a command's InitializationTimeout or RetireTimeout, turns that time-out off. It is
+// for callers whose steps enforce deadlines of their own.
+const NoTimeout time.Duration = math.MaxInt64
+
 // Replacement is a node that a command waits for.
 type Replacement struct {
-	// Initialized latches. Once the command is added, read it only from a step or after Done.
+	// Initialized stays true once it is set. After the command is added, read it only from a step or after Done.
 	Initialized bool
 
 	name           string
@@ -24,14 +29,14 @@ type Replacement struct {
 // Name returns the name that NewCommand was given for it.
 func (r Replacement) Name() string { return r.name }
 
-// candidate is a Candidate with what the passes know of it.
+// candidate is a Candidate with how far the command has come with it.
 type candidate struct {
 	*Candidate
 	retiring, retired                  bool
 	rollingBack, rolledBack, untainted bool
 }
 
-// Checkpoint is what a command needs in order to go on in another process.
+// Checkpoint is what a command needs in order to resume in another process.
 type Checkpoint struct {
 	// Started is when it was first added, and RetireStarted when Retire was first called.
 	Started, RetireStarted time.Time
@@ -89,7 +94,7 @@ func (c *Command) Reason() string {
 	return c.method + "/replace"
 }
 
-// Restore has the command go on from a checkpoint, and does nothing after Add. A non-zero
+// Restore makes the command resume from a checkpoint, and does nothing after Add. A non-zero
 // RetireStarted implies that the replacements are initialized, and a Failure resumes the rollback.
 // Which candidates were finished is not restored, so their steps are called again.
 func (c *Command) Restore(from Checkpoint) {
@@ -145,7 +150,7 @@ func (c *Command) validate() error {
 	return nil
 }
 
-// begin reports false if the command was added before.
+// begin marks the command as added and starts its clock. It returns false if it was added before.
 func (c *Command) begin(now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -165,7 +170,7 @@ func (c *Command) update(change func(*Checkpoint)) {
 	change(&c.state)
 }
 
-// abortCause returns the cause of an Abort that still counts.
+// abortCause returns the cause given to Abort, or nil once the command is committed and can no longer be aborted.
 func (c *Command) abortCause() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -191,11 +196,15 @@ type deadline struct {
 	goal    string
 }
 
+// deadline returns false if no time-out applies.
 func (c *Command) deadline() (deadline, bool) {
 	state := c.Checkpoint()
 	from, timeout, goal := state.RetireStarted, c.RetireTimeout, "retiring"
 	if from.IsZero() {
 		from, timeout, goal = state.Started, c.InitializationTimeout, "waiting for initialization"
+	}
+	if timeout == NoTimeout {
+		return deadline{}, false
 	}
 	if timeout <= 0 {
 		timeout = defaultTimeout

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
@@ -30,7 +30,7 @@ var (
 	registerMetrics = sync.OnceFunc(func() {
 		for _, c := range []prometheus.Collector{queueDepth, initializedSeconds, replacementFailures, retiredCandidates, finishedCommands} {
 			if err := metrics.Registry.Register(c); err != nil {
-				log.Log.Error(err, "An orchestration metric is not exported")
+				klog.Background().Error(err, "An orchestration metric is not exported")
 			}
 		}
 	})
@@ -40,7 +40,7 @@ func newCounterVec(name, help string, labels ...string) *prometheus.CounterVec {
 	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + name, Help: help}, labels)
 }
 
-// label keeps a caller's text from making Prometheus panic.
+// label replaces invalid UTF-8 in a caller's text, on which the Prometheus client would panic.
 func label(text string) string { return strings.ToValidUTF8(text, "?") }
 
 func countRetired(cmd *Command) { retiredCandidates.WithLabelValues(label(cmd.method)).Inc() }

@@ -5,15 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-k8s/berth/pkg/internal/panics"
 )
 
-// unseenGrace is how long a cache may take to show a new replacement.
+// unseenGrace is how long a new replacement may be reported as gone, because the caller's cache may not show it yet.
 const unseenGrace = 5 * time.Second
 
 // outcome sums up the steps of a pass. The zero value means that all are done.
@@ -56,8 +57,9 @@ func (o *outcome) fail(err error) {
 // run makes one pass, and then finishes the command or schedules the next.
 func (q *Queue) run(ctx context.Context, cmd *Command) {
 	defer q.Done(cmd)
-	logger := log.FromContext(ctx).WithValues("command", cmd.id, "reason", cmd.Reason())
-	ctx = log.IntoContext(ctx, logger)
+	// Unlike controller-runtime's logger, klog's default prints without being set up.
+	logger := klog.FromContext(ctx).WithValues("command", cmd.id, "reason", cmd.Reason())
+	ctx = klog.NewContext(ctx, logger)
 
 	var out outcome
 	cause := cmd.Checkpoint().Failure
@@ -91,7 +93,7 @@ func (q *Queue) run(ctx context.Context, cmd *Command) {
 
 // failure returns why an unfinished command must be rolled back, if it must.
 func (q *Queue) failure(ctx context.Context, cmd *Command, out outcome) error {
-	// A pass that was cut short proves nothing.
+	// An interrupted pass may have skipped steps, so its outcome must not start a rollback.
 	if interrupted(ctx, cmd) {
 		return nil
 	}
@@ -102,7 +104,7 @@ func (q *Queue) failure(ctx context.Context, cmd *Command, out outcome) error {
 	if !running || q.clock.Now().Before(d.at) {
 		return nil
 	}
-	return NewUnrecoverableError(explain(fmt.Errorf("%w after %s %s", ErrTimedOut, d.timeout, d.goal), strings.Join(out.reasons, "; ")))
+	return NewUnrecoverableError(withDetail(fmt.Errorf("%w after %s %s", ErrTimedOut, d.timeout, d.goal), strings.Join(out.reasons, "; ")))
 }
 
 func (q *Queue) delay(cmd *Command, out outcome) time.Duration {
@@ -123,8 +125,9 @@ func (q *Queue) delay(cmd *Command, out outcome) time.Duration {
 
 func interrupted(ctx context.Context, cmd *Command) bool { return ctx.Err() != nil || cmd.finished() }
 
-// halts reports whether the next step forward must not be taken, and if so keeps out from being done.
-func (o *outcome) halts(ctx context.Context, cmd *Command) bool {
+// mustStop reports whether the pass must stop before its next Observe or Retire. If so, it also
+// records a wait, so that the skipped steps are not mistaken for finished ones.
+func (o *outcome) mustStop(ctx context.Context, cmd *Command) bool {
 	if o.fatal == nil && !interrupted(ctx, cmd) && cmd.abortCause() == nil {
 		return false
 	}
@@ -136,7 +139,7 @@ func (q *Queue) advance(ctx context.Context, cmd *Command) outcome {
 	var out outcome
 	if !cmd.Checkpoint().Committed {
 		for i := range cmd.Replacements {
-			if out.halts(ctx, cmd) {
+			if out.mustStop(ctx, cmd) {
 				break
 			}
 			q.observe(ctx, cmd, &cmd.Replacements[i], &out)
@@ -146,7 +149,7 @@ func (q *Queue) advance(ctx context.Context, cmd *Command) outcome {
 		}
 	}
 	for i := range cmd.candidates {
-		if c := &cmd.candidates[i]; !c.retired && !out.halts(ctx, cmd) {
+		if c := &cmd.candidates[i]; !c.retired && !out.mustStop(ctx, cmd) {
 			q.retire(ctx, cmd, c, &out)
 		}
 	}
@@ -161,7 +164,7 @@ func (q *Queue) observe(ctx context.Context, cmd *Command, r *Replacement, out *
 	}
 	age := q.clock.Since(cmd.Checkpoint().Started)
 	if state.Gone {
-		gone := explain(ErrGone, cmp.Or(state.Reason, r.name))
+		gone := withDetail(ErrGone, cmp.Or(state.Reason, r.name))
 		if r.seen || r.Initialized || age > unseenGrace {
 			out.fail(NewUnrecoverableError(gone))
 		} else {
@@ -218,7 +221,7 @@ func (q *Queue) publish(ctx context.Context, event Event) {
 		return
 	}
 	event.Type = cmp.Or(event.Type, corev1.EventTypeNormal)
-	// guard logs a panic, and a lost event is no reason to repeat a step.
+	// The only possible error is a panic, which guard has logged. A lost event is no reason to repeat a step.
 	_, _ = guard(ctx, func() (struct{}, error) {
 		q.recorder.Publish(event)
 		return struct{}{}, nil
@@ -227,16 +230,11 @@ func (q *Queue) publish(ctx context.Context, event Event) {
 
 // guard turns a panic in the caller's code into an error.
 func guard[T any](ctx context.Context, step func() (T, error)) (result T, err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("panic: %v", r)
-			log.FromContext(ctx).Error(err, "A step panicked", "stack", string(debug.Stack()))
-		}
-	}()
+	defer panics.Recover(klog.FromContext(ctx), &err)
 	return step()
 }
 
-func explain(err error, detail string) error {
+func withDetail(err error, detail string) error {
 	if detail == "" {
 		return err
 	}

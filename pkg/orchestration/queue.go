@@ -37,7 +37,7 @@ type Queue struct {
 	backOff workqueue.TypedRateLimiter[any]
 	noDelay atomic.Bool
 	pushed  chan struct{}
-	// taking makes Len and Get one step, so that Get never blocks.
+	// taking is held from a call of Len until the Get that follows it, so that Get never blocks.
 	taking sync.Mutex
 
 	mu   sync.Mutex
@@ -45,7 +45,7 @@ type Queue struct {
 }
 
 // NewQueue makes a queue. The recorder may be nil, and so may the provisioner if no command has
-// replacements. A nil clock is the real one; a clock without tickers decides time-outs, but not delays.
+// replacements. A nil clock is the real one; a clock without tickers is used for time-outs only, and delays then use the real one.
 func NewQueue(kubeClient client.Client, recorder Recorder, cluster Cluster, clk clock.Clock, provisioner Provisioner) *Queue {
 	if clk == nil {
 		clk = clock.RealClock{}
@@ -75,7 +75,7 @@ func NewTestingQueue(kubeClient client.Client, recorder Recorder, cluster Cluste
 	return q
 }
 
-// signalling tells Start of each command that becomes ready.
+// signalling wraps the work queue's storage, to wake Start whenever a command becomes ready.
 type signalling struct {
 	workqueue.Queue[any]
 	pushed chan<- struct{}
@@ -89,7 +89,7 @@ func (s signalling) Push(item any) {
 	}
 }
 
-// Add takes all of the command's candidates and starts its clock, or takes none and says why.
+// Add takes all of the command's candidates and starts its clock, or takes none and returns an error.
 func (q *Queue) Add(cmd *Command) error {
 	if err := cmd.validate(); err != nil {
 		return err
@@ -144,7 +144,7 @@ func (q *Queue) Wake(cmd *Command) {
 }
 
 // Abort rolls the command back, unless it is committed by the time that the running step returns.
-// The first cause stands. A command that is aborted before Add is never observed or retired.
+// If it is called twice, the first cause is kept. A command that is aborted before Add is never observed or retired.
 func (q *Queue) Abort(cmd *Command, cause error) {
 	if cause == nil {
 		cause = ErrAborted
@@ -188,7 +188,7 @@ func (q *Queue) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 	return reconcile.Result{RequeueAfter: time.Nanosecond}, nil
 }
 
-// Start runs commands, each apart from the others, until ctx ends. It then waits for the
+// Start runs commands, each on its own goroutine, until ctx ends. It then waits for the
 // running passes, and shuts the queue down.
 func (q *Queue) Start(ctx context.Context) error {
 	if q.ShuttingDown() {
@@ -223,7 +223,7 @@ func (q *Queue) Register(_ context.Context, m manager.Manager) error {
 	}))
 }
 
-// take returns the next command that is due a pass, or nil. The caller owes the queue a Done.
+// take returns the next command that is due a pass, or nil. The caller must call q.Done with it.
 func (q *Queue) take() *Command {
 	q.taking.Lock()
 	defer q.taking.Unlock()

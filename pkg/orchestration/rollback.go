@@ -18,13 +18,13 @@ func (q *Queue) rollBack(ctx context.Context, cmd *Command, cause error) outcome
 		case interrupted(ctx, cmd):
 			out.wait("", 0)
 		default:
-			q.putBack(ctx, cmd, c, cause, &out)
+			q.rollBackCandidate(ctx, cmd, c, cause, &out)
 		}
 	}
 	return out
 }
 
-func (q *Queue) putBack(ctx context.Context, cmd *Command, c *candidate, cause error, out *outcome) {
+func (q *Queue) rollBackCandidate(ctx context.Context, cmd *Command, c *candidate, cause error, out *outcome) {
 	if !c.rollingBack {
 		c.rollingBack = true
 		q.publish(ctx, Event{
@@ -60,7 +60,8 @@ func (q *Queue) untaint(ctx context.Context, c *Candidate) error {
 	if nameReused || node.DeletionTimestamp != nil {
 		return nil
 	}
-	// The patch goes out even if no taint shows: its lock exposes a cached Node that predates the taint.
+	// Send the patch even if the Node shows no taint. A cached Node may be older than the taint, and
+	// the patch then fails with a conflict and is retried.
 	patch := client.MergeFromWithOptions(node.DeepCopy(), client.MergeFromWithOptimisticLock{})
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == TaintKey })
 	return client.IgnoreNotFound(q.kube.Patch(ctx, &node, patch))

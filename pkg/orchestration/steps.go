@@ -22,7 +22,8 @@ func (c *Candidate) key() string {
 type Progress struct {
 	// Done counts only if the step returned no error.
 	Done bool
-	// Committed, from Retire, means past the point of no return. It counts beside an error too.
+	// Committed, from Retire, means that the candidate can no longer be rolled back. It counts even
+	// if the step also returned an error.
 	Committed bool
 	// Reason is what the step waits for.
 	Reason string
@@ -51,7 +52,7 @@ type Readiness struct {
 
 // Provisioner reports on replacements.
 type Provisioner interface {
-	// Observe returns a replacement's state. It may also be what launches it.
+	// Observe returns a replacement's state. It may also launch the replacement.
 	Observe(ctx context.Context, cmd *Command, replacement string) (Readiness, error)
 }
 
@@ -67,7 +68,7 @@ const (
 	EventRollingBack = "DisruptionRollingBack"
 )
 
-// Event is news of either a replacement or a candidate.
+// Event reports on either a replacement or a candidate.
 type Event struct {
 	Command     *Command
 	Replacement string

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/cache"
@@ -78,7 +77,7 @@ type operator struct {
 
 // NewOperator returns an operator that checks its connection through sv before it starts.
 func NewOperator(sv discovery.ServerVersionInterface, options ...OperatorOption) (Operator, error) {
-	c := operatorConfig{log: fromLogrus(logrus.New()), workers: defaultWorkers}
+	c := operatorConfig{log: defaultLogger(), workers: defaultWorkers}
 	for _, option := range options {
 		option(&c)
 	}

@@ -2,6 +2,7 @@ package queueinformer
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/bombsimon/logrusr/v4"
 	"github.com/go-logr/logr"
@@ -15,6 +16,9 @@ import (
 
 // rateLimitingQueue is the untyped queue that the public signatures name.
 type rateLimitingQueue = workqueue.RateLimitingInterface //nolint:staticcheck // Upstream's signatures use this type.
+
+// defaultLogger writes to standard error. Nobody else can reach it to change it, so it is shared.
+var defaultLogger = sync.OnceValue(func() *logr.Logger { return fromLogrus(logrus.New()) })
 
 // fromLogrus returns nil for a nil logger, so that validation rejects it.
 func fromLogrus(logger *logrus.Logger) *logr.Logger {
@@ -65,7 +69,7 @@ func WithMetricsProvider(provider metrics.MetricsProvider) Option {
 }
 
 // WithLogger sets where problems with events are logged; failed syncs go to the operator's
-// logger. The default is a new logrus logger.
+// logger. The default writes to standard error.
 func WithLogger(logger *logrus.Logger) Option {
 	return func(c *queueInformerConfig) { c.log = fromLogrus(logger) }
 }
@@ -118,8 +122,8 @@ type operatorConfig struct {
 // OperatorOption configures an [Operator].
 type OperatorOption func(*operatorConfig)
 
-// WithOperatorLogger sets where start-up and failed syncs are logged. The default is a new
-// logrus logger.
+// WithOperatorLogger sets where start-up and failed syncs are logged. The default writes to
+// standard error.
 func WithOperatorLogger(logger *logrus.Logger) OperatorOption {
 	return func(c *operatorConfig) { c.log = fromLogrus(logger) }
 }

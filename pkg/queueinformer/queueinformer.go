@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/go-logr/logr"
-	"github.com/sirupsen/logrus"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
@@ -42,7 +41,7 @@ func NewQueue(ctx context.Context, options ...Option) (*QueueInformer, error) { 
 }
 
 func newQueueInformer(options []Option, needCache bool) (*QueueInformer, error) {
-	c := queueInformerConfig{provider: metrics.NewMetricsNil(), log: fromLogrus(logrus.New()), keyFunc: defaultKeyFunc}
+	c := queueInformerConfig{provider: metrics.NewMetricsNil(), log: defaultLogger(), keyFunc: defaultKeyFunc}
 	for _, option := range options {
 		option(&c)
 	}

@@ -19,7 +19,9 @@ func (o *operator) work(ctx context.Context, q *QueueInformer) {
 			return
 		}
 		t := task{item: item}
-		if !q.identify(&t) {
+		if key, ok := item.(updatedKey); ok && !q.customKeys {
+			t.eventType, t.key, t.isKeyUpdate = kubestate.ResourceUpdated, string(key), key != emptySlot
+		} else if !q.identify(&t) {
 			q.log.Info("Dropped an item that has no key", "resourceType", fmt.Sprintf("%T", t.event().Resource()))
 			q.queue.Forget(item)
 			q.queue.Done(item)
@@ -42,10 +44,6 @@ func (o *operator) work(ctx context.Context, q *QueueInformer) {
 
 // identify fills in t's key and event type. It returns false if the item cannot be synced for lack of a key.
 func (q *QueueInformer) identify(t *task) bool {
-	if key, ok := t.item.(updatedKey); ok && !q.customKeys {
-		t.eventType, t.key, t.isKeyUpdate = kubestate.ResourceUpdated, string(key), key != emptySlot
-		return true
-	}
 	event := t.event()
 	var ok bool
 	t.eventType = event.Type()

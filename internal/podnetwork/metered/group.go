@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-k8s/berth/pkg/worker"
@@ -49,6 +48,8 @@ func AddRequeuing[J comparable](g *Group, name string, workers int, handle func(
 	pool := NewPool(g.ctx, worker.Options[J]{
 		Name: name, Workers: workers, MaxRetries: worker.Unlimited,
 		BaseDelay: firstRetry, MaxDelay: maxRetry, Logger: g.log.WithName(name),
+		// A handler returns nil if a missing object means that its job is no longer needed.
+		RetryNotFound: true,
 	})
 	g.waits = append(g.waits, pool.Wait)
 	g.starts = append(g.starts, func() error {
@@ -60,10 +61,6 @@ func AddRequeuing[J comparable](g *Group, name string, workers int, handle func(
 			after, err := handle(ctx, job)
 			if ctx.Err() != nil {
 				return reconcile.Result{}, nil
-			}
-			// A pool gives up on a NotFound, but handlers deal with those that mean "no longer wanted".
-			if apierrors.IsNotFound(err) {
-				err = errors.New(err.Error())
 			}
 			return reconcile.Result{RequeueAfter: after}, err
 		})
