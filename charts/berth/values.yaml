@@ -25,6 +25,8 @@ interruptions:
   queue: ""
   # The termination lifecycle hook that Berth completes. You add it to each Auto Scaling group.
   hook: berth
+  # The longest time for which a drain keeps an instance in that hook.
+  hookTimeout: 30m
   # How often EC2 and Auto Scaling are asked.
   poll: 30s
   # How long before a scheduled event its node is drained, whatever would block that.

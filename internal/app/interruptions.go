@@ -1,14 +1,18 @@
 package app
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/input"
+	"github.com/berth-k8s/berth/internal/replacement/interruption"
 )
 
 // InterruptionOptions are the flags about notices from AWS, as typed.
@@ -17,7 +21,7 @@ type InterruptionOptions struct {
 	Queue, Hook string
 	Rebalance   bool
 
-	Poll, ScheduledEventLead, StatusCheckWait, RebalanceInterval time.Duration
+	Poll, HookTimeout, ScheduledEventLead, StatusCheckWait, RebalanceInterval time.Duration
 }
 
 // hookName is what Auto Scaling allows.
@@ -46,8 +50,25 @@ func (c config) checkInterruptions(complain func(flag string, err error)) Interr
 		complain("interruption-hook", fmt.Errorf("%q is not the name of a lifecycle hook, which has letters, digits, -, _ and /", o.Hook))
 	}
 	complain("interruption-poll", positive(o.Poll))
+	complain("termination-hook-timeout", positive(o.HookTimeout))
 	complain("scheduled-event-lead", positive(o.ScheduledEventLead))
 	complain("status-check-wait", positive(o.StatusCheckWait))
 	complain("rebalance-interval", positive(o.RebalanceInterval))
 	return o
+}
+
+// addInterruptions takes the replacement's own way to AWS, so that the two share Auto Scaling's rate limit.
+func (p *process) addInterruptions(ctx context.Context, moves moveClients, aws *cloud.Lazy) error {
+	o := p.cfg.Interruptions
+	if !o.Enabled {
+		return nil
+	}
+	if err := p.GetFieldIndexer().IndexField(ctx, &corev1.Node{}, interruption.NodeIndex, interruption.IndexNode); err != nil {
+		return err
+	}
+	return p.Add(interruption.New(interruption.Config{
+		Cached: p.GetCache(), Live: moves.live, Cloud: aws.InZone, Log: p.GetLogger().WithName("interruptions"), Watchdog: p.watchdog,
+		Queue: o.Queue, Hook: o.Hook, HookTimeout: o.HookTimeout, Poll: o.Poll, StatusCheckWait: o.StatusCheckWait,
+		Rebalance: o.Rebalance, RebalanceInterval: o.RebalanceInterval,
+	}))
 }

@@ -38,6 +38,9 @@ func (p *process) addReplacement(ctx context.Context) error {
 	if err := controller.SetupWithManager(ctx, p.Manager); err != nil {
 		return err
 	}
+	if err := p.addInterruptions(ctx, moves, aws); err != nil {
+		return err
+	}
 
 	if why, err := p.missingCRD("ReplacementPolicy"); why != "" || err != nil {
 		p.GetLogger().Info("Not running policies: "+why, "part", replacementPart)

@@ -19,6 +19,8 @@ var (
 	describeHooks      = scaling("DescribeLifecycleHooks", false)
 	describeWarmPool   = scaling("DescribeWarmPool", false)
 	completeAction     = scaling("CompleteLifecycleAction", true)
+	recordHeartbeat    = scaling("RecordLifecycleActionHeartbeat", true)
+	detachMember       = scaling("DetachInstances", true)
 	launchInstances    = scaling("LaunchInstances", true)
 	setDesiredCapacity = scaling("SetDesiredCapacity", true)
 	updateGroup        = scaling("UpdateAutoScalingGroup", true)
@@ -166,6 +168,14 @@ func (c *Client) SetMax(ctx context.Context, group string, size int32) error {
 func (c *Client) TerminateMember(ctx context.Context, instanceID string, decrement bool) error {
 	_, err := call(ctx, c, terminateMember, c.scaling.TerminateInstanceInAutoScalingGroup,
 		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &instanceID, ShouldDecrementDesiredCapacity: &decrement})
+	return err
+}
+
+// DetachMember takes an instance out of its group and leaves it running. Desired capacity stays as it is, so the group launches another.
+func (c *Client) DetachMember(ctx context.Context, group, instanceID string) error {
+	_, err := call(ctx, c, detachMember, c.scaling.DetachInstances, &autoscaling.DetachInstancesInput{
+		AutoScalingGroupName: &group, InstanceIds: []string{instanceID}, ShouldDecrementDesiredCapacity: new(false),
+	})
 	return err
 }
 

@@ -25,6 +25,8 @@ type Group struct {
 	// LaunchesFirst means that it replaces an instance by launching another before it terminates that one, as Capacity
 	// Rebalancing and a maintenance policy do. So it can have more instances than its desired capacity for minutes.
 	LaunchesFirst bool
+	// CapacityRebalance means that it launches a replacement by itself for a Spot instance that is at risk.
+	CapacityRebalance bool
 	// HasWarmPool is set for a group with a warm pool, and ReusesInstances if those that leave it go back there.
 	HasWarmPool, ReusesInstances bool
 	// NodeGroup is set if EKS manages the group.
@@ -63,6 +65,9 @@ func (m Member) Counts() bool { return m.InService() || strings.HasPrefix(m.Stat
 
 // Terminating reports whether the group is terminating the instance, or has done so.
 func (m Member) Terminating() bool { return strings.HasPrefix(m.State, "Terminat") }
+
+// Detaching reports whether the instance is being detached from the group, or has been.
+func (m Member) Detaching() bool { return strings.HasPrefix(m.State, "Detach") }
 
 // InHook reports whether a lifecycle hook holds the instance, on its way in or out.
 func (m Member) InHook() bool {
@@ -119,7 +124,8 @@ func toGroup(in types.AutoScalingGroup) Group {
 		g.HasWarmPool, g.ReusesInstances = true, pool.InstanceReusePolicy != nil && aws.ToBool(pool.InstanceReusePolicy.ReuseOnScaleIn)
 	}
 	g.LaunchesOnRequest = g.LaunchConfiguration == "" && !g.HasWarmPool
-	g.LaunchesFirst = aws.ToBool(in.CapacityRebalance) || in.InstanceMaintenancePolicy != nil && aws.ToInt32(in.InstanceMaintenancePolicy.MaxHealthyPercentage) > 100
+	g.CapacityRebalance = aws.ToBool(in.CapacityRebalance)
+	g.LaunchesFirst = g.CapacityRebalance || in.InstanceMaintenancePolicy != nil && aws.ToInt32(in.InstanceMaintenancePolicy.MaxHealthyPercentage) > 100
 	if mixed := in.MixedInstancesPolicy; mixed != nil {
 		g.LaunchesOnRequest = g.LaunchesOnRequest && !mixesMarkets(mixed.InstancesDistribution)
 		if mixed.LaunchTemplate != nil {

@@ -41,3 +41,20 @@ func (c *Client) AbandonLaunch(ctx context.Context, group, hook, instanceID stri
 	})
 	return err
 }
+
+// Heartbeat restarts the time-out of the hook that holds an instance. AWS refuses the call if that hook does not hold it.
+func (c *Client) Heartbeat(ctx context.Context, group, hook, instanceID string) error {
+	_, err := call(ctx, c, recordHeartbeat, c.scaling.RecordLifecycleActionHeartbeat, &autoscaling.RecordLifecycleActionHeartbeatInput{
+		AutoScalingGroupName: &group, LifecycleHookName: &hook, InstanceId: &instanceID,
+	})
+	return err
+}
+
+// CompleteTermination has one hook let go of a terminating instance, and lets any others finish.
+// AWS refuses the call if that hook does not hold the instance.
+func (c *Client) CompleteTermination(ctx context.Context, group, hook, instanceID string) error {
+	_, err := call(ctx, c, completeAction, c.scaling.CompleteLifecycleAction, &autoscaling.CompleteLifecycleActionInput{
+		AutoScalingGroupName: &group, LifecycleHookName: &hook, InstanceId: &instanceID, LifecycleActionResult: aws.String("CONTINUE"),
+	})
+	return err
+}

@@ -173,8 +173,8 @@ spec:
                 properties:
                   cause:
                     description: |-
-                      Cause decides how the node is replaced. With SpotWarning and TerminationHook it is drained at once, whatever
-                      would block that, and there is no rollback. A ScheduledEvent is the same once its deadline is near.
+                      Cause decides how the node is replaced. With SpotWarning, TerminationHook and StateChange it is drained at once,
+                      whatever would block that, and there is no rollback. A ScheduledEvent is the same once its deadline is near.
                       Until then, and with the other causes, the replacement is an ordinary one.
                     enum:
                     - SpotWarning
@@ -182,6 +182,7 @@ spec:
                     - ScheduledEvent
                     - StatusCheck
                     - RebalanceRecommendation
+                    - StateChange
                     type: string
                   deadline:
                     description: Deadline is when AWS takes the instance. Pods are
@@ -199,10 +200,10 @@ spec:
                 - instanceID
                 type: object
                 x-kubernetes-validations:
-                - message: a SpotWarning, TerminationHook or ScheduledEvent needs
-                    a deadline, and the other causes have none
+                - message: a SpotWarning, TerminationHook, ScheduledEvent or StateChange
+                    needs a deadline, and the other causes have none
                   rule: has(self.deadline) == (self.cause in ['SpotWarning', 'TerminationHook',
-                    'ScheduledEvent'])
+                    'ScheduledEvent', 'StateChange'])
               jobTimeout:
                 description: |-
                   JobTimeout is how long pods that run to completion have to finish before they are evicted. If it is set, it is

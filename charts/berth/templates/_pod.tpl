@@ -33,7 +33,7 @@
   {{- range $value, $flag := dict "queue" "interruption-queue" "hook" "interruption-hook" }}
     {{- with include "berth.text" (get $interruptions $value) }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end }}
   {{- end }}
-  {{- range $value, $flag := dict "poll" "interruption-poll" "scheduledEventLead" "scheduled-event-lead" "statusCheckWait" "status-check-wait" "rebalanceInterval" "rebalance-interval" }}
+  {{- range $value, $flag := dict "hookTimeout" "termination-hook-timeout" "poll" "interruption-poll" "scheduledEventLead" "scheduled-event-lead" "statusCheckWait" "status-check-wait" "rebalanceInterval" "rebalance-interval" }}
     {{- with include "berth.text" (get $interruptions $value) | lower }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end }}
   {{- end }}
   {{- if $interruptions.rebalanceRecommendations }}{{ $args = append $args "--rebalance-recommendations" }}{{ end }}

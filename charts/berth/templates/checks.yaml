@@ -28,7 +28,7 @@
   {{- else if not (regexMatch "^[A-Za-z0-9_/-]{0,255}$" $hook) }}
     {{- fail (printf "interruptions.hook: %q is not the name of a lifecycle hook" $hook) }}
   {{- end }}
-  {{- range $name, $value := pick . "poll" "scheduledEventLead" "statusCheckWait" "rebalanceInterval" }}
+  {{- range $name, $value := pick . "hookTimeout" "poll" "scheduledEventLead" "statusCheckWait" "rebalanceInterval" }}
     {{- $text := include "berth.text" $value | lower }}
     {{- if not (and (regexMatch "^([0-9]+([.][0-9]+)?(ms|s|m|h|d))+$" $text) (regexMatch "[1-9]" $text)) }}
       {{- fail (printf "interruptions.%s: %q is not a duration above 0, such as 30s or 2h" $name $text) }}

@@ -1,0 +1,207 @@
+package interruption
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/cloud"
+	"github.com/berth-k8s/berth/internal/kube/nodes"
+)
+
+const (
+	spotNotice = 2 * time.Minute
+	// maxAge is how long any other message is acted on. What still holds after that, the polls find.
+	maxAge = 15 * time.Minute
+	// mostSkew is how far ahead a message's time may be. AWS refuses the requests of a clock that is further off.
+	mostSkew = 15 * time.Minute
+	// A describe call can be behind the message, so it is made up to confirmTries times.
+	confirmTries = 5
+	confirmWait  = time.Second
+)
+
+// screen returns why a message calls for nothing whichever instance it names, or "".
+func screen(m Message, c Config, account, region string, now time.Time) result {
+	age := now.Sub(m.Time)
+	switch {
+	case m.Kind == Irrelevant:
+		return ignored
+	case m.Account != account, m.Region != "" && m.Region != region:
+		return foreign
+	case m.Kind == Rebalance && !c.Rebalance, m.Kind == TerminationHook && m.Hook != c.Hook:
+		return ignored
+	case age >= maxAge, age < -mostSkew, m.Kind == SpotWarning && age >= spotNotice:
+		return old
+	}
+	return ""
+}
+
+func (q *queue) act(ctx context.Context, m Message) (result, error) {
+	if outcome := screen(m, q.config, q.account, q.aws.Region(), time.Now()); outcome != "" {
+		return outcome, nil
+	}
+	var node *corev1.Node
+	for _, id := range m.InstanceIDs {
+		var err error
+		if node, err = q.nodeOf(ctx, id); err != nil {
+			return postponed, err
+		} else if node != nil {
+			break
+		}
+	}
+	switch {
+	case node == nil:
+		return q.withoutNode(ctx, m)
+	case m.Kind == SpotWarning:
+		return q.record(ctx, noticeOf(m, v1alpha1.CauseSpotWarning, node, spotNotice))
+	case m.Kind == Rebalance:
+		return q.rebalance(ctx, m, node)
+	}
+	// The rest wait for AWS. If too many do, this one comes again, and room is left for Spot warnings.
+	select {
+	case q.confirming <- struct{}{}:
+		defer func() { <-q.confirming }()
+	default:
+		return postponed, nil
+	}
+	switch m.Kind {
+	case TerminationHook:
+		return q.terminationHook(ctx, m, node)
+	case StateChange:
+		return q.stateChange(ctx, m, node)
+	}
+	return q.healthEvent(ctx)
+}
+
+// noticeOf gives a deadline no later than a message sent just now would have.
+func noticeOf(m Message, cause v1alpha1.InterruptionCause, node *corev1.Node, left time.Duration) notice {
+	return notice{cause: cause, instanceID: m.InstanceIDs[0], node: node.Name, key: m.Time.Unix(), deadline: notAfterNow(m.Time).Add(left)}
+}
+
+func notAfterNow(t time.Time) time.Time {
+	if now := time.Now(); now.Before(t) {
+		return now
+	}
+	return t
+}
+
+// withoutNode keeps a Spot warning about an instance that Berth has launched, since pods would move to it if it joined.
+// An instance that waits in the hook without a Node is left to the poll, which has the lasting evidence.
+func (q *queue) withoutNode(ctx context.Context, m Message) (result, error) {
+	if m.Kind != SpotWarning {
+		return foreign, nil
+	}
+	h, err := listHistory(ctx, q.config.Cached)
+	if h.runsOn(m.InstanceIDs[0]) {
+		return postponed, nil
+	}
+	return foreign, err
+}
+
+// rebalance reads the rate limit from the API server's NodeReplacements, so that it holds across messages and leaders.
+func (q *queue) rebalance(ctx context.Context, m Message, node *corev1.Node) (result, error) {
+	n := notice{cause: v1alpha1.CauseRebalanceRecommendation, instanceID: m.InstanceIDs[0], node: node.Name, key: m.Time.Unix()}
+	limit := func(from client.Reader) (result, error) {
+		h, err := listHistory(ctx, from, client.MatchingLabels{v1alpha1.InterruptionLabel: string(n.cause)})
+		return limitRebalance(n, h, q.config.RebalanceInterval, time.Now()), err
+	}
+	// The cache settles most of a burst without a request.
+	if outcome, err := limit(q.config.Cached); outcome != "" || err != nil {
+		return outcome, err
+	}
+	if err := q.rebalancing.Acquire(ctx, 1); err != nil {
+		return postponed, err
+	}
+	defer q.rebalancing.Release(1)
+	if outcome, err := limit(q.config.Live); outcome != "" || err != nil {
+		return outcome, err
+	}
+	return q.record(ctx, n)
+}
+
+// limitRebalance returns why a recommendation is not followed, or "". The history is that of recommendations.
+func limitRebalance(n notice, h history, interval time.Duration, now time.Time) result {
+	recent := h.where(func(r *v1alpha1.NodeReplacement) bool { return now.Sub(r.CreationTimestamp.Time) < interval })
+	switch {
+	case h.has(n.name()):
+		return repeated
+	case len(recent) > 0, len(h.unfinished()) > 0:
+		return limited
+	case h.ranOn(n.instanceID):
+		// The group would launch the next instance into the same pool again.
+		return limited
+	}
+	return ""
+}
+
+func (q *queue) terminationHook(ctx context.Context, m Message, node *corev1.Node) (result, error) {
+	id := m.InstanceIDs[0]
+	if h, err := listHistory(ctx, q.config.Cached); err != nil || h.terminates(id) {
+		return repeated, err
+	}
+	confirmed, err := confirm(ctx, func() (bool, error) {
+		groups, err := shared(&q.reads, "group "+m.Group, func() ([]cloud.Group, error) { return q.aws.Groups(ctx, []string{m.Group}) })
+		return slices.ContainsFunc(groups, func(g cloud.Group) bool { member, _ := g.Member(id); return waits(member) }), err
+	})
+	if !confirmed {
+		return unconfirmed, err
+	}
+	h, err := listHistory(ctx, q.config.Cached)
+	if err != nil {
+		return postponed, err
+	}
+	i := &waiter{instanceID: id, group: m.Group, began: notAfterNow(m.Time)}
+	return q.recordWait(ctx, q.aws, i, node, h, func() (*cloud.Hook, error) { return q.ownHook(ctx, q.aws, m.Group) })
+}
+
+// stateChange has the pods of an instance that is shutting down evicted now, minutes before Kubernetes would.
+func (q *queue) stateChange(ctx context.Context, m Message, node *corev1.Node) (result, error) {
+	id := m.InstanceIDs[0]
+	if node.DeletionTimestamp != nil || nodes.Disruptor(node) != "" {
+		return ignored, nil
+	}
+	if h, err := listHistory(ctx, q.config.Cached); err != nil || h.runsOn(id) || len(h.naming(node.Name).unfinished()) > 0 {
+		return repeated, err
+	}
+	var instance cloud.Instance
+	confirmed, err := confirm(ctx, func() (bool, error) {
+		found, err := q.aws.Instances(ctx, []string{id})
+		instance = found[id]
+		return instance.Gone || instance.Stopping || instance.Stopped, err
+	})
+	if !confirmed {
+		return unconfirmed, err
+	}
+	n := noticeOf(m, v1alpha1.CauseStateChange, node, 0)
+	// One shutdown sends several messages, at different times. An instance that is started again has a new launch time.
+	n.key = max(instance.LaunchedAt.Unix(), 0)
+	return q.record(ctx, n)
+}
+
+// healthEvent brings the next poll forward. If EC2 does not show the event yet, a later poll finds it.
+func (q *queue) healthEvent(ctx context.Context) (result, error) {
+	return shared(&q.reads, "status", func() (result, error) { return polled, q.pollStatus(ctx) })
+}
+
+func confirm(ctx context.Context, holds func() (bool, error)) (bool, error) {
+	for try := 1; ; try++ {
+		confirmed, err := holds()
+		if err != nil || confirmed || try == confirmTries {
+			return confirmed && err == nil, err
+		}
+		if !sleep(ctx, confirmWait) {
+			return false, ctx.Err()
+		}
+	}
+}
+
+// shared makes a read, or takes the result of the one with the same key that is under way.
+func shared[T any](reads *singleflight.Group, key string, read func() (T, error)) (T, error) {
+	value, err, _ := reads.Do(key, func() (any, error) { return read() })
+	return value.(T), err
+}

@@ -1,0 +1,88 @@
+package interruption
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-k8s/berth/internal/cloud"
+	"github.com/berth-k8s/berth/internal/kube/nodes"
+)
+
+// longestLookupWait is how seldom, in the end, Auto Scaling is asked about a node that is in no group.
+const longestLookupWait = 30 * time.Minute
+
+// groupFinder follows the cluster's Auto Scaling groups: those with an instance that is, or has been, one of its Nodes.
+// No tag or name could prove as much. Once it knows them, a read costs one call for every 50 groups.
+type groupFinder struct {
+	names []string
+	// joined holds the groups' instances that have had a Node.
+	joined sets.Set[string]
+	// strays holds the nodes that no group has shown.
+	strays map[string]lookup
+}
+
+// lookup says when to ask about a node again. The wait doubles, since a first answer may only have been behind.
+type lookup struct {
+	at   time.Time
+	wait time.Duration
+}
+
+func (g *groupFinder) read(ctx context.Context, aws *cloud.Client, f fleet, poll time.Duration) ([]cloud.Group, error) {
+	groups, err := aws.Groups(ctx, g.names)
+	if err != nil {
+		return nil, err
+	}
+	grouped, strays, now := sets.New[string](), map[string]lookup{}, time.Now()
+	for _, group := range groups {
+		for _, m := range group.Members {
+			grouped.Insert(m.ID)
+		}
+	}
+	var ask []string
+	for id, node := range f {
+		if grouped.Has(id) || node.Labels[nodes.NodePoolLabel] != "" {
+			continue
+		}
+		if strays[id] = g.strays[id]; !now.Before(strays[id].at) {
+			wait := min(max(2*strays[id].wait, poll), longestLookupWait)
+			strays[id], ask = lookup{now.Add(wait), wait}, append(ask, id)
+		}
+	}
+	// If this fails, the groups that are known are still served.
+	more, err := g.others(ctx, aws, ask)
+	if err == nil {
+		g.strays = strays
+	}
+	return g.keepOwn(append(groups, more...), f), err
+}
+
+// others reads the groups of these instances that are not known yet.
+func (g *groupFinder) others(ctx context.Context, aws *cloud.Client, instanceIDs []string) ([]cloud.Group, error) {
+	names, err := aws.GroupsOf(ctx, instanceIDs)
+	if err != nil {
+		return nil, err
+	}
+	return aws.Groups(ctx, sets.List(sets.New(slices.Collect(maps.Values(names))...).Delete(g.names...)))
+}
+
+func (g *groupFinder) keepOwn(groups []cloud.Group, f fleet) (own []cloud.Group) {
+	joined := sets.New[string]()
+	g.names = nil
+	for _, group := range groups {
+		before := joined.Len()
+		for _, m := range group.Members {
+			if f[m.ID] != nil || g.joined.Has(m.ID) {
+				joined.Insert(m.ID)
+			}
+		}
+		if joined.Len() > before {
+			own, g.names = append(own, group), append(g.names, group.Name)
+		}
+	}
+	g.joined = joined
+	return own
+}

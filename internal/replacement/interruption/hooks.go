@@ -1,0 +1,189 @@
+package interruption
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/cloud"
+)
+
+const (
+	// Heartbeats hold an instance for longestHold or for mostTimeouts of the hook's time-outs, whichever is less.
+	longestHold  = 48 * time.Hour
+	mostTimeouts = 100
+	// nodelessPolls is for how many intervals an instance must have waited without a Node before it is let go.
+	nodelessPolls = 2
+)
+
+// hookPoll is what one poll of the groups leaves for the next. The queue's handlers do not use it.
+type hookPoll struct {
+	finder groupFinder
+	// waiting holds the instances in Terminating:Wait.
+	waiting map[string]*waiter
+}
+
+// waiter is an instance in Terminating:Wait.
+type waiter struct {
+	instanceID, group string
+	// firstSeen is the latest that its wait can have begun, and began is when it did, if a message has said.
+	firstSeen, began time.Time
+	// nodelessSince is zero while it has a Node.
+	nodelessSince time.Time
+	// released means that Berth's hook has let go of it, and only another holds it.
+	released bool
+}
+
+// heldUntil returns the latest time to which heartbeats can hold the instance. Auto Scaling does not say when a wait
+// began, but one that has had no heartbeat yet is at most one time-out old.
+func (i *waiter) heldUntil(hook cloud.Hook) time.Time {
+	began := i.began
+	if began.IsZero() {
+		began = i.firstSeen.Add(-hook.Timeout)
+	}
+	return began.Add(min(longestHold, mostTimeouts*hook.Timeout))
+}
+
+func waits(m cloud.Member) bool { return m.Terminating() && m.InHook() }
+
+// pollHooks finds the instances that wait in Berth's hook. It records those that have a Node, and lets the others go.
+func (w *Watcher) pollHooks(ctx context.Context) error {
+	f, err := listFleet(ctx, w.config.Cached)
+	if err != nil || len(f) == 0 {
+		return err
+	}
+	aws, err := w.cloudOf(ctx, f)
+	if err != nil {
+		return err
+	}
+	groups, err := w.hooks.finder.read(ctx, aws, f, w.config.Poll)
+	if len(groups) == 0 && err != nil {
+		return err
+	}
+	failures := []error{err}
+	w.hooks.note(groups, f, time.Now())
+	h, err := listHistory(ctx, w.config.Cached)
+	if err != nil {
+		return err
+	}
+	// These are read only if an instance needs them, and then once.
+	live := sync.OnceValues(func() (fleet, error) { return listFleet(ctx, w.config.Live) })
+	hooks := map[string]func() (*cloud.Hook, error){}
+	for _, group := range groups {
+		hooks[group.Name] = sync.OnceValues(func() (*cloud.Hook, error) { return w.ownHook(ctx, aws, group.Name) })
+	}
+	for _, id := range slices.Sorted(maps.Keys(w.hooks.waiting)) {
+		i := w.hooks.waiting[id]
+		switch {
+		case i.released:
+		case f[id] != nil:
+			_, err := w.recordWait(ctx, aws, i, f[id], h, hooks[i.group])
+			failures = append(failures, err)
+		case h.runsOn(id), len(h.about(id).unfinished()) > 0:
+			// The state machine completes the hook.
+		case time.Since(i.nodelessSince) >= nodelessPolls*w.config.Poll:
+			failures = append(failures, w.release(ctx, aws, i, live, hooks[i.group]))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (p *hookPoll) note(groups []cloud.Group, f fleet, now time.Time) {
+	waiting := map[string]*waiter{}
+	for _, group := range groups {
+		for _, m := range group.Members {
+			if !waits(m) {
+				continue
+			}
+			i := p.waiting[m.ID]
+			if i == nil {
+				i = &waiter{instanceID: m.ID, group: group.Name, firstSeen: now}
+			}
+			if f[m.ID] != nil {
+				i.nodelessSince = time.Time{}
+			} else if i.nodelessSince.IsZero() {
+				i.nodelessSince = now
+			}
+			waiting[m.ID] = i
+		}
+	}
+	p.waiting = waiting
+}
+
+// ownHook returns nil if the group has no termination hook of Berth's name.
+func (w *Watcher) ownHook(ctx context.Context, aws *cloud.Client, group string) (*cloud.Hook, error) {
+	hooks, err := shared(&w.reads, "hooks of "+group, func() ([]cloud.Hook, error) { return aws.Hooks(ctx, group) })
+	if at := slices.IndexFunc(hooks, func(h cloud.Hook) bool { return h.Name == w.config.Hook && !h.AtLaunch }); at >= 0 {
+		return &hooks[at], nil
+	}
+	return nil, err
+}
+
+// recordWait records an instance that Auto Scaling shows as waiting, unless it is Berth that is terminating it.
+func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waiter, node *corev1.Node, h history, ownHook func() (*cloud.Hook, error)) (result, error) {
+	earlier := h.causedBy(v1alpha1.CauseTerminationHook).about(i.instanceID)
+	if h.terminates(i.instanceID) || !dueAgain(earlier, w.config.Poll, time.Now()) {
+		return repeated, nil
+	}
+	hook, err := ownHook()
+	if hook == nil {
+		return ignored, err
+	}
+	if len(earlier) > 0 || h.ranOn(i.instanceID) {
+		// The state is the same when Berth's hook has been completed and another still holds the instance. Only a heartbeat tells.
+		if i.released = notHeld(aws.Heartbeat(ctx, i.group, hook.Name, i.instanceID)); i.released {
+			return repeated, nil
+		}
+	}
+	n := notice{cause: v1alpha1.CauseTerminationHook, instanceID: i.instanceID, node: node.Name, key: 1}
+	n.deadline = slices.MinFunc([]time.Time{i.heldUntil(*hook), time.Now().Add(w.config.HookTimeout)}, time.Time.Compare)
+	for h.has(n.name()) {
+		n.key++
+	}
+	for _, r := range earlier {
+		if first := r.Spec.Interruption.Deadline; first != nil && first.Time.Before(n.deadline) {
+			n.deadline = first.Time
+		}
+	}
+	return w.record(ctx, n)
+}
+
+// dueAgain reports whether an instance's earlier attempts have all ended long enough ago. The wait doubles with each,
+// so that a replacement which fails at once neither fills the cluster with objects nor holds the instance for two days.
+func dueAgain(earlier history, poll time.Duration, now time.Time) bool {
+	const mostDoublings = 16
+	return !slices.ContainsFunc(earlier, func(r *v1alpha1.NodeReplacement) bool {
+		return !r.Status.Phase.Finished() || now.Sub(finishedAt(r))>>min(len(earlier)-1, mostDoublings) < poll
+	})
+}
+
+// release completes Berth's hook for an instance that has no pods to move, since it has no Node.
+func (w *Watcher) release(ctx context.Context, aws *cloud.Client, i *waiter, live func() (fleet, error), ownHook func() (*cloud.Hook, error)) error {
+	hook, err := ownHook()
+	if hook == nil {
+		return err
+	}
+	if f, err := live(); err != nil || f[i.instanceID] != nil {
+		return err
+	}
+	err = aws.CompleteTermination(ctx, i.group, hook.Name, i.instanceID)
+	if err != nil && !notHeld(err) {
+		return err
+	}
+	if i.released = true; err == nil {
+		w.config.Log.Info("Completed the termination hook of an instance that has no Node", "instance", i.instanceID, "group", i.group)
+	}
+	return nil
+}
+
+// notHeld reports whether Auto Scaling has answered that the hook has no action for the instance.
+func notHeld(err error) bool {
+	failure, answered := errors.AsType[*cloud.Error](err)
+	return errors.Is(err, cloud.ErrNotFound) || answered && failure.Code == "ValidationError"
+}

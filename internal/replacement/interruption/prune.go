@@ -1,0 +1,54 @@
+package interruption
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+)
+
+const (
+	pruneInterval = 10 * time.Minute
+	// A finished NodeReplacement is kept for historyLife, or for leastLife if historyLimit others are newer.
+	// The latter is well over maxAge, so a message is old before the object that refuses its repeats has gone.
+	historyLife  = 24 * time.Hour
+	leastLife    = time.Hour
+	historyLimit = 200
+)
+
+func (w *Watcher) prune(ctx context.Context) error {
+	f, errNodes := listFleet(ctx, w.config.Cached)
+	h, errHistory := listHistory(ctx, w.config.Cached)
+	if err := errors.Join(errNodes, errHistory); err != nil {
+		return err
+	}
+	var failures []error
+	for _, r := range expired(h, f, w.config.RebalanceInterval, time.Now()) {
+		_, err := w.remove(ctx, r)
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// expired returns the finished NodeReplacements that nothing depends on any more.
+func expired(h history, f fleet, rebalanceInterval time.Duration, now time.Time) (old history) {
+	done := h.where(func(r *v1alpha1.NodeReplacement) bool {
+		return ours(r) && r.Status.Phase.Finished() && r.DeletionTimestamp == nil
+	})
+	slices.SortFunc(done, func(a, b *v1alpha1.NodeReplacement) int { return finishedAt(b).Compare(finishedAt(a)) })
+	for newer, r := range done {
+		cause, age := r.Spec.Interruption.Cause, now.Sub(finishedAt(r))
+		switch {
+		case age < leastLife, age < historyLife && newer < historyLimit:
+		case cause == v1alpha1.CauseRebalanceRecommendation && age < rebalanceInterval:
+			// The rate limit is read from it.
+		case slices.Contains(polledCauses, cause) && f[r.Spec.Interruption.InstanceID] != nil:
+			// A poll may show this notice for as long as the node is there.
+		default:
+			old = append(old, r)
+		}
+	}
+	return old
+}

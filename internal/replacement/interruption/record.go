@@ -1,0 +1,168 @@
+package interruption
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/kube/nodes"
+)
+
+// notice is one thing that AWS has said about one node.
+type notice struct {
+	cause            v1alpha1.InterruptionCause
+	instanceID, node string
+	// key tells apart the notices of one cause about one instance. It is a time of AWS's, in seconds, or a hook's attempt.
+	key int64
+	// deadline is zero for a cause that has none.
+	deadline time.Time
+}
+
+var namePrefixes = map[v1alpha1.InterruptionCause]string{
+	v1alpha1.CauseSpotWarning:             "spot",
+	v1alpha1.CauseTerminationHook:         "hook",
+	v1alpha1.CauseScheduledEvent:          "scheduled",
+	v1alpha1.CauseStatusCheck:             "impaired",
+	v1alpha1.CauseRebalanceRecommendation: "rebalance",
+	v1alpha1.CauseStateChange:             "shutdown",
+}
+
+func (n notice) name() string {
+	return fmt.Sprintf("%s-%s-%d", namePrefixes[n.cause], n.instanceID, n.key)
+}
+
+func (n notice) replacement() *v1alpha1.NodeReplacement {
+	interruption := &v1alpha1.Interruption{Cause: n.cause, InstanceID: n.instanceID}
+	if !n.deadline.IsZero() {
+		interruption.Deadline = new(metav1.NewTime(n.deadline))
+	}
+	return &v1alpha1.NodeReplacement{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: n.name(), Labels: map[string]string{v1alpha1.InterruptionLabel: string(n.cause)},
+			// The state machine would otherwise add it, with one more write before the first stand-in.
+			Finalizers: []string{v1alpha1.RollBackFinalizer},
+		},
+		Spec: v1alpha1.NodeReplacementSpec{NodeNames: []string{n.node}, Reason: v1alpha1.ReasonInterruption, Interruption: interruption},
+	}
+}
+
+// record creates the notice's NodeReplacement. Its result is recorded or repeated, unless there is an error.
+func (w *Watcher) record(ctx context.Context, n notice) (result, error) {
+	r := n.replacement()
+	switch err := w.config.Live.Create(ctx, r); {
+	case apierrors.IsAlreadyExists(err):
+		return repeated, nil
+	case err != nil:
+		return postponed, fmt.Errorf("creating NodeReplacement %s: %w", n.name(), err)
+	}
+	notices.WithLabelValues(string(n.cause)).Inc()
+	w.config.Log.Info("AWS has given notice", "node", n.node, "instance", n.instanceID, "cause", n.cause, "replacement", r.Name)
+	return recorded, nil
+}
+
+// remove deletes a NodeReplacement only if it is still as it was read. One that has changed is judged again by the next pass.
+func (w *Watcher) remove(ctx context.Context, r *v1alpha1.NodeReplacement) (removed bool, _ error) {
+	err := w.config.Live.Delete(ctx, r.DeepCopy(), client.Preconditions{UID: &r.UID, ResourceVersion: &r.ResourceVersion})
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return false, fmt.Errorf("deleting NodeReplacement %s: %w", r.Name, err)
+	}
+	return err == nil, nil
+}
+
+// history is a list of NodeReplacements. They may be the cache's own, and must not be changed.
+type history []*v1alpha1.NodeReplacement
+
+func listHistory(ctx context.Context, from client.Reader, options ...client.ListOption) (history, error) {
+	var list v1alpha1.NodeReplacementList
+	if err := from.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
+		return nil, fmt.Errorf("listing NodeReplacements: %w", err)
+	}
+	h := make(history, len(list.Items))
+	for i := range list.Items {
+		h[i] = &list.Items[i]
+	}
+	return h, nil
+}
+
+func (h history) where(keep func(*v1alpha1.NodeReplacement) bool) (kept history) {
+	for _, r := range h {
+		if keep(r) {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+func (h history) has(name string) bool {
+	return slices.ContainsFunc(h, func(r *v1alpha1.NodeReplacement) bool { return r.Name == name })
+}
+
+// causedBy keeps those that a Watcher created for one of these causes.
+func (h history) causedBy(causes ...v1alpha1.InterruptionCause) history {
+	return h.where(func(r *v1alpha1.NodeReplacement) bool {
+		return ours(r) && slices.Contains(causes, r.Spec.Interruption.Cause)
+	})
+}
+
+// about keeps those whose notice names the instance, whoever created them.
+func (h history) about(instanceID string) history {
+	return h.where(func(r *v1alpha1.NodeReplacement) bool {
+		return r.Spec.Interruption != nil && r.Spec.Interruption.InstanceID == instanceID
+	})
+}
+
+func (h history) naming(node string) history {
+	return h.where(func(r *v1alpha1.NodeReplacement) bool { return slices.Contains(r.Spec.NodeNames, node) })
+}
+
+// terminates reports whether a replacement is terminating the instance, which fires the hook like any other termination.
+func (h history) terminates(instanceID string) bool {
+	return slices.ContainsFunc(h.unfinished(), func(r *v1alpha1.NodeReplacement) bool {
+		return slices.ContainsFunc(r.Status.Nodes, func(n v1alpha1.NodeProgress) bool {
+			return n.Phase == v1alpha1.PhaseTerminating && nodes.InstanceOf(n.ProviderID) == instanceID ||
+				n.Phase == v1alpha1.PhaseRollingBack && nodes.InstanceOf(n.NewProviderID) == instanceID
+		})
+	})
+}
+
+func (h history) unfinished() history {
+	return h.where(func(r *v1alpha1.NodeReplacement) bool { return !r.Status.Phase.Finished() })
+}
+
+// runsOn reports whether the instance is the old or the new one of a node whose replacement is under way.
+func (h history) runsOn(instanceID string) bool {
+	return h.unfinished().hasNode(instanceID, func(phase v1alpha1.ReplacementPhase) bool {
+		return phase != "" && phase != v1alpha1.PhasePending && !phase.Finished()
+	})
+}
+
+// ranOn reports whether the instance was the old or the new one of a node whose replacement has ended.
+func (h history) ranOn(instanceID string) bool {
+	return h.hasNode(instanceID, v1alpha1.ReplacementPhase.Finished)
+}
+
+func (h history) hasNode(instanceID string, in func(v1alpha1.ReplacementPhase) bool) bool {
+	return slices.ContainsFunc(h, func(r *v1alpha1.NodeReplacement) bool {
+		return slices.ContainsFunc(r.Status.Nodes, func(n v1alpha1.NodeProgress) bool {
+			return in(n.Phase) && (nodes.InstanceOf(n.ProviderID) == instanceID || nodes.InstanceOf(n.NewProviderID) == instanceID)
+		})
+	})
+}
+
+// ours tells a Watcher's NodeReplacements from those that people write to rehearse an interruption.
+func ours(r *v1alpha1.NodeReplacement) bool {
+	return r.Spec.Interruption != nil && r.Labels[v1alpha1.InterruptionLabel] != ""
+}
+
+func finishedAt(r *v1alpha1.NodeReplacement) time.Time {
+	if r.Status.FinishedAt != nil {
+		return r.Status.FinishedAt.Time
+	}
+	return r.CreationTimestamp.Time
+}

@@ -1,0 +1,146 @@
+package interruption
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/cloud"
+)
+
+// polledCauses are those that DescribeInstanceStatus shows for as long as they hold.
+var polledCauses = []v1alpha1.InterruptionCause{v1alpha1.CauseScheduledEvent, v1alpha1.CauseStatusCheck}
+
+// impairedShare limits the replacements for failed status checks to one in so many nodes at once. When a zone fails, or
+// an image does, replacing every node would add to the harm.
+const impairedShare = 10
+
+// statusPoll is what one reading of DescribeInstanceStatus leaves for the next.
+type statusPoll struct {
+	// impairedAt holds when each impaired instance was first seen so, for those of which EC2 gives no time.
+	impairedAt map[string]time.Time
+	// missingAt holds when the notice of each Pending NodeReplacement was first not to be seen.
+	missingAt map[string]time.Time
+}
+
+// pollStatus records the scheduled events and failed status checks of the cluster's nodes, and withdraws those that are over.
+func (w *Watcher) pollStatus(ctx context.Context) error {
+	if err := w.polling.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer w.polling.Release(1)
+	f, err := listFleet(ctx, w.config.Cached)
+	if err != nil || len(f) == 0 {
+		return err
+	}
+	aws, err := w.cloudOf(ctx, f)
+	if err != nil {
+		return err
+	}
+	troubled, err := aws.TroubledInstances(ctx)
+	if err != nil {
+		return err
+	}
+	h, err := listHistory(ctx, w.config.Cached)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	current := w.status.notices(f, troubled, w.config.StatusCheckWait, now)
+	var failures []error
+	for _, r := range w.status.withdrawn(h, current, troubled, w.config.Poll, now) {
+		removed, err := w.remove(ctx, r)
+		if failures = append(failures, err); removed {
+			w.config.Log.Info("AWS's notice no longer holds", "replacement", r.Name)
+		}
+	}
+	for _, n := range unrecorded(current, h, len(f)) {
+		_, err := w.record(ctx, n)
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// notices returns what holds now for the cluster's nodes.
+func (p *statusPoll) notices(f fleet, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (current []notice) {
+	impairedAt := map[string]time.Time{}
+	for _, id := range slices.Sorted(maps.Keys(troubled)) {
+		node, status := f[id], troubled[id]
+		if node == nil {
+			continue
+		}
+		if at := nextEvent(status.Events, now); !at.IsZero() {
+			current = append(current, notice{cause: v1alpha1.CauseScheduledEvent, instanceID: id, node: node.Name, key: at.Unix(), deadline: at})
+		}
+		if !status.Impaired {
+			continue
+		}
+		impairedAt[id] = firstSeen(p.impairedAt, id, now)
+		since, key := impairedAt[id], int64(0)
+		if !status.ImpairedSince.IsZero() {
+			since, key = status.ImpairedSince, status.ImpairedSince.Unix()
+		}
+		if now.Sub(since) >= wait {
+			current = append(current, notice{cause: v1alpha1.CauseStatusCheck, instanceID: id, node: node.Name, key: key})
+		}
+	}
+	p.impairedAt = impairedAt
+	return current
+}
+
+// nextEvent returns the start of the earliest event that is still to come or under way, or zero.
+func nextEvent(events []cloud.ScheduledEvent, now time.Time) (earliest time.Time) {
+	for _, e := range events {
+		over := e.Finished || !e.NotAfter.IsZero() && e.NotAfter.Before(now)
+		if !over && !e.NotBefore.IsZero() && (earliest.IsZero() || e.NotBefore.Before(earliest)) {
+			earliest = e.NotBefore
+		}
+	}
+	return earliest
+}
+
+// withdrawn returns the Pending NodeReplacements whose notices no longer hold. A listing can miss what is new, so a
+// notice that is merely absent must stay so for a while. An event that EC2 shows as finished, or at another time, need not.
+func (p *statusPoll) withdrawn(h history, current []notice, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (over history) {
+	missingAt := map[string]time.Time{}
+	for _, r := range h.causedBy(polledCauses...) {
+		pending := r.Status.Phase == "" || r.Status.Phase == v1alpha1.PhasePending
+		if !pending || r.DeletionTimestamp != nil || slices.ContainsFunc(current, func(n notice) bool { return n.name() == r.Name }) {
+			continue
+		}
+		missingAt[r.Name] = firstSeen(p.missingAt, r.Name, now)
+		contradicted := r.Spec.Interruption.Cause == v1alpha1.CauseScheduledEvent && len(troubled[r.Spec.Interruption.InstanceID].Events) > 0
+		if contradicted || now.Sub(missingAt[r.Name]) >= wait {
+			over = append(over, r)
+		}
+	}
+	p.missingAt = missingAt
+	return over
+}
+
+// unrecorded returns the notices to create NodeReplacements for now.
+func unrecorded(current []notice, h history, fleetSize int) (due []notice) {
+	running := h.causedBy(v1alpha1.CauseStatusCheck).unfinished()
+	room := max(1, fleetSize/impairedShare) - len(running)
+	for _, n := range current {
+		switch {
+		case h.has(n.name()):
+		case n.cause != v1alpha1.CauseStatusCheck:
+			due = append(due, n)
+		case room > 0 && len(running.about(n.instanceID)) == 0:
+			room--
+			due = append(due, n)
+		}
+	}
+	return due
+}
+
+func firstSeen(seen map[string]time.Time, key string, now time.Time) time.Time {
+	if at, known := seen[key]; known {
+		return at
+	}
+	return now
+}
