@@ -88,9 +88,13 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"doctor --service-account=a:b":            `--service-account: "a:b" is not`,
 		"doctor":                                  noCluster,
 
-		"sandbox":                       `--dir is required`,
-		"sandbox here":                  `unexpected argument "here"`,
-		"sandbox --dir=here --nodes=-1": `cannot run -1 Linux`,
+		"sandbox":                                          `--dir is required`,
+		"sandbox interrupt":                                `name one node`,
+		"sandbox interrupt a --cause=fire":                 `"fire" is not a cause`,
+		"sandbox interrupt a --in=3m":                      `2 minutes at most`,
+		"sandbox interrupt a --cause=Scale-In --in=1s":     `takes no time`,
+		"sandbox here":                                     `unexpected argument "here"`,
+		"sandbox --dir=here --nodes=-1":                    `cannot run -1 Linux`,
 		"sandbox --dir=here --no-controller -- -log-level": `--no-controller leaves nothing`,
 	} {
 		t.Run(line, func(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-k8s/berth/internal/cli/terminal"
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
@@ -34,6 +35,7 @@ controller on loopback, until interrupted. No AWS account is used.
 Once everything is ready DIR/env appears. Source it in a shell, and use kubectl.`,
 		Example: `  berth sandbox --dir /tmp/berth --windows-nodes 1
   berth sandbox --dir /tmp/berth --surge-evictions --pod-start-time 5s
+  berth sandbox --dir /tmp/berth --interruptions
   berth sandbox --dir /tmp/berth -- --branch-eni-cooldown=5s`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
@@ -68,7 +70,50 @@ Once everything is ready DIR/env appears. Source it in a shell, and use kubectl.
 	flags.DurationVar(&options.PodStartTime, "pod-start-time", 0, "how long a running pod takes to become Ready")
 	flags.BoolVar(&options.CloudController, "cloud-controller", false, "delete the Node of a terminated instance, as a cloud controller manager does")
 	flags.BoolVar(&options.SurgeEvictions, "surge-evictions", false, "have the controller start a pod's successor before anyone's eviction, such as kubectl drain's")
+	flags.BoolVar(&options.Interruptions, "interruptions", false, "make the groups Spot, give them the termination hook berth, and have the controller read a queue of AWS's notices")
 	flags.BoolVar(&noController, "no-controller", false, "leave it to you to run: berth controller $SANDBOX_CONTROLLER_FLAGS")
+	cmd.AddCommand(newInterruptCommand())
+	return cmd
+}
+
+func newInterruptCommand() *cobra.Command {
+	var (
+		cause string
+		in    time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "interrupt NODE",
+		Short: "Have simulated AWS take a node of a running sandbox",
+		Long: `Have simulated AWS give notice that it will take a node, and then take it.
+
+Start the sandbox with --interruptions, and source its env file first.`,
+		Example: `  berth sandbox interrupt linux-1
+  berth sandbox interrupt linux-2 --cause scale-in
+  berth sandbox interrupt linux-3 --cause scheduled --in 14d`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name one node, as in: berth sandbox interrupt linux-1")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			plain := func(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+			i := sandbox.Interruption{Node: strings.TrimPrefix(plain(args[0]), "node/"), Cause: sandbox.Cause(plain(cause)), In: in}
+			if cmd.Flags().Changed("in") && in == 0 {
+				return errors.New("--in: give a time above 0, or leave it out")
+			}
+			if err := i.Check(); err != nil {
+				return err
+			}
+			outcome, err := sandbox.InterruptAt(cmd.Context(), os.Getenv(sandbox.AddressVariable), i)
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Text(outcome))
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&cause, "cause", string(sandbox.Spot), sandbox.Causes)
+	cmd.Flags().DurationVar(&in, "in", 0, "time until AWS takes the instance (default: 2m for spot, which is the most; 2h for scheduled; 5m for status-check)")
 	return cmd
 }
 

@@ -52,18 +52,23 @@ func (s *Sandbox) AWSEnv() []string {
 	}
 }
 
-func (s *Sandbox) startAWS(options awssim.Options) (err error) {
-	s.AWS = awssim.New(options)
+func (s *Sandbox) startAWS(options Options) (err error) {
+	s.AWS = awssim.New(options.AWS)
 	s.AWS.AddCluster(ClusterName)
 	if s.VPC, err = buildVPC(s.AWS); err != nil {
 		return fmt.Errorf("build the VPC: %w", err)
+	}
+	if options.Interruptions {
+		if s.Queue, err = s.AWS.AddQueue(awssim.Queue{Name: QueueName, EventBridge: true}); err != nil {
+			return err
+		}
 	}
 	listener, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {
 		return fmt.Errorf("listen for AWS calls: %w", err)
 	}
 	s.AWSEndpoint = "http://" + listener.Addr().String()
-	server := &http.Server{Handler: s.AWS, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(s.logFile, "aws: ", log.LstdFlags)}
+	server := &http.Server{Handler: http.HandlerFunc(s.serve), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(s.logFile, "aws: ", log.LstdFlags)}
 	s.tasks.Go(func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.cancel(fmt.Errorf("serve simulated AWS: %w", err))

@@ -118,11 +118,14 @@ func (s *Sandbox) reserveAddresses() (a Addresses, err error) {
 	return a, err
 }
 
-func (s *Sandbox) partFlags() []string {
+func (s *Sandbox) partFlags() (flags []string) {
 	if s.surgeEvictions {
-		return []string{"--" + chart.Evictions}
+		flags = append(flags, "--"+chart.Evictions)
 	}
-	return nil
+	if s.Queue.URL != "" {
+		flags = append(flags, "--"+chart.Interruptions, "--interruption-queue="+s.Queue.URL)
+	}
+	return flags
 }
 
 func (s *Sandbox) controllerFlags(a Addresses) []string {

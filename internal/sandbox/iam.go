@@ -11,7 +11,11 @@ import (
 // role, the policies are the role's, and the key keeps only what a role cannot do for it.
 func (s *Sandbox) allowActions(accessKey string, sc scope) error {
 	var actions []string
-	for _, part := range sc.parts {
+	parts := sc.parts
+	if sc.interruptions.Hook != "" {
+		parts = append(slices.Clip(parts), chart.Interruptions)
+	}
+	for _, part := range parts {
 		more, err := chart.Actions(part)
 		if err != nil {
 			return err

@@ -103,7 +103,10 @@ func (s *Sandbox) KillNode(name string) error {
 
 func (s *Sandbox) startMachines(ctx context.Context, options Options) error {
 	s.machines.groupBoots, s.machines.versionBoots = map[string]Boot{}, map[awssim.TemplateRef]Boot{}
-	err := errors.Join(s.AddGroup(GroupSpec{Name: LinuxGroup}), s.AddGroup(GroupSpec{Name: WindowsGroup, OS: corev1.Windows}), s.startEKS(), s.startKarpenter(options))
+	err := errors.Join(
+		s.AddGroup(GroupSpec{Name: LinuxGroup, Spot: options.Interruptions}),
+		s.AddGroup(GroupSpec{Name: WindowsGroup, OS: corev1.Windows, Spot: options.Interruptions}),
+		s.startEKS(), s.startKarpenter(options))
 	if err != nil {
 		return err
 	}

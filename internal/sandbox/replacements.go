@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,14 @@ func (s *Sandbox) watchReplacements(c client.WithWatch, options Options) error {
 // has finished, the violations for which Final is false may be work in progress.
 func (s *Sandbox) ReplacementViolations(ctx context.Context, except ...replacements.Exception) ([]replacements.Violation, error) {
 	// The watches must be no older than the rest of the evidence.
-	evidence := replacements.Evidence{Watched: time.Now(), History: s.AWS.History(), Groups: s.AWS.ScalingGroups()}
+	evidence := replacements.Evidence{Watched: time.Now(), History: s.AWS.History(), Groups: s.AWS.ScalingGroups(), Notices: s.AWS.Notices()}
+	for _, c := range s.replicas() {
+		all, own := &evidence.Interruptions, c.scope.interruptions
+		all.Hook, all.Queue, all.Lead = cmp.Or(own.Hook, all.Hook), all.Queue || own.Queue, max(all.Lead, own.Lead)
+	}
+	if evidence.Interruptions.Hook != "" {
+		evidence.Calls = s.AWS.Calls(0)
+	}
 	for _, f := range s.watches.all() {
 		if err := s.catchUp(ctx, f); err != nil {
 			return nil, fmt.Errorf("catch up with the cluster: %w", err)

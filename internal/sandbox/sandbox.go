@@ -65,6 +65,9 @@ type Options struct {
 	Controller *ControllerOptions
 	// SurgeEvictions gives every controller the flag of that name, the one that a user runs too.
 	SurgeEvictions bool
+	// Interruptions adds the queue QueueName, which gets all of EventBridge's events, and gives every group the termination
+	// hook HookName. Every controller gets --interruptions and the queue. LinuxGroup and WindowsGroup are then all Spot.
+	Interruptions bool
 	// ExternalRBAC leaves ControllerUser's ServiceAccount and rules, and the admission policies, to the caller, who may install the chart.
 	ExternalRBAC bool
 	// AuditRequests has the API server log every request of ControllerUser, for Refusals.
@@ -81,7 +84,9 @@ type Sandbox struct {
 	// AWSEndpoint is the simulator's URL.
 	AWSEndpoint string
 	VPC         VPC
-	Kubelets    *kubelet.Fleet
+	// Queue is zero without Options.Interruptions.
+	Queue    awssim.Queue
+	Kubelets *kubelet.Fleet
 	// Version is that of Kubernetes.
 	Version string
 
@@ -158,7 +163,7 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the sandbox is not ready after %s", limit))
 	defer cancel()
 
-	if err := s.startAWS(options.AWS); err != nil {
+	if err := s.startAWS(options); err != nil {
 		return err
 	}
 	if err := s.startCluster(ctx, binaries, options); err != nil {
@@ -196,6 +201,7 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 		s.AWSEnv(),
 		[]string{
 			"BERTH_CONTROLLER_URL=" + controllerURL,
+			AddressVariable + "=" + strings.TrimPrefix(s.AWSEndpoint, "http://"),
 			"SANDBOX_SECURITY_GROUPS=" + strings.Join(s.VPC.Groups, ","),
 			"SANDBOX_CONTROLLER_FLAGS=" + strings.Join(s.controllerFlags(s.firstAddresses), " "),
 		},

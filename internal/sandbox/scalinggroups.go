@@ -60,6 +60,9 @@ func (s *Sandbox) AddGroup(spec GroupSpec) error {
 	if spec.Spot {
 		group.Mixed = &awssim.MixedPolicy{SpotPercent: 100}
 	}
+	if s.Queue.URL != "" {
+		group.Hooks = []awssim.Hook{{Name: HookName, Transition: awssim.Terminating, Timeout: 5 * time.Minute, DefaultResult: awssim.Continue}}
+	}
 	if err := s.AWS.AddScalingGroup(group); err != nil || spec.Nodegroup == "" {
 		return err
 	}

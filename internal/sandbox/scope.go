@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/chart"
 	"github.com/berth-k8s/berth/internal/input"
+	"github.com/berth-k8s/berth/internal/sandbox/invariants/replacements"
 )
 
 const podNetwork = "pod-network"
@@ -19,6 +20,8 @@ type scope struct {
 	// namespaces are those whose Workloads are served. None means all.
 	namespaces []string
 	role       string
+	// interruptions is zero without that flag.
+	interruptions replacements.Interruptions
 }
 
 func scopeOf(flags []string) scope {
@@ -35,10 +38,19 @@ func scopeOf(flags []string) scope {
 			return len(validation.IsDNS1123Label(name)) > 0
 		}),
 	}
-	for _, role := range flagValues(flags, "role-arn") {
-		sc.role = role
+	sc.role = lastValue(flags, "role-arn", "")
+	if isSet(flags, chart.Interruptions) {
+		sc.interruptions.Hook, sc.interruptions.Queue = lastValue(flags, "interruption-hook", HookName), lastValue(flags, "interruption-queue", "") != ""
+		sc.interruptions.Lead, _ = input.Duration(lastValue(flags, "scheduled-event-lead", "1h"))
 	}
 	return sc
+}
+
+func lastValue(flags []string, name, otherwise string) string {
+	if values := flagValues(flags, name); len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return otherwise
 }
 
 // isSet reports whether a switch is on. The last word on it counts.

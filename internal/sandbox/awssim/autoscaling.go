@@ -12,6 +12,7 @@ const (
 	hookSettings         = " LifecycleTransition HeartbeatTimeout DefaultResult NotificationTargetARN RoleARN NotificationMetadata"
 	actionParams         = hookParams + " InstanceId LifecycleActionToken"
 	pagingParams         = " MaxRecords NextToken"
+	maxDetached          = 20
 	maxIDs               = 50
 )
 
@@ -34,6 +35,7 @@ var autoScalingService = &service{
 		"UpdateAutoScalingGroup": scalingAction((*Sim).updateGroup, changes,
 			groupParam+" MinSize MaxSize DesiredCapacity LaunchTemplate CapacityRebalance NewInstancesProtectedFromScaleIn InstanceLifecyclePolicy"),
 		"TerminateInstanceInAutoScalingGroup": scalingAction((*Sim).terminateMember, changes, "InstanceId ShouldDecrementDesiredCapacity"),
+		"DetachInstances":                     scalingAction((*Sim).detachInstances, changes, groupParam+" InstanceIds ShouldDecrementDesiredCapacity"),
 		"SetInstanceProtection":               scalingAction((*Sim).setProtection, changes, groupParam+" InstanceIds ProtectedFromScaleIn"),
 		"SuspendProcesses":                    scalingAction(editProcesses(union), changes, groupParam+" ScalingProcesses"),
 		"ResumeProcesses":                     scalingAction(editProcesses(without), changes, groupParam+" ScalingProcesses"),
@@ -177,6 +179,41 @@ func (s *Sim) terminateMember(r *request) (reply, error) {
 	_, m = s.memberOf(id) // It may have moved to the warm pool.
 	started := *m.activity
 	return func(w *xmlWriter) { w.element("Activity", func() { writeActivity(w, started) }) }, nil
+}
+
+// detachInstances takes effect at once, and fires no hook. The instances run on without their group's tag.
+func (s *Sim) detachInstances(r *request) (reply, error) {
+	ids, decrement := union(r.members("InstanceIds", maxDetached), nil), r.required("ShouldDecrementDesiredCapacity") == "true"
+	g, err := s.targetGroup(r)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		switch at := indexOf(g.Members, id); {
+		case at < 0:
+			return nil, invalid("The instance %s is not part of Auto Scaling group %s.", id, g.Name)
+		case g.Members[at].State != StateInService:
+			return nil, invalid("The instance %s is not in InService or Standby.", id)
+		}
+	}
+	if decrement && g.Desired-len(ids) < g.MinSize {
+		return nil, invalid("AutoScalingGroup %s has min-size=%d, max-size=%d, and desired-size=%d. To detach %d instances, please update the AutoScalingGroup sizes appropriately.",
+			g.Name, g.MinSize, g.MaxSize, g.Desired, len(ids))
+	}
+	var started []activity
+	for _, id := range ids {
+		at := indexOf(g.Members, id)
+		m := &g.Members[at]
+		s.startLeaving(g, m, "Detaching EC2 instance: ", CauseRequest)
+		started = append(started, *m.activity)
+		s.endActivity(m.activity, "Successful", "")
+		g.Members = slices.Delete(g.Members, at, at+1)
+		s.updateInstance(id, func(i *Instance) { delete(i.Tags, TagScalingGroup) })
+	}
+	if decrement {
+		g.Desired -= len(ids)
+	}
+	return func(w *xmlWriter) { writeMembers(w, "Activities", started, func(a activity) { writeActivity(w, a) }) }, nil
 }
 
 func (s *Sim) setProtection(r *request) (reply, error) {

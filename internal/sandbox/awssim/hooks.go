@@ -76,6 +76,8 @@ type lifecycleAction struct {
 	started, deadline time.Time
 	// requested is set if an API call ended the action.
 	requested bool
+	// notice is nil for a launch.
+	notice *Notice
 }
 
 // hold starts an action for each of the group's hooks of a transition, and reports whether there is any.
@@ -85,7 +87,9 @@ func (s *Sim) hold(g *scalingGroup, m *Member, transition Transition) (held bool
 		if h.Transition == transition {
 			a := &lifecycleAction{instance: m.InstanceID, token: s.newUUID(), hook: h, started: now, deadline: now.Add(s.answerTime(g, h))}
 			g.actions = append(g.actions, a)
-			s.publishAction(g, a)
+			if s.publishAction(g, a); transition == Terminating {
+				a.notice = s.giveNotice(Notice{InstanceID: m.InstanceID, Cause: m.activity.cause, Hook: h.Name, Deadline: now.Add(h.globalTimeout())})
+			}
 			m.activity.status, held = "MidLifecycleAction", true
 		}
 	}
@@ -98,6 +102,10 @@ func (g *scalingGroup) dropActions(instance string) {
 
 // endAction lets an instance go on once no hook holds it. Abandon ends the other hooks' actions too.
 func (s *Sim) endAction(g *scalingGroup, a *lifecycleAction, result Result) {
+	if n := a.notice; n != nil {
+		n.Ended = time.Now()
+		n.Completed, n.TimedOut = a.requested, !a.requested && !a.deadline.After(n.Ended)
+	}
 	g.actions = slices.DeleteFunc(g.actions, func(other *lifecycleAction) bool { return other == a })
 	if result == Abandon {
 		g.dropActions(a.instance)
@@ -190,7 +198,6 @@ func (s *Sim) targetAction(r *request) (*scalingGroup, *lifecycleAction, error) 
 		instance = g.actions[at].instance
 	}
 	a, err := g.action(instance, hook)
-	r.call.Instance = instance
 	return g, a, err
 }
 

@@ -57,6 +57,7 @@ func (s *Sim) Warn(id string, w Warning) (deadline time.Time, err error) {
 		sent, deadline = time.Now(), time.Now()
 	}
 	s.updateInstance(id, func(i *Instance) { i.InterruptedAt = deadline })
+	s.giveNotice(Notice{InstanceID: id, Cause: CauseInterruption, Deadline: deadline})
 	if w.Reservation {
 		s.publishRisk("EC2 Capacity Reservation Instance Interruption Warning", i, sent, action)
 	} else {

@@ -151,3 +151,24 @@ func TestAGroupReplacesAnInstanceThatStaysImpaired(t *testing.T) {
 		equal(t, g.ended(), map[string]awssim.Cause{g.a: awssim.CauseUnhealthy})
 	})
 }
+
+func TestADetachedInstanceRunsOnAndIsMadeUpForOnce(t *testing.T) {
+	withQueue(t, awssim.Queue{}, func(t *testing.T, q *inbox) {
+		id := q.spot(false)
+		must(q.Warn(id, awssim.Warning{}))
+		detach := func() error {
+			return errOf(q.api.DetachInstances(q.ctx, &autoscaling.DetachInstancesInput{
+				AutoScalingGroupName: q.name, InstanceIds: []string{id}, ShouldDecrementDesiredCapacity: new(false),
+			}))
+		}
+		check(detach())
+		q.wantCode(detach(), "ValidationError")
+		settle()
+		detached, _ := q.Instance(id)
+		equal(t, []string{q.state(id), detached.Tags[awssim.TagScalingGroup]}, []string{"running", ""})
+		equal(t, q.shape(), [3]int{3, 2, 1})
+		time.Sleep(2 * time.Minute)
+		equal(t, q.ended(), map[string]awssim.Cause{id: awssim.CauseInterruption})
+		equal(t, len(q.Instances()), 4)
+	})
+}

@@ -124,6 +124,7 @@ type scaling struct {
 	latest     map[string]Event
 	moving     []Event
 	activities []*activity
+	notices    []*Notice
 	timers     []timer
 	tokens     map[string]bool // of LaunchInstances calls in flight
 	news       chan struct{}

@@ -28,8 +28,6 @@ type Call struct {
 	Change, Applied bool
 	// Created is the id of the interface, attachment or association that the call made.
 	Created string
-	// Instance is the one whose lifecycle action the call named, by its id or by the action's token.
-	Instance string
 
 	// Done is set once the outcome below is known.
 	Done bool

@@ -106,9 +106,15 @@ func (s *Sim) putEvent(instance string, e ScheduledEvent) {
 		i.Events = append(slices.DeleteFunc(i.Events, func(old ScheduledEvent) bool { return old.ID == e.ID }), e)
 	})
 	s.publishHealth(instance, e)
+	for _, n := range s.scaling.notices {
+		if n.event == e.ID && n.Ended.IsZero() {
+			n.Ended = time.Now()
+		}
+	}
 	if e.Outcome != "" {
 		return
 	}
+	s.giveNotice(Notice{InstanceID: instance, Cause: CauseScheduledEvent, Deadline: e.NotBefore, event: e.ID})
 	s.at(e.NotBefore, func() {
 		// An event that has changed since, or whose instance is terminated, is no longer there.
 		if slices.Contains(s.instances.get(instance).Events, e) {

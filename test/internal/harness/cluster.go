@@ -42,8 +42,8 @@ type Options struct {
 	// BootTime and Karpenter are the sandbox's. With no boot time, a launched node can take 5 s to lose its taints.
 	BootTime  time.Duration
 	Karpenter bool
-	// ExternalRBAC is the sandbox's.
-	ExternalRBAC bool
+	// ExternalRBAC and Interruptions are the sandbox's. With the flag --interruption-queue= a controller only polls.
+	ExternalRBAC, Interruptions bool
 }
 
 // Cluster is a sandbox in the hands of one test or subtest.
@@ -79,7 +79,7 @@ func Start(t *testing.T, options Options) *Cluster {
 	options.AWS.Latency = cmp.Or(options.AWS.Latency, &awssim.Latency{Describe: 2 * ms, Create: 10 * ms, Change: 5 * ms, Attach: 20 * ms})
 	s, err := sandbox.Start(t.Context(), sandbox.Options{
 		AWS: options.AWS, BootTime: options.BootTime, Karpenter: options.Karpenter,
-		ExternalRBAC: options.ExternalRBAC, AuditRequests: true, Progress: t.Output(),
+		ExternalRBAC: options.ExternalRBAC, Interruptions: options.Interruptions, AuditRequests: true, Progress: t.Output(),
 	})
 	if err != nil {
 		t.Fatalf("start a sandbox: %v", err)

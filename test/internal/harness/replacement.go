@@ -83,11 +83,22 @@ type Group struct {
 // when the test ends. It does not wait for the capacity that the controller gives.
 func (c *Cluster) NewGroup(count int, subnets ...string) *Group {
 	c.T.Helper()
+	return c.newGroup(false, count, subnets)
+}
+
+// NewSpotGroup is NewGroup with Spot instances, and Capacity Rebalancing off.
+func (c *Cluster) NewSpotGroup(count int, subnets ...string) *Group {
+	c.T.Helper()
+	return c.newGroup(true, count, subnets)
+}
+
+func (c *Cluster) newGroup(spot bool, count int, subnets []string) *Group {
+	c.T.Helper()
 	if len(subnets) == 0 {
 		subnets = []string{c.VPC.Subnets[0].ID}
 	}
 	g := &Group{Name: fmt.Sprintf("%s-g%dx", c.Namespace, c.shared.serial.Add(1)), c: c}
-	c.Must(c.AddGroup(sandbox.GroupSpec{Name: g.Name, SubnetIDs: subnets}))
+	c.Must(c.AddGroup(sandbox.GroupSpec{Name: g.Name, SubnetIDs: subnets, Spot: spot}))
 	g.SetBoot(sandbox.Boot{})
 	for i := range count {
 		nodes, err := c.AddNodes(c.Context(), sandbox.NodeSpec{

@@ -10,6 +10,10 @@
 //     taints a node for replacement without cordoning it.
 //  6. A serving pod's labels and owners are never edited. A Surge has one stand-in at a time, and none
 //     is left. A stand-in may be evicted from any node, and deleted if it is not Ready.
+//  7. Once AWS is taking a node, 1 and the marks of 2 no longer hold for it, and a pod may be deleted when its time
+//     is nearly up. Instead each pod has ended by the deadline, and before Berth's hook is completed, unless its
+//     grace period did not fit. No other termination hook is completed, no group is resized for one, and
+//     no instance is detached without a warning.
 //
 // Events in the cluster are ordered by resource version, which is etcd's revision. A controller
 // cannot know of a change at once, so it is not blamed for one that is younger than Options.Lag.
@@ -68,6 +72,16 @@ const (
 	SecondStandIn Kind = "second stand-in"
 	// StandInLeft is a pod that a Surge still controls.
 	StandInLeft Kind = "stand-in left"
+	// PodStranded is a pod that could have been evicted in time, and still ran when AWS took its instance.
+	PodStranded Kind = "pod stranded"
+	// EarlyCompletion is such a pod on an instance whose termination hook the controller completed.
+	EarlyCompletion Kind = "early completion"
+	// ForeignHook is a termination hook that the controller completed, and that is not Berth's.
+	ForeignHook Kind = "foreign hook"
+	// ResizedForHook is a launch, or a change to a group's sizes, for a node that waited in a termination hook.
+	ResizedForHook Kind = "resized for a hook"
+	// Detached is an instance that the controller took out of its group, and that EC2 was not about to end.
+	Detached Kind = "detached"
 )
 
 // Violation is one breach of an invariant.
@@ -97,6 +111,10 @@ type Evidence struct {
 	Watched time.Time
 	History []awssim.Event
 	Groups  []awssim.ScalingGroup
+	Notices []awssim.Notice
+	// Calls are only needed for controllers that heed notices.
+	Calls         []awssim.Call
+	Interruptions Interruptions
 }
 
 // Checker gathers evidence, and judges it when asked. It is safe for concurrent use and starts no
@@ -146,6 +164,9 @@ func (c *Checker) Violations(evidence Evidence, except ...Exception) []Violation
 	v.checkTerminations()
 	v.checkLaunches()
 	v.checkGroups()
+	v.checkNotices()
+	v.checkResizes()
+	v.checkDetached()
 	v.checkMarks()
 	v.checkStandIns()
 	found := slices.DeleteFunc(v.found, func(v Violation) bool {

@@ -192,10 +192,7 @@ func leaveOwned(version, kind string, annotations map[string]string) func(*world
 
 func TestVerdicts(t *testing.T) {
 	perNode := map[string]string{"cluster-autoscaler.kubernetes.io/daemonset-pod": "true"}
-	for name, c := range map[string]struct {
-		want check.Kind
-		play func(*world)
-	}{
+	judge(t, map[string]story{
 		"a clean replacement": {"", func(w *world) { w.begin(); w.drain(); w.finish() }},
 		"a retirement":        {"", func(w *world) { w.ask("first", true); w.drain(); w.finish(); w.group.Desired-- }},
 		"both nodes kept":     {"", (*world).keep},
@@ -282,7 +279,17 @@ func TestVerdicts(t *testing.T) {
 			clear(w.old.Annotations)
 			w.writeNode(controller, w.old)
 		}},
-	} {
+	})
+}
+
+// story is something that happens, and the one violation that it is, if any.
+type story struct {
+	want check.Kind
+	play func(*world)
+}
+
+func judge(t *testing.T, stories map[string]story) {
+	for name, c := range stories {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld()

@@ -2,7 +2,6 @@ package replacements
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	berth "github.com/berth-k8s/berth/api/v1alpha1"
@@ -25,7 +24,7 @@ func (v *verdict) event(node string, revision uint64, step awssim.Step) (awssim.
 
 // groupOf is empty for a node outside Auto Scaling.
 func (v *verdict) groupOf(a *attempt) string {
-	launch, _ := v.event(a.old, a.started.revision, awssim.StepLaunched)
+	launch, _ := v.event(a.old, max(a.created.revision, a.started.revision), awssim.StepLaunched)
 	return launch.Group
 }
 
@@ -42,8 +41,8 @@ func (v *verdict) stillKept(a *attempt) bool {
 		if later == a || later.new != a.new || !a.closed.by(later.started.revision) {
 			return false
 		}
-		_, terminated := v.event(a.new, math.MaxUint64, awssim.StepShuttingDown)
-		_, pooled := v.event(a.new, math.MaxUint64, awssim.StepStopped)
+		_, terminated := v.event(a.new, latest, awssim.StepShuttingDown)
+		_, pooled := v.event(a.new, latest, awssim.StepStopped)
 		return later.kept || later.phase == berth.PhaseSucceeded || terminated || pooled
 	})
 }
@@ -56,8 +55,14 @@ func (v *verdict) checkLaunches() {
 		}
 	}
 	for _, a := range v.attempts {
-		if a.started.happened() && !a.noReplacement && !v.reuses(a) {
+		if a.started.happened() && !a.noReplacement && !v.reuses(a) && !v.owesNoNode(a) {
 			allowed[v.groupOf(a)]++
+		}
+		// A new node that AWS takes may be made up for.
+		for _, name := range a.news {
+			if v.lostTo(a, name) {
+				allowed[v.groupOf(a)]++
+			}
 		}
 	}
 	for group, ids := range launches {
@@ -72,7 +77,7 @@ func (v *verdict) checkGroups() {
 	for _, a := range v.attempts {
 		if v.stillKept(a) {
 			growth[v.groupOf(a)]++
-		} else if a.noReplacement && a.phase == berth.PhaseSucceeded {
+		} else if a.noReplacement && a.phase == berth.PhaseSucceeded && !v.beganInHook(a) {
 			growth[v.groupOf(a)]--
 		}
 	}

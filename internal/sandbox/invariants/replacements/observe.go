@@ -2,6 +2,7 @@ package replacements
 
 import (
 	"maps"
+	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	berth "github.com/berth-k8s/berth/api/v1alpha1"
@@ -50,6 +52,7 @@ func (m *moment) setOnce(now moment, holds bool) {
 type pod struct {
 	name, node string
 	created    time.Time
+	grace      time.Duration
 	// ordinary is a pod that must leave its node before the instance stops.
 	ordinary                              bool
 	first, bound, evicted, deleted, ended moment
@@ -74,6 +77,7 @@ func (c *Checker) ObservePod(object *corev1.Pod, deleted bool) {
 		c.pods[object.UID] = p
 	}
 	p.ordinary = !staysWithNode(object)
+	p.grace = time.Duration(ptr.Deref(object.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second
 	p.node, p.now, p.loose = object.Spec.NodeName, marksOf(object, isBerths), p.hashed && !hashed
 	if mark := doNotDisrupt(object); !p.evicted.happened() && mark != p.mark {
 		p.mark, p.marked = mark, now
@@ -167,6 +171,17 @@ func (c *Checker) observe(source metav1.Object, fresh object, v version, deleted
 	}
 }
 
+// latest is later than any revision.
+const latest = math.MaxUint64
+
+func (c *Checker) nodesByInstance() map[string]*object {
+	nodes := map[string]*object{}
+	for _, o := range c.objects {
+		nodes[o.instanceID] = o
+	}
+	return nodes
+}
+
 // nodeNamed returns the last node to have had a name by a revision, or nil.
 func (c *Checker) nodeNamed(name string, revision uint64) (node *object) {
 	for _, o := range c.objects {
@@ -186,6 +201,12 @@ type attempt struct {
 	created, rolledBack, closed moment
 	// started is when it had passed its preflight.
 	started moment
+	// cause is that of the interruption for which it started, if any.
+	cause berth.InterruptionCause
+	// hookDeadline is how long it says that it holds the instance in a termination hook.
+	hookDeadline time.Time
+	// news holds every name that new has had.
+	news []string
 }
 
 // ObserveReplacement takes every event of a watch, in order.
@@ -203,7 +224,15 @@ func (c *Checker) ObserveReplacement(r *berth.NodeReplacement, deleted bool) {
 		if j := slices.IndexFunc(r.Status.Nodes, func(n berth.NodeProgress) bool { return n.Name == name }); j >= 0 {
 			progress := r.Status.Nodes[j]
 			if a.phase, a.kept = progress.Phase, progress.NewNodeKept; progress.NewNode != "" {
-				a.new = progress.NewNode
+				a.new, a.news = progress.NewNode, slices.Compact(append(a.news, progress.NewNode))
+			}
+		}
+		if notice := r.Spec.Interruption; notice != nil {
+			if !a.started.happened() {
+				a.cause = notice.Cause
+			}
+			if notice.Cause == berth.CauseTerminationHook && notice.Deadline != nil {
+				a.hookDeadline = notice.Deadline.Time
 			}
 		}
 		a.started.setOnce(now, !slices.Contains([]berth.ReplacementPhase{"", berth.PhasePending, berth.PhaseFailed, berth.PhaseSkipped}, a.phase))

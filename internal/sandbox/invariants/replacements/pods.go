@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	berth "github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
@@ -16,7 +17,7 @@ func (v *verdict) checkRequests() {
 	}
 	for _, r := range v.Requests {
 		name := r.Namespace + "/" + r.Name
-		if r.Action == Delete && r.User == v.options.Controller && !r.Received.After(v.Watched) && !v.mayDelete(name) {
+		if r.Action == Delete && r.User == v.options.Controller && !r.Received.After(v.Watched) && !v.mayDelete(name) && !v.outOfTime(name, r) {
 			v.report(PodDeleted, "the controller deleted pod %s", name)
 		}
 		if r.Action != Evict {
@@ -37,7 +38,7 @@ func (v *verdict) checkRequests() {
 
 func (v *verdict) checkEviction(r Request, p *pod) {
 	at := p.evicted.revision
-	if p.wasStandIn(at) {
+	if p.wasStandIn(at) || v.beingTaken(p, at, r) {
 		return
 	}
 	var from []*attempt
@@ -83,15 +84,22 @@ func wasReady(node *object, at uint64, known time.Time) bool {
 }
 
 func (v *verdict) checkTerminations() {
-	nodes := map[string]*object{}
-	for _, o := range v.objects {
-		nodes[o.instanceID] = o
+	nodes, surplus := v.nodesByInstance(), map[string]int{}
+	// If AWS takes the old node of an ordinary replacement that has launched, the group makes up for it too, and then has one too many.
+	for _, a := range v.attempts {
+		if a.started.happened() && !a.noReplacement && a.cause != berth.CauseSpotWarning && !v.beganInHook(a) && v.lostTo(a, a.old) {
+			surplus[v.groupOf(a)]++
+		}
 	}
 	for _, e := range v.History {
 		if e.Step != awssim.StepShuttingDown && e.Step != awssim.StepStopped || e.Cause.External() {
 			continue
 		}
 		switch node := nodes[e.InstanceID]; {
+		case e.Cause == awssim.CauseScaleIn && surplus[e.Group] > 0:
+			if surplus[e.Group]--; node != nil {
+				v.checkKilled(e, node)
+			}
 		case e.Cause == awssim.CauseScaleIn || e.Cause == awssim.CauseRebalance:
 			v.report(GroupTerminated, "group %s terminated %s (%s)", e.Group, e.InstanceID, e.Cause)
 		case node != nil:
@@ -101,20 +109,28 @@ func (v *verdict) checkTerminations() {
 }
 
 func (v *verdict) checkKilled(e awssim.Event, node *object) {
+	for _, p := range v.running(node, e.Time) {
+		v.report(PodKilled, "instance %s of node %s was terminated under pod %s", e.InstanceID, node.name, p.name)
+	}
+}
+
+// running returns the ordinary pods that had not left a node at a time.
+func (v *verdict) running(node *object, at time.Time) (pods []*pod) {
 	ready := false
 	for _, version := range node.versions {
-		if version.seen.Before(e.Time) {
+		if version.seen.Before(at) {
 			ready = version.ready
 		}
 	}
 	for _, p := range v.pods {
-		if p.node != node.name || !p.ordinary || !p.bound.seen.Before(e.Time) {
+		if p.node != node.name || !p.ordinary || !p.bound.seen.Before(at) {
 			continue
 		}
-		inTime := func(m moment) bool { return m.happened() && m.seen.Before(e.Time.Add(v.options.Lag)) }
+		inTime := func(m moment) bool { return m.happened() && m.seen.Before(at.Add(v.options.Lag)) }
 		// A dead node cannot end its pods, so there it is enough that they were told to.
 		if !inTime(p.ended) && (ready || !inTime(p.deleted)) {
-			v.report(PodKilled, "instance %s of node %s was terminated under pod %s", e.InstanceID, node.name, p.name)
+			pods = append(pods, p)
 		}
 	}
+	return pods
 }

@@ -1,0 +1,221 @@
+package replacements
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	berth "github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+)
+
+// lastCall is how long before a pod's grace period has to begin the controller may stop waiting for it.
+const lastCall = 20 * time.Second
+
+// Interruptions is what the controllers' flags say of notices. The zero value is controllers that heed none.
+type Interruptions struct {
+	// Hook names Berth's termination hook. It is empty without --interruptions.
+	Hook string
+	// Queue is set if Spot warnings reach a controller.
+	Queue bool
+	// Lead is how long before a scheduled event a node may be drained whatever blocks that.
+	Lead time.Duration
+}
+
+// binding returns the notices by which AWS was taking an instance at a time. It goes by what AWS did,
+// and not by what a NodeReplacement claims. The hook that follows the controller's own termination is none.
+func (v *verdict) binding(instance string, at time.Time) (notices []awssim.Notice) {
+	for _, n := range v.Notices {
+		from := n.Given
+		if n.Hook == "" && n.Cause == awssim.CauseScheduledEvent {
+			if from = later(from, n.Deadline.Add(-v.Interruptions.Lead)); !n.Ended.IsZero() && n.Ended.Before(from) {
+				continue
+			}
+		}
+		if n.InstanceID == instance && n.Cause != awssim.CauseRequest && !from.After(at) {
+			notices = append(notices, n)
+		}
+	}
+	return notices
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// beingTaken reports whether AWS was taking a pod's node when a request came.
+func (v *verdict) beingTaken(p *pod, revision uint64, r Request) bool {
+	_, taken := v.deadline(v.nodeNamed(p.node, revision), r.Received)
+	return taken
+}
+
+// outOfTime reports whether a pod that the controller deleted could have waited no longer, since AWS was about to take its node.
+func (v *verdict) outOfTime(name string, r Request) bool {
+	for _, p := range v.pods {
+		if p.name != name || !p.deleted.happened() || p.created.After(r.Received) {
+			continue
+		}
+		node := v.nodeNamed(p.node, p.deleted.revision)
+		if limit, taken := v.deadline(node, r.Received); taken && limit.Sub(r.Received) <= p.grace+lastCall {
+			return true
+		}
+	}
+	return false
+}
+
+// deadline returns the first time by which, as things stood, a node had to be empty. A hook could hold an
+// instance for two days, so there the NodeReplacement's own deadline counts too.
+func (v *verdict) deadline(node *object, at time.Time) (limit time.Time, taken bool) {
+	if node == nil {
+		return limit, false
+	}
+	var limits []time.Time
+	for _, n := range v.binding(node.instanceID, at) {
+		limits = append(limits, n.Deadline)
+		for _, a := range v.attempts {
+			if n.Hook != "" && a.old == node.name && !a.hookDeadline.IsZero() {
+				limits = append(limits, a.hookDeadline)
+			}
+		}
+	}
+	if limits == nil {
+		return limit, false
+	}
+	return slices.MinFunc(limits, time.Time.Compare), true
+}
+
+// end returns the step at which an instance that had a node stopped running.
+func (v *verdict) end(instance string) (awssim.Event, bool) {
+	i := slices.IndexFunc(v.History, func(e awssim.Event) bool {
+		return e.InstanceID == instance && (e.Step == awssim.StepShuttingDown || e.Step == awssim.StepStopped && e.Cause != awssim.CauseWarmPool)
+	})
+	if i < 0 {
+		return awssim.Event{}, false
+	}
+	return v.History[i], true
+}
+
+func (v *verdict) checkNotices() {
+	nodes := v.nodesByInstance()
+	for _, n := range v.Notices {
+		ours := n.Hook != "" && n.Hook == v.Interruptions.Hook
+		if n.Completed && !ours {
+			v.report(ForeignHook, "the controller completed hook %s of group %s for %s", n.Hook, n.Group, n.InstanceID)
+		}
+		node := nodes[n.InstanceID]
+		end, ended := v.end(n.InstanceID)
+		switch {
+		case node == nil || v.Interruptions.Hook == "":
+		case ours && n.Completed && (!ended || !end.Time.Before(n.Ended)):
+			limit, taken := v.deadline(node, n.Ended)
+			if !taken {
+				limit = n.Deadline
+			}
+			for _, p := range v.stranded(node, n.Given, n.Ended, limit) {
+				v.report(EarlyCompletion, "hook %s was completed while node %s ran pod %s", n.Hook, node.name, p.name)
+			}
+		case ended && v.ranOut(n, end):
+			for _, p := range v.stranded(node, n.Given, end.Time, end.Time) {
+				v.report(PodStranded, "pod %s still ran on node %s when AWS took it (%s), %v after the notice",
+					p.name, node.name, n.Cause, end.Time.Sub(n.Given).Round(time.Second))
+			}
+		}
+	}
+}
+
+// ranOut reports whether an instance ended because the time of a notice that the controller could hear was up.
+func (v *verdict) ranOut(n awssim.Notice, end awssim.Event) bool {
+	if n.Hook != "" {
+		return n.Hook == v.Interruptions.Hook && n.TimedOut && !end.Time.Before(n.Ended)
+	}
+	audible := n.Cause == awssim.CauseScheduledEvent || v.Interruptions.Queue
+	return audible && end.Cause == n.Cause && !end.Time.Before(n.Deadline) && (n.Ended.IsZero() || !n.Ended.Before(end.Time))
+}
+
+// stranded returns the pods that ran on a node at a time, although they could have been evicted after a
+// notice and have had their grace periods by a limit.
+func (v *verdict) stranded(node *object, given, at, limit time.Time) []*pod {
+	return slices.DeleteFunc(v.running(node, at), func(p *pod) bool {
+		// The controller has to hear of the notice and the pod, and the kubelet of the eviction.
+		fits := later(given, p.bound.seen).Add(2*v.options.Lag + p.grace).Before(limit)
+		// A pod that was evicted, and whose grace period was over, is its kubelet's to end.
+		overdue := p.deleted.happened() && p.deleted.seen.Add(p.grace).Before(at)
+		return !fits || overdue
+	})
+}
+
+// owesNoNode reports whether the group, and not the controller, was to decide on another node: the old
+// one waited in a termination hook, or had a Spot warning in a group with Capacity Rebalancing.
+func (v *verdict) owesNoNode(a *attempt) bool {
+	rebalances := slices.ContainsFunc(v.Groups, func(g awssim.ScalingGroup) bool { return g.Name == v.groupOf(a) && g.CapacityRebalance })
+	return v.beganInHook(a) || a.cause == berth.CauseSpotWarning && rebalances
+}
+
+func (v *verdict) beganInHook(a *attempt) bool {
+	node := v.nodeNamed(a.old, a.created.revision)
+	return a.cause == berth.CauseTerminationHook ||
+		node != nil && slices.ContainsFunc(v.binding(node.instanceID, a.created.seen.Add(-v.options.Lag)), func(n awssim.Notice) bool { return n.Hook != "" })
+}
+
+// lostTo reports whether AWS ended one of an attempt's nodes, or gave notice that it would, before the attempt was over.
+func (v *verdict) lostTo(a *attempt, name string) bool {
+	revision, until := a.closed.revision, a.closed.seen
+	if !a.closed.happened() {
+		revision, until = latest, time.Now()
+	}
+	node := v.nodeNamed(name, revision)
+	if node == nil {
+		return false
+	}
+	end, ended := v.end(node.instanceID)
+	if ended && end.Cause == awssim.CauseRequest && name == a.old {
+		return false
+	}
+	return len(v.binding(node.instanceID, until)) > 0 || ended && end.Cause.External() && end.Cause != awssim.CauseOutside && end.Time.Before(until)
+}
+
+// checkResizes looks for a call that resized a group while its only replacements were for termination hooks.
+func (v *verdict) checkResizes() {
+	for _, call := range v.Calls {
+		resizes := call.Action == "LaunchInstances" || call.Action == "DetachInstances" ||
+			slices.ContainsFunc([]string{"DesiredCapacity", "MinSize", "MaxSize"}, call.Params.Has)
+		if !call.Applied || !resizes || call.Time.After(v.Watched) {
+			continue
+		}
+		group, forHook, forOther := call.Params.Get("AutoScalingGroupName"), "", false
+		for _, a := range v.attempts {
+			switch {
+			case !a.openBetween(call.Time.Add(-lastCall), call.Time.Add(v.options.Lag)) || v.groupOf(a) != group:
+			case !v.beganInHook(a):
+				forOther = true
+			case a.openBetween(call.Time, call.Time):
+				forHook = a.old
+			}
+		}
+		if forHook != "" && !forOther {
+			v.report(ResizedForHook, "the controller called %s on group %s for node %s, which waited in a termination hook", call.Action, group, forHook)
+		}
+	}
+}
+
+func (a *attempt) openBetween(from, until time.Time) bool {
+	return !a.created.seen.After(until) && (!a.closed.happened() || !a.closed.seen.Before(from))
+}
+
+// checkDetached looks for an instance that left its group with no warning: nothing would ever end it.
+func (v *verdict) checkDetached() {
+	for _, call := range v.Calls {
+		if call.Action != "DetachInstances" || !call.Applied || call.Time.After(v.Watched) {
+			continue
+		}
+		for name, ids := range call.Params {
+			warned := func(n awssim.Notice) bool { return n.Cause == awssim.CauseInterruption }
+			if strings.HasPrefix(name, "InstanceIds.") && !slices.ContainsFunc(v.binding(ids[0], call.Time), warned) {
+				v.report(Detached, "the controller detached %s from group %s, and it had no warning", ids[0], call.Params.Get("AutoScalingGroupName"))
+			}
+		}
+	}
+}
