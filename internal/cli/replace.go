@@ -1,19 +1,20 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/cli/request"
+	"github.com/berth-k8s/berth/internal/cli/terminal"
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/input"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
@@ -25,24 +26,29 @@ import (
 
 func newReplaceCommand() *cobra.Command {
 	var (
-		r            request.Request
-		dryRun, wait bool
-		region       string
-		kube         = genericclioptions.NewConfigFlags(false)
+		r              request.Request
+		dryRun, wait   bool
+		region, output string
+		kube           = genericclioptions.NewConfigFlags(false)
 	)
 	cmd := &cobra.Command{
-		Use:   "replace (NODE... | -l SELECTOR)",
+		Use:   "replace (NODE... | -l SELECTOR | --retry REPLACEMENT)",
 		Short: "Replace nodes without taking a pod down",
 		Long: `Replace nodes: new node first, new pod first, and everything put back on failure.
 
 It creates a NodeReplacement, which the controller carries out, and follows it.
 Several nodes go one at a time, and none is started after a failure. The exit
-code is 0 only on success. Ctrl-C stops the watching, not the replacement.`,
+code is 0 on success, 3 if --skip-blocked left nodes and nothing failed, and
+otherwise 1. Ctrl-C stops the watching, not the replacement.`,
 		Example: `  berth replace ip-10-0-1-23.ec2.internal --dry-run
-  berth replace -l eks.amazonaws.com/nodegroup=web --parallelism 2 --scratch-volumes 'tmp*,cache'`,
+  berth replace -l eks.amazonaws.com/nodegroup=web --parallelism 2 --scratch-volumes 'tmp*,cache' --skip-blocked`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.Names = args
-			if err := r.Check(); err != nil {
+			format, err := request.ParseFormat(output)
+			if err == nil && format != request.Table && !dryRun {
+				err = errors.New("--output is for the plan, so it needs --dry-run")
+			}
+			if err := cmp.Or(err, r.Check()); err != nil {
 				return err
 			}
 			c, _, err := connect(kube, 0)
@@ -50,26 +56,35 @@ code is 0 only on success. Ctrl-C stops the watching, not the replacement.`,
 				return err
 			}
 			ctx, out := cmd.Context(), cmd.OutOrStdout()
-			nr, err := r.Resolve(ctx, c)
+			if r.Retry != "" {
+				if err := keepingFlags(cmd.Flags(), func() error { return r.Inherit(ctx, c) }); err != nil {
+					return err
+				}
+			}
+			spec, err := r.Resolve(ctx, c)
 			if err != nil {
 				return err
 			}
 			if dryRun {
 				aws := &cloud.Lazy{Options: cloud.Options{Region: vpc.CleanID(region), CallTimeout: 15 * time.Second}}
 				reads := client.NewDryRunClient(c)
-				return request.Preview(ctx, out, preflight.Sources{
+				return request.Preview(ctx, out, format, preflight.Sources{
 					Client: reads, Groups: asg.New(asg.Config{Client: reads, Cloud: aws.InZone}), Claims: karpenter.New(reads), DeadAfter: plan.DefaultDeadAfter,
-				}, nr)
+				}, spec)
 			}
-			if err := request.Submit(ctx, out, c, nr); err != nil || !wait {
+			roll, err := request.Submit(ctx, out, c, spec)
+			if err != nil || !wait {
 				return err
 			}
-			return request.Follow(ctx, out, terminalWidth(out), c, nr)
+			return request.Follow(ctx, terminal.NewScreen(out), c, roll)
 		},
 	}
 	f, spec := cmd.Flags(), &r.Spec
 	f.StringVarP(&r.Selector, "selector", "l", "", "replace the nodes with these labels")
 	f.BoolVar(&dryRun, "dry-run", false, "show the plan and change nothing; exits non-zero if it is blocked, and needs read access to the whole cluster and to AWS")
+	f.StringVarP(&output, "output", "o", string(request.Table), "the plan's format: table, which shortens a long plan, or wide, json or yaml")
+	f.BoolVar(&spec.SkipBlocked, "skip-blocked", false, "leave the nodes that are blocked, now or at their turn, and replace the others")
+	f.StringVar(&r.Retry, "retry", "", "replace the nodes that this earlier `replacement` left, with its options and any that you add")
 	f.BoolVar(&wait, "wait", true, "follow the replacement to its end")
 	f.BoolVar(&spec.NoReplacement, "no-replacement", false, "retire the nodes without launching others; their pods must fit elsewhere")
 	f.Int32Var(&spec.Parallelism, "parallelism", 1, "how many nodes to replace at once")
@@ -94,8 +109,24 @@ code is 0 only on success. Ctrl-C stops the watching, not the replacement.`,
 	f.BoolVar(&spec.AllowControlPlane, "allow-control-plane", false, "replace nodes of the control plane; Berth knows nothing of etcd's membership")
 	f.StringVar(&region, "aws-region", "", "AWS region for --dry-run (default: AWS_REGION, then the node's)")
 	addKubeFlags(cmd, kube)
+	completeFlag(cmd, "output", completeWords("table", "wide", "json", "yaml"))
 	cmd.ValidArgsFunction = completeNames(kube, "Node")
 	return cmd
+}
+
+// keepingFlags runs change, and then sets again each switch and number that was typed, since it cannot tell false from unset.
+func keepingFlags(f *pflag.FlagSet, change func() error) error {
+	typed := map[pflag.Value]string{}
+	f.Visit(func(flag *pflag.Flag) {
+		if kind := flag.Value.Type(); kind == "bool" || kind == "int32" {
+			typed[flag.Value] = flag.Value.String()
+		}
+	})
+	err := change()
+	for value, text := range typed {
+		err = errors.Join(err, value.Set(text))
+	}
+	return err
 }
 
 // optionalDuration leaves the field unset without the flag, so that the controller's default applies.
@@ -118,13 +149,6 @@ func (v typedValue) Type() string { return v.name }
 
 // terminalWidth returns 0 if the output is not a terminal.
 func terminalWidth(out io.Writer) int {
-	file, ok := out.(*os.File)
-	if !ok {
-		return 0
-	}
-	width, _, err := term.GetSize(int(file.Fd()))
-	if err != nil || os.Getenv("TERM") == "dumb" {
-		return 0
-	}
+	width, _ := terminal.Size(out)
 	return width
 }

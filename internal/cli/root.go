@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -14,8 +15,12 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/berth-k8s/berth/internal/cli/request"
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
+
+// exitSkipped is the exit code for a roll that left blocked nodes and failed on none. Go itself exits with 2 on a panic.
+const exitSkipped = 3
 
 // Main runs a command line and returns its exit code.
 func Main(args []string) int {
@@ -29,6 +34,9 @@ func Main(args []string) int {
 	if err := root.ExecuteContext(ctx); err != nil {
 		// An error may quote the cluster.
 		fmt.Fprintln(os.Stderr, "berth:", terminal.Text(err.Error()))
+		if _, skipped := errors.AsType[*request.SkippedError](err); skipped {
+			return exitSkipped
+		}
 		return 1
 	}
 	return 0
@@ -48,7 +56,7 @@ func NewCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(newControllerCommand(), newReplaceCommand(), newStatusCommand(), newGetCommand(), newExplainCommand(), newDoctorCommand(), newVersionCommand())
-	root.AddCommand(newCleanupCommand())
+	root.AddCommand(newFollowCommand(), newPauseCommand(), newResumeCommand(), newCleanupCommand())
 	root.AddCommand(sandboxCommands()...)
 	walk(root, forgive)
 	return root

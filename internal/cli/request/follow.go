@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,22 +24,23 @@ const (
 
 var errVanished = errors.New("the NodeReplacement was deleted before it finished")
 
-// Follow prints a replacement's progress until it ends, and fails unless it succeeds.
-// With a terminal's width it keeps a live last line; with 0 it prints plain lines.
-func Follow(ctx context.Context, out io.Writer, width int, c client.WithWatch, nr *v1alpha1.NodeReplacement) error {
-	p := &progress{out: out, width: width, start: time.Now(), shown: map[string]v1alpha1.NodeProgress{}}
-	defer p.clear()
-	for {
-		err := p.watch(ctx, c, nr)
-		switch {
-		case nr.Status.Phase.Finished():
-			return p.conclude(nr)
+// Follow prints a roll's progress until it ends, and keeps the roll up to date. It fails unless the
+// roll succeeds: with a SkippedError if nothing is wrong but for the nodes that it skipped.
+func Follow(ctx context.Context, screen *terminal.Screen, c client.WithWatch, roll Roll) error {
+	p := newProgress(screen, roll)
+	defer screen.Draw()
+	for roll.current() != nil {
+		err := p.watch(ctx, c)
+		switch name := roll[0].Name; {
+		case roll.current() == nil:
+			continue
 		case ctx.Err() != nil:
-			return fmt.Errorf("stopped watching; the replacement goes on.\n  To follow it: kubectl get nodereplacement %[1]s --watch\n  To cancel it and roll back: kubectl delete nodereplacement %[1]s", nr.Name)
+			return fmt.Errorf("stopped watching; the replacement goes on.\n  To follow it: berth follow %[1]s\n  To pause it: berth pause %[1]s\n"+
+				"  To cancel it and roll back: kubectl delete nodereplacement %[2]s", name, strings.Join(roll.names(), " "))
 		case errors.Is(err, errVanished):
 			return err
 		case apierrors.IsForbidden(err):
-			return fmt.Errorf("cannot follow nodereplacement/%s, which goes on: %s", nr.Name, terminal.Line(err.Error()))
+			return fmt.Errorf("cannot follow nodereplacement/%s, which goes on: %s", name, terminal.Line(err.Error()))
 		case err != nil:
 			p.notice("lost the API server, and will try again: " + err.Error())
 		}
@@ -47,27 +49,35 @@ func Follow(ctx context.Context, out io.Writer, width int, c client.WithWatch, n
 		case <-time.After(reconnectDelay):
 		}
 	}
+	return p.conclude()
 }
 
-// watch keeps nr up to date until it finishes or the stream ends.
-func (p *progress) watch(ctx context.Context, c client.WithWatch, nr *v1alpha1.NodeReplacement) error {
-	// With no resource version, the stream starts with the object as it is.
-	stream, err := c.Watch(ctx, &v1alpha1.NodeReplacementList{}, client.MatchingFields{"metadata.name": nr.Name})
+// watch keeps the roll up to date until it finishes or the stream ends.
+func (p *progress) watch(ctx context.Context, c client.WithWatch) error {
+	var only []client.ListOption
+	if len(p.roll) == 1 {
+		only = append(only, client.MatchingFields{"metadata.name": p.roll[0].Name})
+	}
+	// With no resource version, the stream starts with the objects as they are.
+	stream, err := c.Watch(ctx, &v1alpha1.NodeReplacementList{}, only...)
 	if err != nil {
 		return err
 	}
 	defer stream.Stop()
-	if err := c.Get(ctx, client.ObjectKeyFromObject(nr), &v1alpha1.NodeReplacement{}); apierrors.IsNotFound(err) {
-		return errVanished
+	for _, nr := range p.roll {
+		if !nr.Status.Phase.Finished() && apierrors.IsNotFound(c.Get(ctx, client.ObjectKeyFromObject(nr), &v1alpha1.NodeReplacement{})) {
+			return errVanished
+		}
 	}
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	for !nr.Status.Phase.Finished() {
+	for p.roll.current() != nil {
+		p.redraw()
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
-			if nr.Status.Phase == "" && nr.Status.Message == "" && time.Since(p.start) > unclaimedAfter {
+			if s := p.roll.current().Status; s.Phase == "" && s.Message == "" && time.Since(p.start) > unclaimedAfter {
 				p.notice("no controller has taken it up yet; is berth controller running with the replacement part?")
 			}
 		case event := <-stream.ResultChan():
@@ -75,15 +85,18 @@ func (p *progress) watch(ctx context.Context, c client.WithWatch, nr *v1alpha1.N
 			if !ok {
 				return nil
 			}
-			if current.UID != nr.UID {
+			at := slices.Index(p.roll.names(), current.Name)
+			if at < 0 || p.roll[at].Status.Phase.Finished() {
+				continue
+			}
+			if current.UID != p.roll[at].UID {
 				return errVanished
 			}
-			*nr = *current
-			if p.update(nr); event.Type == watch.Deleted {
+			p.roll[at] = current
+			if p.update(); event.Type == watch.Deleted && !current.Status.Phase.Finished() {
 				return errVanished
 			}
 		}
-		p.redraw(nr)
 	}
 	return nil
 }

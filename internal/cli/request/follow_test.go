@@ -3,6 +3,8 @@ package request_test
 import (
 	"context"
 	"errors"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/cli/request"
+	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
 // server shows one NodeReplacement to one follower, a step each second.
@@ -60,8 +63,12 @@ func (s *server) show(steps ...*v1alpha1.NodeReplacement) {
 	}
 }
 
-func follow(t *testing.T, width int, s *server, play func()) (output string, err error) {
+// follow follows the roll, or with none the replacement r, on a terminal of 8 rows or with a width of 0 on none.
+func follow(t *testing.T, width int, s *server, play func(), roll ...*v1alpha1.NodeReplacement) (output string, err error) {
 	t.Helper()
+	if len(roll) == 0 {
+		roll = append(roll, &v1alpha1.NodeReplacement{ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "r"}})
+	}
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
@@ -69,7 +76,7 @@ func follow(t *testing.T, width int, s *server, play func()) (output string, err
 		var out strings.Builder
 		done := make(chan error, 1)
 		go func() {
-			done <- request.Follow(ctx, &out, width, s, &v1alpha1.NodeReplacement{ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "r"}})
+			done <- request.Follow(ctx, &terminal.Screen{Out: &out, Size: func() (int, int) { return width, 8 }}, s, roll)
 		}()
 		synctest.Wait()
 		play()
@@ -100,25 +107,38 @@ func TestProgressIsPlainLinesWithoutATerminal(t *testing.T) {
 `)
 }
 
-func TestTerminalKeepsPhasesAndOneLiveLine(t *testing.T) {
-	const width, erase = 24, "\r\x1b[K"
+var (
+	erasure  = regexp.MustCompile(`^\r\x1b\[(\d+)A\x1b\[J`)
+	wrapping = strings.NewReplacer("\x1b[?7l", "", "\x1b[?7h", "")
+)
+
+// screens plays output as a terminal would. It returns each set of lines that was erased, and what stays.
+func screens(output string) (erased []string, final string) {
+	var rows []string
+	for _, line := range strings.SplitAfter(wrapping.Replace(output), "\n") {
+		if up := erasure.FindStringSubmatch(line); up != nil {
+			n, _ := strconv.Atoi(up[1])
+			erased, rows, line = append(erased, strings.Join(rows[len(rows)-n:], "")), rows[:len(rows)-n], line[len(up[0]):]
+		}
+		rows = append(rows, line)
+	}
+	return erased, strings.Join(rows, "")
+}
+
+func TestTerminalKeepsPhasesAndErasesTheRest(t *testing.T) {
+	const width = 24
 	s := &server{}
 	out, err := follow(t, width, s, func() { s.show(success...) })
 	must(t, err)
-	var screen, erased []string
-	for line := range strings.SplitSeq(out, "\n") {
-		drawn := strings.Split(line, erase)
-		screen, erased = append(screen, drawn[len(drawn)-1]), append(erased, drawn[:len(drawn)-1]...)
-	}
-	equal(t, screen, []string{"    2s  old  Launching", "    5s  old  Draining", "    6s  old  Succeeded: replaced by new", "    6s  Succeeded: 1/1", ""})
-	for _, live := range erased {
+	erased, final := screens(out)
+	equal(t, final, "    2s  old  Launching\n    5s  old  Draining\n    6s  old  Succeeded: replaced by new\n    6s  Succeeded: 1/1\n")
+	all := strings.Join(erased, "")
+	for live := range strings.SplitSeq(all, "\n") {
 		if len(live) >= width {
 			t.Errorf("the live line %q would wrap", live)
 		}
 	}
-	if !strings.Contains(out, "4s  old: the new no"+erase) {
-		t.Errorf("no live line has the message: %q", out)
-	}
+	wantText(t, all, " the new node \n")
 }
 
 func TestFailureNamesItsBlockersAndCannotSteerTheTerminal(t *testing.T) {
@@ -134,7 +154,8 @@ func TestFailureNamesItsBlockersAndCannotSteerTheTerminal(t *testing.T) {
 				t.Errorf("width %d: %q lacks %q", width, out, want)
 			}
 		}
-		if text := strings.ReplaceAll(out, "\r\x1b[K", "") + err.Error(); strings.ContainsAny(text, "\x1b\a\r\u009b\u202e") {
+		erased, final := screens(out)
+		if text := strings.Join(erased, "") + final + err.Error(); strings.ContainsAny(text, "\x1b\a\r\u009b\u202e") {
 			t.Errorf("width %d: control characters in %q", width, text)
 		}
 	}
@@ -151,6 +172,12 @@ func TestABlockedNodeGivesEachReasonOnce(t *testing.T) {
 	out, err := follow(t, 0, s, func() { s.show(unfinished, blocked) })
 	equal(t, out, `    1s  old  Blocked: NoController: pod shop/db: nothing would recreate it
     1s  old  Blocked: AtMaxSize: the group is full
+    2s  Ended: 0/1 done, 1 failed
+Left for AtMaxSize: old
+  Raise the group's MaxSize, or let Berth raise and restore it with --allow-max-size-increase.
+Left for NoController: old
+  Move the pod yourself, or consent to its loss with --allow-unmanaged-pods.
+To see what is left, with the remedies: berth replace --retry r --dry-run
 `)
 	wantError(t, err, "blocked on old")
 }

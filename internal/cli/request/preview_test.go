@@ -89,8 +89,12 @@ func podOf(name, kind string) *corev1.Pod {
 }
 
 func preview(t *testing.T, env preflight.Sources, spec v1alpha1.NodeReplacementSpec) (string, error) {
+	return previewAs(t, request.Table, env, spec)
+}
+
+func previewAs(t *testing.T, format request.Format, env preflight.Sources, spec v1alpha1.NodeReplacementSpec) (string, error) {
 	var out strings.Builder
-	err := request.Preview(t.Context(), &out, env, &v1alpha1.NodeReplacement{Spec: spec})
+	err := request.Preview(t.Context(), &out, format, env, spec)
 	return out.String(), err
 }
 
@@ -98,10 +102,15 @@ func TestPreviewShowsTheProviderAndEachPodsFate(t *testing.T) {
 	exposed := &corev1.Service{ObjectMeta: owned("web", ""), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{NodePort: 30000}}}}
 	out, err := preview(t, newEnv(t, exposed), v1alpha1.NodeReplacementSpec{NodeNames: []string{"old"}})
 	must(t, err)
-	equal(t, out, `Node old
+	equal(t, out, `1 of 1 node can be replaced.
+Pods by fate: evict 1, stay 1, surge 1.
+Load balancers get 5m0s to let go of each node, since Service shop/web has AWS's default deregistration delay.
+
+No Service would lose every endpoint.
+
+Node old
   Provider: Auto Scaling group web
   New node: in us-west-2a, by LaunchInstances
-  Load balancers: get 5m0s to let go, since Service shop/web has AWS's default deregistration delay
   POD        FATE   WHY
   shop/db-0  evict  it belongs to a StatefulSet, not a ReplicaSet
   shop/logs  stay   it is a DaemonSet's or a static pod; no pod moves until the new node's own is Ready

@@ -1,41 +1,54 @@
 package request
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
-const eraseLine = "\r\x1b[K"
+// mostRefusals is how many blocked nodes are described as they are met. The end sums up all of them.
+const mostRefusals = 10
 
-// progress prints what has changed. Output that cannot be written is no reason to stop following.
+// progress prints what has changed in a roll.
 type progress struct {
-	out        io.Writer
-	width      int
-	start      time.Time
-	shown      map[string]v1alpha1.NodeProgress
-	lastNotice string
+	screen *terminal.Screen
+	roll   Roll
+	start  time.Time
+
+	shown             map[string]v1alpha1.NodeProgress
+	refusals          int
+	lastNotice, pause string
 }
 
-func (p *progress) clear() {
-	if p.width > 0 {
-		_, _ = io.WriteString(p.out, eraseLine)
+// newProgress sums up the nodes that have finished before it began, and does not go through them again.
+func newProgress(screen *terminal.Screen, roll Roll) *progress {
+	p := &progress{screen: screen, roll: roll, start: time.Now(), shown: map[string]v1alpha1.NodeProgress{}}
+	nodes := roll.nodes()
+	for _, n := range nodes {
+		if n.Phase == v1alpha1.PhaseSucceeded || n.Phase == v1alpha1.PhaseSkipped {
+			p.shown[n.Name] = n
+		}
 	}
+	if len(p.shown) > 0 && roll.current() != nil && !screen.Live() {
+		p.line(p.tally(nodes))
+	}
+	p.update()
+	return p
 }
 
 func (p *progress) stamp(text string) string {
-	return fmt.Sprintf("%6s  %s", time.Since(p.start).Round(time.Second), terminal.Line(text))
+	return fmt.Sprintf("%6s  %s", time.Since(p.start).Round(time.Second), text)
 }
 
-func (p *progress) line(text string) {
-	p.clear()
-	_, _ = fmt.Fprintln(p.out, p.stamp(text))
-}
+func (p *progress) line(text string) { p.screen.Print(p.stamp(text)) }
 
 func (p *progress) notice(text string) {
 	if text != p.lastNotice {
@@ -44,70 +57,180 @@ func (p *progress) notice(text string) {
 	}
 }
 
-// update prints each node's new phase. Where there is no live line, it prints each new message too.
-func (p *progress) update(nr *v1alpha1.NodeReplacement) {
-	if len(nr.Status.Nodes) == 0 && nr.Status.Message != "" {
-		p.notice(nr.Status.Message)
-	}
-	for _, n := range nr.Status.Nodes {
+// update prints each node's new phase. Where nothing is drawn, it prints each new message too, and the tally as nodes finish.
+func (p *progress) update() {
+	nodes, blockers, live, finished := p.roll.nodes(), p.roll.blockers(), p.screen.Live(), false
+	for _, n := range nodes {
 		before := p.shown[n.Name]
-		if p.shown[n.Name] = n; n.Phase == v1alpha1.PhasePending {
-			continue
-		}
-		if refused(nr, n) {
-			if n.Phase != before.Phase {
-				p.blockers(nr, n)
+		p.shown[n.Name] = n
+		text, newPhase := n.Name+"  "+string(n.Phase), n.Phase != before.Phase
+		switch {
+		case n.Phase == v1alpha1.PhasePending:
+		case unstarted(n):
+			if newPhase {
+				p.refusal(blockers[n.Name])
 			}
-			continue
-		}
-		text := n.Name + "  " + string(n.Phase)
 		// A message that is older than the phase is about the phase before.
-		if n.Message != before.Message && (p.width == 0 || n.Phase.Finished() || n.Phase == v1alpha1.PhaseRollingBack && n.Phase != before.Phase) {
+		case n.Message != before.Message && (!live || n.Phase.Finished() || n.Phase == v1alpha1.PhaseRollingBack && newPhase):
 			p.line(text + ": " + n.Message)
-		} else if n.Phase != before.Phase {
+		case newPhase:
 			p.line(text)
 		}
+		finished = finished || newPhase && n.Phase == v1alpha1.PhaseSucceeded
+	}
+	current := p.roll.current()
+	if current == nil {
+		return
+	}
+	if len(current.Status.Nodes) == 0 && current.Status.Message != "" {
+		p.notice(current.Status.Message)
+	}
+	if pause := pauseOf(current); pause != p.pause {
+		if p.pause = pause; pause == "" {
+			pause = "resumed"
+		}
+		p.line(pause)
+	}
+	if finished && !live && slices.ContainsFunc(nodes, func(n v1alpha1.NodeProgress) bool { return !n.Phase.Finished() }) {
+		p.line(p.tally(nodes))
 	}
 }
 
-func (p *progress) redraw(nr *v1alpha1.NodeReplacement) {
-	if p.width > 0 {
-		live := []rune(p.stamp(nr.Status.Message))
-		_, _ = io.WriteString(p.out, eraseLine+string(live[:min(len(live), p.width-1)]))
+// unstarted reports whether a node has ended without being touched.
+func unstarted(n v1alpha1.NodeProgress) bool {
+	return n.Phase == v1alpha1.PhaseSkipped || n.Phase == v1alpha1.PhaseFailed && n.StartedAt == nil
+}
+
+func running(n v1alpha1.NodeProgress) bool {
+	return n.Phase != v1alpha1.PhasePending && !n.Phase.Finished()
+}
+
+func (p *progress) refusal(blockers []v1alpha1.Blocker) {
+	if len(blockers) == 0 {
+		return
+	}
+	if p.refusals++; p.refusals <= mostRefusals {
+		p.blocked(blockers)
+	} else if p.refusals == mostRefusals+1 {
+		p.line("more nodes are blocked, and will be summed up at the end")
 	}
 }
 
-func (p *progress) conclude(nr *v1alpha1.NodeReplacement) error {
-	if nr.Status.Phase == v1alpha1.PhaseSucceeded {
-		p.line("Succeeded: " + nr.Status.Progress)
-		return nil
+func (p *progress) blocked(blockers []v1alpha1.Blocker) {
+	for _, b := range blockers {
+		p.line(b.Node + "  Blocked: " + describe(b))
 	}
-	var blocked []string
-	failed := false
-	for _, n := range nr.Status.Nodes {
-		if refused(nr, n) {
-			blocked = append(blocked, n.Name)
-		} else if n.Phase == v1alpha1.PhaseFailed {
-			failed = true
-			p.blockers(nr, n)
+}
+
+func pauseOf(nr *v1alpha1.NodeReplacement) string {
+	switch paused := meta.FindStatusCondition(nr.Status.Conditions, v1alpha1.ConditionPaused); {
+	case paused == nil:
+		return ""
+	case paused.Status == metav1.ConditionTrue:
+		return "paused; to go on: berth resume " + nr.Name
+	}
+	return "pausing, once no pod is in the middle of a move"
+}
+
+// redraw shows the bar, and what each running node waits for.
+func (p *progress) redraw() {
+	const barWidth = 20
+	if !p.screen.Live() {
+		return
+	}
+	nodes, now := p.roll.nodes(), time.Now()
+	lines, finished, nameWidth := []string{""}, 0, 0
+	for _, n := range nodes {
+		if n.Phase.Finished() {
+			finished++
+		} else if running(n) {
+			nameWidth = max(nameWidth, len(n.Name))
 		}
 	}
-	if len(blocked) > 0 && !failed {
-		return blockedOn(blocked)
+	filled := barWidth * finished / max(1, len(nodes))
+	lines[0] = p.stamp("[" + strings.Repeat("#", filled) + strings.Repeat("-", barWidth-filled) + "]  " + p.tally(nodes))
+	for _, n := range nodes {
+		if !running(n) {
+			continue
+		}
+		phase := string(n.Phase)
+		if n.TimesOutAt != nil {
+			phase += " (times out in " + duration.HumanDuration(max(0, n.TimesOutAt.Sub(now))) + ")"
+		}
+		// What it waits for has a line of its own, since a node's name can take half of the width.
+		lines = append(lines, fmt.Sprintf("%8s%-*s  %s", "", nameWidth, n.Name, phase), fmt.Sprintf("%10s%s", "", n.Message))
 	}
-	return errors.New("the replacement failed: " + terminal.Line(nr.Status.Message))
+	if _, height := p.screen.Size(); len(lines) >= height {
+		lines = joinPairs(lines)
+	}
+	if len(lines) == 1 {
+		lines = append(lines, fmt.Sprintf("%8s%s", "", p.roll.current().Status.Message))
+	}
+	p.screen.Draw(lines...)
 }
 
-// refused reports whether preflight has stopped a node, whose message then only repeats its first blocker.
-func refused(nr *v1alpha1.NodeReplacement, n v1alpha1.NodeProgress) bool {
-	return n.Phase == v1alpha1.PhaseFailed && n.StartedAt == nil &&
-		slices.ContainsFunc(nr.Status.Blockers, func(b v1alpha1.Blocker) bool { return b.Node == n.Name })
+// joinPairs puts each node's two lines on one, for a window that is too low for both.
+func joinPairs(lines []string) []string {
+	joined := lines[:1:1]
+	for pair := range slices.Chunk(lines[1:], 2) {
+		joined = append(joined, pair[0]+": "+strings.TrimSpace(pair[1]))
+	}
+	return joined
 }
 
-func (p *progress) blockers(nr *v1alpha1.NodeReplacement, n v1alpha1.NodeProgress) {
-	for _, b := range nr.Status.Blockers {
-		if b.Node == n.Name {
-			p.line(b.Node + "  Blocked: " + describe(b))
+// tally says how far the roll has come, and how long the rest may take.
+func (p *progress) tally(nodes []v1alpha1.NodeProgress) string {
+	text, current := counts(nodes), p.roll.current()
+	if pauseOf(current) != "" {
+		return text + ", paused"
+	}
+	if left, known := timeLeft(nodes, int(current.Spec.Parallelism), time.Now()); known {
+		text += ", about " + duration.HumanDuration(left) + " left"
+	}
+	return text
+}
+
+func counts(nodes []v1alpha1.NodeProgress) string {
+	in := map[v1alpha1.ReplacementPhase]int{}
+	for _, n := range nodes {
+		in[n.Phase]++
+	}
+	text := fmt.Sprintf("%d/%d done", in[v1alpha1.PhaseSucceeded], len(nodes))
+	for _, phase := range []v1alpha1.ReplacementPhase{v1alpha1.PhaseSkipped, v1alpha1.PhaseFailed} {
+		if in[phase] > 0 {
+			text += fmt.Sprintf(", %d %s", in[phase], strings.ToLower(string(phase)))
 		}
 	}
+	return text
+}
+
+// timeLeft takes each node that is left to need the median time of the latest that succeeded, which a pause or one slow node does not skew.
+func timeLeft(nodes []v1alpha1.NodeProgress, parallelism int, now time.Time) (left time.Duration, known bool) {
+	const sample = 20
+	var took []time.Duration
+	for _, n := range nodes {
+		if n.Phase == v1alpha1.PhaseSucceeded && n.StartedAt != nil && n.FinishedAt != nil {
+			took = append(took, n.FinishedAt.Sub(n.StartedAt.Time))
+		}
+	}
+	if len(took) == 0 {
+		return 0, false
+	}
+	took = took[max(0, len(took)-sample):]
+	slices.Sort(took)
+	usual := max(took[(len(took)-1)/2], time.Second)
+	// Each node goes to the place that is free first.
+	places := make([]time.Duration, max(1, parallelism))
+	for _, n := range nodes {
+		if n.Phase.Finished() {
+			continue
+		}
+		needs := usual
+		if n.StartedAt != nil {
+			// One that is overdue still needs some time.
+			needs = min(usual, max(usual-now.Sub(n.StartedAt.Time), usual/10))
+		}
+		places[slices.Index(places, slices.Min(places))] += needs
+	}
+	return max(slices.Max(places), time.Second), true
 }

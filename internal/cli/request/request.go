@@ -1,11 +1,10 @@
-// Package request is the user's side of a replacement: it previews, submits and follows one.
+// Package request is the user's side of a replacement: it previews, submits, follows and pauses one.
 package request
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +24,8 @@ import (
 
 // The CRD's limits, checked here too so that a preview refuses what the API server would.
 const (
-	maxNodes             = 500
+	maxNodesInOne        = 500
+	maxNodes             = 20 * maxNodesInOne
 	maxParallelism       = 20
 	maxLoadBalancerDelay = 2 * time.Hour
 	maxRegistrationDelay = time.Hour
@@ -38,12 +37,14 @@ const (
 
 var volumePattern = regexp.MustCompile(`^[-a-z0-9*?]{1,63}$`)
 
-var errTooMany = fmt.Errorf("one replacement takes at most %d nodes; use a ReplacementPolicy", maxNodes)
+var errTooMany = fmt.Errorf("one roll takes at most %d nodes; use a ReplacementPolicy", maxNodes)
 
 // Request is a replacement as typed.
 type Request struct {
 	Names    []string
 	Selector string
+	// Retry names an earlier replacement, whose nodes and options this one takes over.
+	Retry string
 	// HealthChecks and PreTerminationCalls are URLs.
 	HealthChecks, PreTerminationCalls []string
 	// Spec holds everything else.
@@ -53,14 +54,15 @@ type Request struct {
 // Check cleans the names, and reports what is wrong without asking the cluster.
 func (r *Request) Check() error {
 	var names []string
+	seen := map[string]bool{}
 	for _, typed := range split(r.Names) {
 		// kubectl get -o name prints node/NAME.
 		name := strings.TrimPrefix(strings.TrimPrefix(input.Clean(typed), "nodes/"), "node/")
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
 			return fmt.Errorf("%q is not the name of a node", typed)
 		}
-		if !slices.Contains(names, name) {
-			names = append(names, name)
+		if !seen[name] {
+			names, seen[name] = append(names, name), true
 		}
 		if len(names) > maxNodes {
 			return errTooMany
@@ -70,7 +72,9 @@ func (r *Request) Check() error {
 	isZero := func(d *v1alpha1.Duration) bool { return d != nil && d.Duration == 0 }
 	over := func(d *v1alpha1.Duration, most time.Duration) bool { return d != nil && d.Duration > most }
 	switch spec := r.Spec; {
-	case len(names) == 0 && r.Selector == "":
+	case r.Retry != "" && (len(names) > 0 || r.Selector != ""):
+		return errors.New("--retry chooses the nodes, so give no names and no -l")
+	case len(names) == 0 && r.Selector == "" && r.Retry == "":
 		return errors.New("name the nodes to replace, or select them with -l")
 	case len(names) > 0 && r.Selector != "":
 		return errors.New("give either node names or -l, not both")
@@ -146,27 +150,20 @@ func (r *Request) checkScratchVolumes() error {
 	return nil
 }
 
-// Resolve returns the NodeReplacement that the request stands for.
-func (r *Request) Resolve(ctx context.Context, c client.Reader) (*v1alpha1.NodeReplacement, error) {
+// Resolve returns the spec that the request stands for. It may name more nodes than one NodeReplacement takes.
+func (r *Request) Resolve(ctx context.Context, c client.Reader) (v1alpha1.NodeReplacementSpec, error) {
+	spec := r.Spec
 	err := c.List(ctx, &v1alpha1.NodeReplacementList{}, client.Limit(1))
-	if meta.IsNoMatchError(err) {
-		return nil, errors.New("this cluster has no NodeReplacement CRD; install Berth's CRDs and run its controller")
-	}
 	if err != nil {
-		return nil, fmt.Errorf("reaching the cluster: %w", err)
+		return spec, unreachable(err)
 	}
-	nr := &v1alpha1.NodeReplacement{Spec: r.Spec}
-	if nr.Spec.NodeNames = r.Names; r.Selector != "" {
-		if nr.Spec.NodeNames, err = selected(ctx, c, r.Selector); err != nil {
-			return nil, err
-		}
+	if spec.NodeNames = r.Names; r.Selector != "" {
+		spec.NodeNames, err = selected(ctx, c, r.Selector)
 	}
-	if count := len(nr.Spec.NodeNames); count > maxNodes {
-		return nil, fmt.Errorf("%d nodes match: %w", count, errTooMany)
+	if count := len(spec.NodeNames); count > maxNodes {
+		err = fmt.Errorf("%d nodes match: %w", count, errTooMany)
 	}
-	first, _, _ := strings.Cut(nr.Spec.NodeNames[0], ".")
-	nr.GenerateName = fmt.Sprintf("%.50s-", first)
-	return nr, nil
+	return spec, err
 }
 
 func selected(ctx context.Context, c client.Reader, text string) ([]string, error) {
@@ -187,15 +184,6 @@ func selected(ctx context.Context, c client.Reader, text string) ([]string, erro
 	}
 	slices.Sort(names)
 	return names, nil
-}
-
-// Submit creates the NodeReplacement.
-func Submit(ctx context.Context, out io.Writer, c client.Writer, nr *v1alpha1.NodeReplacement) error {
-	if err := c.Create(ctx, nr); err != nil {
-		return fmt.Errorf("creating the NodeReplacement: %w", err)
-	}
-	_, err := fmt.Fprintf(out, "nodereplacement/%s created\n", nr.Name)
-	return err
 }
 
 func describe(b v1alpha1.Blocker) string {

@@ -45,6 +45,15 @@ func wantError(t *testing.T, err error, part string) {
 	}
 }
 
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -103,8 +112,9 @@ func TestBadRequestIsRefusedWithItsCause(t *testing.T) {
 		"--parallelism: 21 is not from 1":    func(r *request.Request) { r.Spec.Parallelism = 21 },
 		"a time-out must be above 0":         func(r *request.Request) { r.Spec.DrainTimeout = &v1alpha1.Duration{} },
 		"--load-balancer-delay: the most is": func(r *request.Request) { r.Spec.LoadBalancerDelay = &v1alpha1.Duration{Duration: 3 * time.Hour} },
-		"at most 500 nodes": func(r *request.Request) {
-			for i := range 500 {
+		"--retry chooses the nodes":          func(r *request.Request) { r.Retry = "earlier" },
+		"at most 10000 nodes": func(r *request.Request) {
+			for i := range 10000 {
 				r.Names = append(r.Names, fmt.Sprint("node-", i))
 			}
 		},
@@ -117,7 +127,7 @@ func TestBadRequestIsRefusedWithItsCause(t *testing.T) {
 
 func TestSelectorBecomesNames(t *testing.T) {
 	var nodes []client.Object
-	for i := range 503 {
+	for i := range 3 {
 		pool := "batch"
 		if i < 2 {
 			pool = "web"
@@ -125,20 +135,20 @@ func TestSelectorBecomesNames(t *testing.T) {
 		nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("ip-%d.ec2.internal", i), Labels: map[string]string{"pool": pool}}})
 	}
 	c := newClient(t, nodes...)
-	nr, err := typed("pool = web").Resolve(t.Context(), c)
+	spec, err := typed("pool = web").Resolve(t.Context(), c)
 	must(t, err)
-	equal(t, nr.Spec.NodeNames, []string{"ip-0.ec2.internal", "ip-1.ec2.internal"})
+	equal(t, spec.NodeNames, []string{"ip-0.ec2.internal", "ip-1.ec2.internal"})
 
 	var out strings.Builder
-	must(t, request.Submit(t.Context(), &out, c, nr))
-	must(t, c.Get(t.Context(), client.ObjectKeyFromObject(nr), nr))
-	equal(t, out.String(), "nodereplacement/"+nr.Name+" created\n")
-	equal(t, nr.GenerateName, "ip-0-")
+	roll, err := request.Submit(t.Context(), &out, c, spec)
+	must(t, err)
+	nr := &v1alpha1.NodeReplacement{}
+	must(t, c.Get(t.Context(), client.ObjectKeyFromObject(roll[0]), nr))
+	equal(t, nr.Spec, spec)
+	equal(t, out.String(), "nodereplacement/ip-0-"+strings.TrimPrefix(nr.Name, "ip-0-")+" created\n")
 
 	_, err = typed("pool=db").Resolve(t.Context(), c)
 	wantError(t, err, `no node matches "pool=db"`)
-	_, err = typed("pool=batch").Resolve(t.Context(), c)
-	wantError(t, err, "501 nodes match")
 }
 
 func TestClusterWithoutTheKindIsToldSo(t *testing.T) {

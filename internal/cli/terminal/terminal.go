@@ -1,4 +1,4 @@
-// Package terminal keeps text that others wrote from controlling a terminal.
+// Package terminal keeps text that others wrote from controlling a terminal, and draws on one.
 package terminal
 
 import (

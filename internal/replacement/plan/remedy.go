@@ -135,7 +135,7 @@ func (p *Planner) budgetRemedy(pod *corev1.Pod) Remedy {
 		// Over such pods only a whole number as minAvailable works.
 		return Remedy{Text: "Add a pod, or give the budget a lower whole number as its minAvailable."}
 	}
-	return Remedy{Text: "Give the budget a pod to spare. Or, if one pod may be down for a while, relax it.", Command: patch(`"minAvailable":null,"maxUnavailable":1`)}
+	return Remedy{Text: "Add a replica, if the budget would then have one to spare. Or relax the budget, if one pod may be down for a while.", Command: patch(`"minAvailable":null,"maxUnavailable":1`)}
 }
 
 // ShellWord quotes text, if need be, for a command that somebody will paste.

@@ -107,8 +107,9 @@ func Run(ctx context.Context, from Sources, nr *v1alpha1.NodeReplacement, names 
 		return nil, err
 	}
 	judgePods(planner, from.State, nr.Spec, free)
+	local := map[string][]*corev1.Service{}
 	for _, n := range free {
-		n.addWaits(planner, from.State, nr.Spec, bindings)
+		n.addWaits(planner, from.State, nr.Spec, bindings, local)
 	}
 	for i := range plans {
 		plans[i].addRemedies(planner)

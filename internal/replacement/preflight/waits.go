@@ -14,9 +14,9 @@ import (
 )
 
 // addWaits adds to each fate's Why what the drain will wait for on that pod's account.
-func (n *NodePlan) addWaits(planner *plan.Planner, s *state.State, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding) {
+// It keeps in local, for all nodes, the Services of each namespace that send only to a node's own pods.
+func (n *NodePlan) addWaits(planner *plan.Planner, s *state.State, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding, local map[string][]*corev1.Service) {
 	consent, registration := plan.ConsentOf(spec), plan.TargetRegistrationDelay(spec)
-	local := map[string][]*corev1.Service{}
 	for i := range n.Fates {
 		fate := &n.Fates[i]
 		pod := fate.Pod

@@ -37,27 +37,85 @@ const (
 	largeDeployments = 6
 	smallReplicas    = 10
 	zones            = 3
+	blockedOneIn     = 10
+	// mostLines is what still counts as readable.
+	mostLines = 100
 )
 
 // BenchmarkDryRun times berth replace --dry-run for every node of a cluster, from the start of the process to its end.
 // AWS answers with the simulator's default latency.
 func BenchmarkDryRun(b *testing.B) {
-	for _, size := range []int{50, 500} {
+	for _, size := range []int{100, 1000} {
 		b.Run(fmt.Sprint(size, " nodes"), func(b *testing.B) {
 			binary, f := harness.Binary(b), startFleet(b, size)
-			var cpu time.Duration
-			for b.Loop() {
-				cmd := exec.CommandContext(b.Context(), binary, "replace", "--kubeconfig", f.kubeconfig, "-l", corev1.LabelHostname, "--dry-run")
-				cmd.Env = f.env
-				out, err := cmd.CombinedOutput()
-				if surged := bytes.Count(out, []byte("  surge  ")); err != nil || surged != size*podsPerNode {
-					b.Fatalf("%d pods would surge; error: %v\n%s", surged, err, harness.Tail(string(out)))
-				}
-				cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+			must(b, f.addBlockersAndServices(b.Context()))
+			for format, want := range map[string]string{
+				"table": fmt.Sprintf("%d of %d nodes can be replaced.", size-size/blockedOneIn, size),
+				"json":  fmt.Sprintf(`"surge": %d`, size*podsPerNode),
+				"yaml":  fmt.Sprintf("surge: %d", size*podsPerNode),
+			} {
+				b.Run(format, func(b *testing.B) {
+					var (
+						cpu   time.Duration
+						lines int
+					)
+					for b.Loop() {
+						cmd := exec.CommandContext(b.Context(), binary, "replace", "--kubeconfig", f.kubeconfig, "-l", corev1.LabelHostname, "--dry-run", "--skip-blocked", "-o", format)
+						cmd.Env = f.env
+						out, err := cmd.CombinedOutput()
+						lines = bytes.Count(out, []byte("\n"))
+						if cmd.ProcessState.ExitCode() != 3 || !bytes.Contains(out, []byte(want)) || format == "table" && lines > mostLines {
+							b.Fatalf("want exit code 3, %q, and a table of at most %d lines; error: %v\n%s", want, mostLines, err, harness.Tail(string(out)))
+						}
+						cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+					}
+					b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
+					b.ReportMetric(float64(lines), "lines")
+				})
 			}
-			b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
 		})
 	}
+}
+
+// addBlockersAndServices gives some nodes a pod that has no controller, a scratch volume and a Service, and each Deployment a Service.
+func (f *fleet) addBlockersAndServices(ctx context.Context) error {
+	var deployments appsv1.DeploymentList
+	if err := f.client.List(ctx, &deployments); err != nil {
+		return err
+	}
+	var apps []string
+	for _, deployment := range deployments.Items {
+		apps = append(apps, deployment.Name)
+	}
+	for i := 0; i < len(f.nodes); i += blockedOneIn {
+		template := templateOf(fmt.Sprint("bare-", i), 0)
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		pod.Namespace, pod.Name, pod.Spec.NodeName = metav1.NamespaceDefault, pod.Labels[harness.AppLabel], f.nodes[i]
+		pod.Spec.Volumes = []corev1.Volume{{Name: "cache", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		if err := f.addReadyPod(ctx, pod); err != nil {
+			return err
+		}
+		apps = append(apps, pod.Name)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for _, app := range apps {
+		group.Go(func() error {
+			return f.client.Create(ctx, &corev1.Service{
+				ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: app},
+				Spec:       corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: harness.Selector(app).MatchLabels, Ports: []corev1.ServicePort{{Port: 80}}},
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func (f *fleet) addReadyPod(ctx context.Context, pod *corev1.Pod) error {
+	if err := f.client.Create(ctx, pod); err != nil {
+		return err
+	}
+	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	return f.client.Status().Update(ctx, pod)
 }
 
 // addPods gives each node 30 Ready pods. Each Deployment has a budget, and two thirds have a hard spread or an anti-affinity.
@@ -122,11 +180,7 @@ func (f *fleet) addDeployment(ctx context.Context, template corev1.PodTemplateSp
 	for _, node := range nodes {
 		pod := &corev1.Pod{ObjectMeta: named(app+"-"+node, set, "ReplicaSet"), Spec: *template.Spec.DeepCopy()}
 		pod.Spec.NodeName = node
-		if err := f.client.Create(ctx, pod); err != nil {
-			return err
-		}
-		pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-		if err := f.client.Status().Update(ctx, pod); err != nil {
+		if err := f.addReadyPod(ctx, pod); err != nil {
 			return err
 		}
 	}

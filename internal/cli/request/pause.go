@@ -1,0 +1,232 @@
+package request
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/cli/terminal"
+	"github.com/berth-k8s/berth/internal/kube/pods"
+)
+
+const pausePoll = time.Second
+
+// Pause asks a roll or a policy to pause, and waits so long until no pod is in the middle of a move. With 0 it does not wait.
+func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Target, wait time.Duration) error {
+	policy, roll, err := findEither(ctx, c, t)
+	if err != nil {
+		return err
+	}
+	var objects []client.Object
+	if policy != nil {
+		objects = append(objects, policy)
+	}
+	for _, nr := range roll {
+		if deadline := deadlineOf(nr); deadline != nil {
+			return fmt.Errorf("%s cannot be paused: AWS takes its instance at %s", nameOf(nr), deadline.UTC().Format(time.RFC3339))
+		}
+		objects = append(objects, nr)
+	}
+	for _, object := range objects {
+		if err := annotate(ctx, c, object, map[string]*string{v1alpha1.PausedAnnotation: new("true")}); err != nil {
+			return err
+		}
+	}
+	name := nameOf(objects[0])
+	if wait == 0 {
+		screen.Print(name + " will pause, once no pod is in the middle of a move")
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for shown := ""; ; {
+		why, err := stillMoving(ctx, c, objects)
+		switch {
+		case ctx.Err() != nil:
+			return fmt.Errorf("stopped waiting; %s is still asked to pause, but a pod may be moving", name)
+		case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
+			return fmt.Errorf("cannot see %s pause: %w", name, err)
+		case err != nil:
+			why = "waiting for the API server: " + err.Error()
+		case why == "":
+			screen.Print(name + " paused")
+			return nil
+		}
+		if why != shown {
+			shown = why
+			screen.Print(why)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pausePoll):
+		}
+	}
+}
+
+// stillMoving says what a pause waits for, or returns "".
+func stillMoving(ctx context.Context, c client.Reader, objects []client.Object) (string, error) {
+	const unseen = "waiting for the controller to see the pause"
+	var replacements []v1alpha1.NodeReplacement
+	for _, object := range objects {
+		key := client.ObjectKeyFromObject(object)
+		if _, isPolicy := object.(*v1alpha1.ReplacementPolicy); !isPolicy {
+			var nr v1alpha1.NodeReplacement
+			if err := c.Get(ctx, key, &nr); err != nil {
+				return "", err
+			}
+			replacements = append(replacements, nr)
+			continue
+		}
+		var (
+			policy v1alpha1.ReplacementPolicy
+			own    v1alpha1.NodeReplacementList
+		)
+		// Until the policy has seen the pause, it may still start a replacement.
+		if err := c.Get(ctx, key, &policy); err != nil || !meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.ConditionPaused) {
+			return unseen, err
+		}
+		if err := c.List(ctx, &own, client.MatchingLabels{v1alpha1.PolicyLabel: policy.Name}); err != nil {
+			return "", err
+		}
+		replacements = own.Items
+	}
+	for i := range replacements {
+		nr := &replacements[i]
+		switch paused := meta.FindStatusCondition(nr.Status.Conditions, v1alpha1.ConditionPaused); {
+		case nr.Status.Phase.Finished() || deadlineOf(nr) != nil:
+		case paused == nil:
+			return unseen, nil
+		case paused.Status != metav1.ConditionTrue:
+			return "waiting for " + nameOf(nr) + ": " + nr.Status.Message, nil
+		}
+	}
+	return "", nil
+}
+
+// Resume lifts the pause of a roll or a policy. For a policy it also lifts the pause that failures have put on a group.
+func Resume(ctx context.Context, screen *terminal.Screen, c client.Client, t Target) error {
+	policy, roll, err := findEither(ctx, c, t)
+	if err != nil {
+		return err
+	}
+	if policy != nil {
+		return resumePolicy(ctx, screen, c, policy)
+	}
+	if owner := roll[0].Labels[v1alpha1.PolicyLabel]; pods.IsName(owner) {
+		policy = &v1alpha1.ReplacementPolicy{}
+		if err := c.Get(ctx, client.ObjectKey{Name: owner}, policy); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("reading the replacement's policy: %w", err)
+		}
+		if asksPause(policy) {
+			return fmt.Errorf("%s is paused with its policy; to resume both: berth resume %s", nameOf(roll[0]), nameOf(policy))
+		}
+	}
+	outcome := " was not paused"
+	for _, nr := range roll {
+		if asksPause(nr) {
+			outcome = " resumed"
+		}
+		if err := annotate(ctx, c, nr, map[string]*string{v1alpha1.PausedAnnotation: nil}); err != nil {
+			return err
+		}
+	}
+	screen.Print(nameOf(roll[0]) + outcome)
+	return nil
+}
+
+func resumePolicy(ctx context.Context, screen *terminal.Screen, c client.Writer, policy *v1alpha1.ReplacementPolicy) error {
+	var failed []string
+	for _, group := range policy.Status.Groups {
+		if group.Paused {
+			failed = append(failed, group.Name)
+		}
+	}
+	outcome, annotations := " resumed", map[string]*string{v1alpha1.PausedAnnotation: nil}
+	if len(failed) > 0 {
+		outcome += ", and forgets the failures that paused " + some(failed, mostNames)
+		annotations[v1alpha1.ResumeAnnotation] = new(time.Now().UTC().Format(time.RFC3339Nano))
+	} else if !asksPause(policy) {
+		outcome = " was not paused"
+	}
+	err := annotate(ctx, c, policy, annotations)
+	if err == nil {
+		screen.Print(nameOf(policy) + outcome)
+	}
+	return err
+}
+
+// findEither returns a policy, or the replacements of a roll that have not finished.
+func findEither(ctx context.Context, c client.Reader, t Target) (*v1alpha1.ReplacementPolicy, Roll, error) {
+	policy := &v1alpha1.ReplacementPolicy{}
+	if t.kind == kindPolicy {
+		if err := c.Get(ctx, client.ObjectKey{Name: t.name}, policy); apierrors.IsNotFound(err) {
+			return nil, nil, errors.New("there is no ReplacementPolicy " + t.name)
+		} else if err != nil {
+			return nil, nil, unreachable(err)
+		}
+		return policy, nil, nil
+	}
+	roll, err := Find(ctx, c, t)
+	// Somebody who may not read policies can only mean a replacement.
+	if t.kind == "" && t.name != "" && c.Get(ctx, client.ObjectKey{Name: t.name}, policy) == nil {
+		if errors.Is(err, errNoRoll) || err == nil && roll.current() == nil {
+			return policy, nil, nil
+		}
+		if err == nil {
+			err = fmt.Errorf("say which you mean: %s or %s", nameOf(policy), nameOf(roll[0]))
+		}
+	} else if t.kind == "" && t.name != "" && errors.Is(err, errNoRoll) {
+		err = errors.New("no replacement, policy or node under replacement is named " + t.name)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	var unfinished Roll
+	for _, nr := range roll {
+		if !nr.Status.Phase.Finished() {
+			unfinished = append(unfinished, nr)
+		}
+	}
+	if len(unfinished) == 0 {
+		return nil, nil, fmt.Errorf("%s has already ended", nameOf(roll[0]))
+	}
+	return nil, unfinished, nil
+}
+
+func deadlineOf(nr *v1alpha1.NodeReplacement) *metav1.Time {
+	if nr.Spec.Interruption == nil {
+		return nil
+	}
+	return nr.Spec.Interruption.Deadline
+}
+
+func asksPause(object client.Object) bool {
+	value, set := object.GetAnnotations()[v1alpha1.PausedAnnotation]
+	return set && !pods.IsFalse(value)
+}
+
+func nameOf(object client.Object) string {
+	k := kindReplacement
+	if _, isPolicy := object.(*v1alpha1.ReplacementPolicy); isPolicy {
+		k = kindPolicy
+	}
+	return string(k) + "/" + object.GetName()
+}
+
+// annotate sets these annotations, and removes those whose value is nil.
+func annotate(ctx context.Context, c client.Writer, object client.Object, values map[string]*string) error {
+	patch, _ := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": values}}) // Strings always encode.
+	if err := c.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("annotating %s: %w", nameOf(object), err)
+	}
+	return nil
+}
