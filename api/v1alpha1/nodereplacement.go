@@ -186,6 +186,8 @@ type NodeProgress struct {
 	NewNodeKept bool `json:"newNodeKept,omitempty"`
 	// TimesOutAt is when the present wait ends in a failure or a rollback. It is unset while the replacement is paused.
 	TimesOutAt *metav1.Time `json:"timesOutAt,omitempty"`
+	// Paused means that a pause has taken effect for this node: no pod of it is in the middle of a move.
+	Paused bool `json:"paused,omitempty"`
 	// Answers holds the last answer to each of the spec's health checks, and to its pre-termination call.
 	// A replacement keeps the latest 240 in all.
 	Answers []NodeAnswer `json:"answers,omitempty"`
@@ -229,7 +231,7 @@ type NodeReplacementStatus struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=nr,categories=berth
 // +kubebuilder:subresource:status
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.phase) || self.spec == oldSelf.spec",message="spec cannot change once the replacement has started; delete it and create another"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.phase) || self.spec == oldSelf.spec || oldSelf.status.phase == 'Pending' && has(oldSelf.spec.interruption) && has(self.spec.interruption) && self.spec.interruption == oldSelf.spec.interruption && self.spec.nodeNames == oldSelf.spec.nodeNames",message="spec cannot change once the replacement has started; delete it and create another"
 // +kubebuilder:printcolumn:name="Nodes",type=string,JSONPath=`.spec.nodeNames`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Done",type=string,JSONPath=`.status.progress`

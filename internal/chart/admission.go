@@ -3,6 +3,7 @@ package chart
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -20,13 +21,15 @@ type AdmissionPolicy struct {
 // admissionFiles names the files under admission/ that go with each rule set.
 var admissionFiles = map[string][]string{Surge: {"surge"}, "pod-network": {"pod-groups", "valid-policies"}}
 
-// AdmissionPolicies returns those under admission/ that the chart installs for a controller with these parts and this user name.
-func AdmissionPolicies(parts []string, user string) (policies []AdmissionPolicy, _ error) {
+// AdmissionPolicies returns those under admission/ that the chart installs for a controller with these parts and this user name,
+// which answers interruptions or not.
+func AdmissionPolicies(parts []string, user string, interruptions bool) (policies []AdmissionPolicy, _ error) {
+	placeholders := strings.NewReplacer("BERTH_USER", user, "BERTH_INTERRUPTIONS", strconv.FormatBool(interruptions))
 	for _, ruleSet := range RuleSetsOf(parts) {
 		for _, name := range admissionFiles[ruleSet] {
 			var p AdmissionPolicy
 			data, err := files.Admission.ReadFile("admission/" + name + ".yaml")
-			policy, binding, _ := strings.Cut(strings.ReplaceAll(string(data), "BERTH_USER", user), "\n---")
+			policy, binding, _ := strings.Cut(placeholders.Replace(string(data)), "\n---")
 			if err := errors.Join(err, yaml.UnmarshalStrict([]byte(policy), &p.Policy), yaml.UnmarshalStrict([]byte(binding), &p.Binding)); err != nil {
 				return nil, fmt.Errorf("reading the chart's admission policy %s: %w", name, err)
 			}

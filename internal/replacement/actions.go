@@ -4,15 +4,20 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/internal/replacement/machine"
+	"github.com/berth-k8s/berth/internal/replacement/plan"
+	"github.com/berth-k8s/berth/internal/replacement/preflight"
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
 // do carries out an action for a state that has been stored, and adds its result to the facts.
 func (c *command) do(ctx context.Context, s *machine.State, action machine.Action, facts *machine.Facts) (err error) {
+	ctx, cancel := untilOverdue(ctx, action, facts)
+	defer cancel()
 	if action.Verb == machine.Release {
 		facts.Release, err = known(c.provider.Release(ctx, releaseOf(s)))
 		return err
@@ -24,6 +29,16 @@ func (c *command) do(ctx context.Context, s *machine.State, action machine.Actio
 		f.Node, err = known(c.readNode(ctx, s, ref, f.Instance))
 	case machine.ReadInstance:
 		f.Instance, err = known(c.provider.Observe(ctx, n.Machine))
+	case machine.Inspect:
+		f.Inspection, err = known(c.inspect(ctx, s, ref))
+	case machine.Detach:
+		f.Detachment, err = known(c.controller.config.Groups.Detach(ctx, n.Machine))
+	case machine.Heartbeat:
+		err = c.controller.config.Groups.Heartbeat(ctx, n.Machine)
+		f.HeartbeatSent = err == nil
+	case machine.CompleteHook:
+		err = c.controller.config.Groups.CompleteHook(ctx, n.Machine)
+		f.HookCompleted = err == nil
 	case machine.Mark:
 		f.Marked, err = known(c.mark(ctx, s, ref, action.Marks))
 	case machine.Protect:
@@ -67,6 +82,33 @@ func (c *command) do(ctx context.Context, s *machine.State, action machine.Actio
 		err = fmt.Errorf("the action %s is unknown", action.Verb)
 	}
 	return err
+}
+
+// untilOverdue ends an action, such as a call that AWS does not answer, when a pod of an interrupted node must be evicted.
+func untilOverdue(ctx context.Context, action machine.Action, facts *machine.Facts) (context.Context, context.CancelFunc) {
+	const leastTime = 500 * time.Millisecond
+	limit := passLimit
+	for _, f := range facts.Nodes {
+		if action.Verb != machine.Drain && f.Drain != nil && !f.Drain.NextOverdue.IsZero() {
+			limit = min(limit, max(time.Until(f.Drain.NextOverdue), leastTime))
+		}
+	}
+	return context.WithTimeout(ctx, limit)
+}
+
+// inspect finds the owner of a node whose drain has begun without waiting for that.
+func (c *command) inspect(ctx context.Context, s *machine.State, ref machine.Ref) (machine.Inspection, error) {
+	node, err := c.node(ctx, s, ref, rereadAfter)
+	if err != nil || node == nil {
+		return machine.Inspection{Machine: provider.Machine{ProviderID: s.Node(ref).Machine.ProviderID}, Refusal: "the Node has been deleted"}, err
+	}
+	from, err := c.controller.sources(ctx)
+	if err != nil {
+		return machine.Inspection{}, err
+	}
+	p, err := preflight.Interrupted(ctx, from, c.nr, node)
+	p.Machine.ProviderID = node.Spec.ProviderID
+	return machine.Inspection{Machine: p.Machine, LoadBalancerDelay: p.LoadBalancerDelay.Duration, Kept: keptNode(p), Refusal: plan.Explain(p.Blockers())}, err
 }
 
 // known makes a fact of a result, unless the call failed.

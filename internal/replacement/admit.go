@@ -16,10 +16,19 @@ import (
 
 const retryingPreflight = "preflight will be tried again: "
 
+// reasonPreflightError is that of the blocker for a cluster or an AWS that stays out of reach.
+const reasonPreflightError = "PreflightError"
+
+func (c *Controller) sources(ctx context.Context) (from preflight.Sources, err error) {
+	from = preflight.Sources{Client: c.config.Client, Groups: c.config.Groups, Claims: c.config.Claims, DeadAfter: c.config.DeadAfter}
+	from.State, err = c.config.State.Get(ctx)
+	return from, err
+}
+
 // preflight makes a cluster or an AWS that stays out of reach a blocker in the end, and shows the error until then.
 func (c *Controller) preflight(ctx context.Context, nr *v1alpha1.NodeReplacement, names []string, since time.Time) (plans []preflight.NodePlan, err error) {
-	from := preflight.Sources{Client: c.config.Client, Groups: c.config.Groups, Claims: c.config.Claims, DeadAfter: c.config.DeadAfter}
-	if from.State, err = c.config.State.Get(ctx); err == nil {
+	from, err := c.sources(ctx)
+	if err == nil {
 		plans, err = preflight.Run(ctx, from, nr, names)
 	}
 	if err == nil || ctx.Err() != nil {
@@ -29,7 +38,7 @@ func (c *Controller) preflight(ctx context.Context, nr *v1alpha1.NodeReplacement
 		plans = make([]preflight.NodePlan, len(names))
 		for i, name := range names {
 			plans[i].Name = name
-			plans[i].Block(nil, "PreflightError", err.Error())
+			plans[i].Block(nil, reasonPreflightError, err.Error())
 		}
 		return plans, nil
 	}
@@ -66,11 +75,9 @@ func (c *Controller) admit(ctx context.Context, nr *v1alpha1.NodeReplacement) (*
 	}
 	admitted, err := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		if live.Generation != nr.Generation {
-			return errors.New("it changed during preflight")
+			return errChanged
 		}
-		live.Status = v1alpha1.NodeReplacementStatus{Phase: v1alpha1.PhasePending}
-		setCondition(live, v1alpha1.ConditionSucceeded, metav1.ConditionUnknown, "InProgress", "")
-		setCondition(live, v1alpha1.ConditionPreflightPassed, metav1.ConditionTrue, "Passed", "")
+		openStatus(live)
 		for _, p := range plans {
 			live.Status.Nodes = append(live.Status.Nodes, v1alpha1.NodeProgress{
 				Name: p.Name, Phase: v1alpha1.PhasePending, Message: "waiting for its turn", Provider: string(p.Machine.Kind), Group: p.Machine.Group,
@@ -84,12 +91,29 @@ func (c *Controller) admit(ctx context.Context, nr *v1alpha1.NodeReplacement) (*
 	return admitted, plans, err
 }
 
-// refuse fails a node that preflight has blocked.
+var errChanged = errors.New("it changed during preflight")
+
+func openStatus(nr *v1alpha1.NodeReplacement) {
+	nr.Status = v1alpha1.NodeReplacementStatus{Phase: v1alpha1.PhasePending}
+	setCondition(nr, v1alpha1.ConditionSucceeded, metav1.ConditionUnknown, "InProgress", "")
+	setCondition(nr, v1alpha1.ConditionPreflightPassed, metav1.ConditionTrue, "Passed", "")
+}
+
+// blockedPrefix starts the message of a node that skipBlocked has left.
+const blockedPrefix = "blocked: "
+
+// refuse fails a node that preflight has blocked, or skips it if the spec says so.
 func refuse(nr *v1alpha1.NodeReplacement, p preflight.NodePlan) {
 	n, blockers := entry(nr, p.Name), p.Blockers()
 	n.Phase, n.Message, n.FinishedAt = v1alpha1.PhaseFailed, clipTo(maxRefusal, "not started: "+plan.Explain(blockers)), new(metav1.Now())
+	reason := blockers[0].Reason
+	if nr.Spec.SkipBlocked && reason != reasonPreflightError {
+		n.Phase, n.Message = v1alpha1.PhaseSkipped, clipTo(maxRefusal, blockedPrefix+plan.Explain(blockers))
+		// These stay to the end, so half of the room is kept for the blockers of the nodes that run.
+		blockers = blockers[:min(len(blockers), max(0, maxBlockers/2-len(nr.Status.Blockers)))]
+	}
 	setBlockers(&nr.Status, p.Name, blockers)
-	setCondition(nr, v1alpha1.ConditionPreflightPassed, metav1.ConditionFalse, blockers[0].Reason, describe(*n))
+	setCondition(nr, v1alpha1.ConditionPreflightPassed, metav1.ConditionFalse, reason, describe(*n))
 }
 
 // abandon fails a node whose journal cannot be read. Nothing is known of what was done, so nothing is terminated.

@@ -45,7 +45,7 @@ type command struct {
 	provider provider.Provider
 	drains   map[machine.Ref]*drain.Drain
 
-	cancelled atomic.Bool
+	cancelled, paused atomic.Bool
 	// stored is what the API server has. It is replaced, never changed.
 	stored atomic.Pointer[machine.State]
 	shown  report
@@ -67,6 +67,7 @@ type report struct {
 	journal  []byte
 	message  string
 	blockers []v1alpha1.Blocker
+	paused   bool
 }
 
 func (c *Controller) limits(spec v1alpha1.NodeReplacementSpec) machine.Limits {
@@ -83,7 +84,7 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 	cmd := &command{
 		controller: c, nr: nr, entry: n.Name, limits: c.limits(nr.Spec), provider: c.providerOf(s.Old[0].Machine.Kind), migrate: opened.Migrate,
 		drains: map[machine.Ref]*drain.Drain{}, nodes: map[machine.Ref]nodeReading{}, inQueue: map[machine.Ref]bool{}, attempts: map[machine.Action]attempt{},
-		shown: report{message: n.Message, blockers: blockersOf(nr.Status, n.Name)}, opened: time.Now(), lastChange: time.Now(),
+		shown: report{message: n.Message, blockers: blockersOf(nr.Status, n.Name), paused: n.Paused}, opened: time.Now(), lastChange: time.Now(),
 	}
 	if cmd.stored.Store(&s); opened.Migrate == nil {
 		cmd.shown.journal = journal.Encode(s).Raw
@@ -92,16 +93,23 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 		candidates   []*orchestration.Candidate
 		replacements []string
 	)
-	for i, ref := range s.Refs() {
+	addDrain := func(ref machine.Ref, record drain.Record) {
 		cmd.drains[ref] = drain.New(drain.Config{
 			Client: c.config.Client, Evict: c.config.Evict, Events: c.config.Events, Log: c.config.Log.WithValues("replacement", nr.Name, "node", n.Name),
-			ID: fmt.Sprintf("%s-%d", s.Command, i), Requester: requesterPrefix + nr.Name, Turns: &c.turns,
-		}, s.Node(ref).Drain)
+			ID: fmt.Sprintf("%s-%d", s.Command, len(cmd.drains)), Requester: requesterPrefix + nr.Name, Turns: &c.turns,
+		}, record)
+	}
+	for _, ref := range s.Refs() {
+		addDrain(ref, s.Node(ref).Drain)
 		if node := s.Node(ref); ref.New {
 			replacements = append(replacements, "the new node")
 		} else {
 			candidates = append(candidates, &orchestration.Candidate{Name: node.Name, ProviderID: node.Machine.ProviderID})
 		}
+	}
+	if s.Old[0].Succession == machine.Uninspected {
+		// The inspection may add a new node, and other goroutines read the map by then.
+		addDrain(machine.Ref{New: true}, drain.Record{})
 	}
 	method := strings.ToLower(string(cmp.Or(nr.Spec.Reason, v1alpha1.ReasonRequested)))
 	cmd.queued = orchestration.NewCommand(replacements, candidates, types.UID(s.Command), method, "")
@@ -113,6 +121,13 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 	return cmd
 }
 
+// follow takes in whether the NodeReplacement has been deleted or paused, and reports whether that is news.
+func (c *command) follow(nr *v1alpha1.NodeReplacement) (changed bool) {
+	deleted, paused := nr.DeletionTimestamp != nil, isPaused(nr)
+	wasDeleted, wasPaused := c.cancelled.Swap(deleted), c.paused.Swap(paused)
+	return deleted != wasDeleted || paused != wasPaused
+}
+
 // advance makes a pass, and says when the next is due.
 func (c *command) advance(ctx context.Context) (reason string, after time.Duration, _ error) {
 	if left := errorPause - time.Since(c.lastError); left > 0 {
@@ -122,11 +137,22 @@ func (c *command) advance(ctx context.Context) (reason string, after time.Durati
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	wait, err := c.pass(ctx)
+	if err != nil && c.hurried() {
+		// The queue's back-off could let a pod's last moment go by.
+		c.controller.logError(ctx, err, "Replacing node "+c.entry+", which AWS is taking")
+		wait.After, err = min(cmp.Or(wait.After, errorPause), errorPause), nil
+	}
 	if err != nil {
 		c.lastError = time.Now()
 	}
 	c.leaveQueues(wait)
 	return wait.Message, min(cmp.Or(wait.After, time.Hour), c.pace()), err
+}
+
+// hurried reports whether AWS is taking one of the command's nodes, and has not yet.
+func (c *command) hurried() bool {
+	s := c.stored.Load()
+	return slices.ContainsFunc(s.Refs(), func(ref machine.Ref) bool { return time.Now().Before(s.Node(ref).Mode.Deadline) })
 }
 
 // pace polls quickly while things are moving, and less often the longer they have not.
@@ -149,7 +175,8 @@ func (c *command) pass(ctx context.Context) (machine.Wait, error) {
 		failed error
 	)
 	for {
-		facts.Now, facts.Cancelled = time.Now(), c.cancelled.Load()
+		facts.Now, facts.Cancelled, facts.Paused = time.Now(), c.cancelled.Load(), c.paused.Load()
+		c.controller.notices.addTo(facts, c.stored.Load())
 		next, actions, wait := machine.Next(*c.stored.Load(), c.limits, facts)
 		actions = slices.DeleteFunc(actions, func(a machine.Action) bool { return tried[a] })
 		if err := c.store(ctx, next, c.reportOn(next, facts, wait, len(actions) == 0)); err != nil {
@@ -206,6 +233,9 @@ func (c *command) reportOn(s machine.State, facts machine.Facts, wait machine.Wa
 	case entered && s.Phase == v1alpha1.PhaseTerminating:
 		r.message = "the old instance is being terminated"
 	}
+	if r.paused = r.paused && !s.PausedSince.IsZero(); lastOfPass && facts.Error == "" {
+		r.paused = wait.Reason == machine.ForResume
+	}
 	old := facts.Nodes[machine.Ref{}]
 	switch progress := cmp.Or(old.Drain, old.Successors); {
 	case s.Failure != "" && progress != nil:
@@ -220,13 +250,16 @@ func (c *command) reportOn(s machine.State, facts machine.Facts, wait machine.Wa
 func (c *command) store(ctx context.Context, s machine.State, r report) error {
 	encoded := journal.Encode(s)
 	r.journal, r.message, r.blockers = encoded.Raw, clip(r.message), r.blockers[:min(len(r.blockers), maxBlockersPerNode)]
-	same := r.message == c.shown.message && slices.Equal(r.blockers, c.shown.blockers)
+	same := r.message == c.shown.message && r.paused == c.shown.paused && slices.Equal(r.blockers, c.shown.blockers)
 	if bytes.Equal(r.journal, c.shown.journal) && (same || time.Since(c.lastChange) < messagePause) {
 		return nil
 	}
 	written, err := c.controller.writeStatus(ctx, c.nr, func(live *v1alpha1.NodeReplacement) error {
 		setBlockers(&live.Status, c.entry, r.blockers)
-		return editEntry(live, c.entry, func(n *v1alpha1.NodeProgress) { showState(n, s, r.message) })
+		return editEntry(live, c.entry, func(n *v1alpha1.NodeProgress) {
+			showState(n, s, c.limits, r.message)
+			n.Paused = r.paused
+		})
 	})
 	if err != nil {
 		return err

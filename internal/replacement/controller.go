@@ -32,6 +32,7 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/watchdog"
 	"github.com/berth-k8s/berth/internal/replacement/drain"
 	"github.com/berth-k8s/berth/internal/replacement/journal"
+	"github.com/berth-k8s/berth/internal/replacement/machine"
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 	"github.com/berth-k8s/berth/internal/replacement/provider/asg"
 	"github.com/berth-k8s/berth/internal/replacement/provider/karpenter"
@@ -59,6 +60,20 @@ type Config struct {
 	DeadAfter time.Duration
 	// SettlingTime is the least time from tainting a node to the last look at its pods.
 	SettlingTime time.Duration
+	// ScheduledEventLead is how long before a scheduled event its node is drained, whatever would block that.
+	ScheduledEventLead time.Duration
+	// KeepWatching keeps the cluster's state watched while nothing runs, since a Spot warning leaves no time to list every pod.
+	KeepWatching bool
+	// Policies, if set, decide when a node is replaced for a notice that leaves time.
+	Policies Policies
+}
+
+// Policies answers for the ReplacementPolicies that select a node.
+type Policies interface {
+	// Holds says why they would not replace the node now, or returns "" and reserves a place in their budgets.
+	Holds(context.Context, *corev1.Node) (why string, err error)
+	// Options returns their time-outs, checks and consents.
+	Options(context.Context, *corev1.Node) (v1alpha1.ReplacementOptions, error)
 }
 
 // Controller starts each node's command when its turn comes, and concludes the replacement after the last.
@@ -72,6 +87,9 @@ type Controller struct {
 
 	turns       drain.Turns
 	statusLocks keymutex.KeyMutex
+	// startLocks, by node, make looking for a command on a node and starting one a single step.
+	startLocks keymutex.KeyMutex
+	notices    notices
 	// takeLock makes looking for a node's holder and taking the node one step.
 	takeLock sync.Mutex
 
@@ -81,7 +99,7 @@ type Controller struct {
 
 const (
 	// workers is how many preflights can run at once.
-	workers      = 10
+	workers      = 20
 	lockStripes  = 64
 	maxRetryWait = 10 * time.Second
 	// requesterPrefix and a NodeReplacement's name make the requester of its Surges.
@@ -93,7 +111,7 @@ func New(config Config) *Controller {
 	c := &Controller{
 		config: config, journals: journal.Reader{Client: config.Client, Groups: config.Groups, Evict: config.Evict},
 		restored: make(chan struct{}), sweepNow: make(chan struct{}, 1),
-		statusLocks: keymutex.NewHashed(lockStripes), commands: map[provider.Command]*command{},
+		statusLocks: keymutex.NewHashed(lockStripes), startLocks: keymutex.NewHashed(lockStripes), commands: map[provider.Command]*command{},
 	}
 	c.queue = orchestration.NewQueue(config.Client, nil, steps{c}, nil, steps{c})
 	config.State.WatchForDrains()
@@ -125,7 +143,17 @@ func (c *Controller) lead(ctx context.Context) error {
 	defer sweeps.Wait()
 	sweeps.Go(func() { c.sweepClusterUntil(ctx, busy) })
 	sweeps.Go(func() { c.sweepProvidersUntil(ctx) })
+	if c.config.KeepWatching {
+		sweeps.Go(func() { c.keepWatching(ctx) })
+	}
 	return c.queue.Start(logr.NewContext(ctx, c.config.Log))
+}
+
+func (c *Controller) keepWatching(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		_, err := c.config.State.Get(ctx)
+		c.logError(ctx, err, "Watching the cluster, to be ready for an interruption")
+	}, time.Minute)
 }
 
 // restore brings back the last leader's commands. None runs until all are back, since they share their groups.
@@ -165,7 +193,7 @@ func (c *Controller) syncCommands(ctx context.Context, nr *v1alpha1.NodeReplacem
 			c.forget(cmd)
 		case cmd == nil && inFlight(n):
 			err = errors.Join(err, c.resume(ctx, nr, n))
-		case cmd != nil && nr.DeletionTimestamp != nil && !cmd.cancelled.Swap(true):
+		case cmd != nil && cmd.follow(nr):
 			c.queue.Wake(cmd.queued)
 		}
 	}
@@ -181,7 +209,7 @@ func (c *Controller) resume(ctx context.Context, nr *v1alpha1.NodeReplacement, n
 		return fmt.Errorf("node %s: %w", n.Name, err)
 	}
 	cmd := c.newCommand(nr, n, opened)
-	cmd.cancelled.Store(nr.DeletionTimestamp != nil)
+	cmd.follow(nr)
 	c.mu.Lock()
 	c.commands[opened.State.Command] = cmd
 	c.mu.Unlock()
@@ -202,6 +230,22 @@ func (c *Controller) allCommands() []*command {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Values(c.commands))
+}
+
+// holderOf returns the command that is working on a node, and would answer a notice about it, or nil.
+func (c *Controller) holderOf(node *corev1.Node) *command {
+	for _, cmd := range c.allCommands() {
+		s := cmd.stored.Load()
+		if !s.Phase.Finished() && slices.ContainsFunc(s.Refs(), func(ref machine.Ref) bool { return runs(node, s.Node(ref).Machine) && s.Adopts(ref) }) {
+			return cmd
+		}
+	}
+	return nil
+}
+
+func (c *Controller) lockStart(node string) (unlock func()) {
+	c.startLocks.LockKey(node)
+	return func() { _ = c.startLocks.UnlockKey(node) } // It never fails.
 }
 
 func (c *Controller) forget(cmd *command) {

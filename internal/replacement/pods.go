@@ -26,10 +26,10 @@ func (c *Controller) plan(ctx context.Context) (*state.State, *plan.Planner, err
 	return cluster, plan.New(cluster, time.Now(), c.config.DeadAfter), err
 }
 
-// targetOf returns the new node that takes an old one's place, if there is one.
+// targetOf returns the new node that takes an old one's place, if there is one. The pods of a node that AWS is taking go wherever there is room.
 func targetOf(s *machine.State, ref machine.Ref) (machine.Ref, bool) {
 	at := slices.IndexFunc(s.New, func(n machine.Node) bool { return n.Launch.Like == ref.Index })
-	return machine.Ref{New: true, Index: at}, !ref.New && at >= 0
+	return machine.Ref{New: true, Index: at}, !ref.New && at >= 0 && !s.Forced()
 }
 
 var errTargetGone = errors.New("the new node has been deleted")
@@ -100,6 +100,9 @@ func (c *command) drainRequest(ctx context.Context, s *machine.State, action mac
 	request := drain.Request{
 		Consent: plan.ConsentOf(c.nr.Spec), Record: n.Drain, Dead: action.Dead, DeadAfter: c.limits.DeadAfter,
 		Started: n.DrainStartedAt, Deadline: s.Deadline.Add(s.Queued), JobTimeout: plan.JobTimeout(c.nr.Spec),
+	}
+	if request.Paused = !s.PausedSince.IsZero(); n.Mode.Forced() {
+		request.Notice, request.Deadline = drain.Notice{Since: n.Mode.Since, Deadline: n.Mode.CutOff()}, n.Mode.Deadline
 	}
 	if action.Node.New {
 		// Consent to lose pods and data was given for the old node, not for whatever has landed here.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -22,7 +23,7 @@ const finalizer = "berth.dev/roll-back"
 var needsReconciling = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*v1alpha1.NodeReplacement), e.ObjectNew.(*v1alpha1.NodeReplacement)
 	return before.UID != after.UID || before.Generation != after.Generation || !before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
-		before.Status.Phase != after.Status.Phase || !slices.Equal(before.Finalizers, after.Finalizers) ||
+		isPaused(before) != isPaused(after) || before.Status.Phase != after.Status.Phase || !slices.Equal(before.Finalizers, after.Finalizers) ||
 		!slices.EqualFunc(before.Status.Nodes, after.Status.Nodes, func(a, b v1alpha1.NodeProgress) bool { return a.Phase == b.Phase })
 }}
 
@@ -51,34 +52,43 @@ func (c *Controller) reconcile(ctx context.Context, req reconcile.Request) (resu
 			c.requestSweep()
 		}
 	}
+	if nr.UID == "" || nr.DeletionTimestamp != nil || nr.Status.Phase.Finished() {
+		c.notices.remove(req.Name)
+	}
 	if nr.UID == "" {
 		return result, nil
 	}
-	if err = c.advance(ctx, nr); errors.Is(err, errDeleted) {
-		err = nil
+	advance := c.advance
+	if nr.Spec.Interruption != nil && nr.DeletionTimestamp == nil && !nr.Status.Phase.Finished() {
+		advance = c.answerNotice
 	}
-	return result, err
+	again, err := advance(ctx, nr)
+	if err != nil && !errors.Is(err, errDeleted) {
+		return result, err
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
 }
 
-func (c *Controller) advance(ctx context.Context, nr *v1alpha1.NodeReplacement) (err error) {
+// advance returns when to look at a replacement again, or 0 if only a change to it can matter.
+func (c *Controller) advance(ctx context.Context, nr *v1alpha1.NodeReplacement) (again time.Duration, err error) {
 	var plans []preflight.NodePlan
 	if len(nr.Status.Nodes) == 0 && nr.DeletionTimestamp == nil {
 		if nr, plans, err = c.admit(ctx, nr); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if err := c.syncCommands(ctx, nr); err != nil {
-		return err
+		return 0, err
 	}
 	if len(nr.Status.Nodes) > 0 && !nr.Status.Phase.Finished() {
-		if nr, err = c.proceed(ctx, nr, plans); err != nil {
-			return err
+		if nr, again, err = c.proceed(ctx, nr, plans); err != nil {
+			return 0, err
 		}
 	}
 	if nr.Status.Phase.Finished() || len(nr.Status.Nodes) == 0 {
-		return c.setFinalizer(ctx, nr, controllerutil.RemoveFinalizer)
+		return 0, c.setFinalizer(ctx, nr, controllerutil.RemoveFinalizer)
 	}
-	return nil
+	return again, nil
 }
 
 func (c *Controller) setFinalizer(ctx context.Context, nr *v1alpha1.NodeReplacement, edit func(client.Object, string) bool) error {

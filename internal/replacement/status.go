@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/kube/pods"
 	"github.com/berth-k8s/berth/internal/replacement/journal"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
 )
@@ -48,7 +50,8 @@ func (c *Controller) writeStatus(ctx context.Context, nr *v1alpha1.NodeReplaceme
 		if err := change(live); err != nil {
 			return false, err
 		}
-		if summarize(&live.Status); equality.Semantic.DeepEqual(before, &live.Status) {
+		summarize(&live.Status)
+		if showPause(live); equality.Semantic.DeepEqual(before, &live.Status) {
 			return false, nil
 		}
 		if err := c.config.Client.Status().Update(ctx, live); err != nil {
@@ -96,11 +99,14 @@ func entry(nr *v1alpha1.NodeReplacement, name string) *v1alpha1.NodeProgress {
 }
 
 // showState puts a command's state in its entry. A finished one needs no journal.
-func showState(n *v1alpha1.NodeProgress, s machine.State, message string) {
+func showState(n *v1alpha1.NodeProgress, s machine.State, limits machine.Limits, message string) {
 	old := s.Old[0].Machine
 	n.Phase, n.Message, n.Journal = s.Phase, message, journal.Encode(s)
 	n.Provider, n.Group, n.ProviderID = string(old.Kind), old.Group, old.ProviderID
-	n.Answers = s.Old[0].Answers
+	n.Answers, n.TimesOutAt = s.Old[0].Answers, nil
+	if at := s.TimesOutAt(limits); !at.IsZero() {
+		n.TimesOutAt = new(metav1.NewTime(at.Truncate(time.Second)))
+	}
 	if len(s.New) > 0 {
 		fresh := s.New[0]
 		n.Answers = slices.Concat(fresh.Answers, n.Answers)
@@ -158,6 +164,24 @@ func summarize(s *v1alpha1.NodeReplacementStatus) {
 	}
 }
 
+func isPaused(nr *v1alpha1.NodeReplacement) bool {
+	value, set := nr.Annotations[v1alpha1.PausedAnnotation]
+	return set && !pods.IsFalse(value)
+}
+
+// showPause says whether a pause has taken effect.
+func showPause(nr *v1alpha1.NodeReplacement) {
+	busy := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return inFlight(n) && !n.Paused })
+	switch {
+	case !isPaused(nr) || nr.Status.Phase.Finished() || len(nr.Status.Nodes) == 0:
+		meta.RemoveStatusCondition(&nr.Status.Conditions, v1alpha1.ConditionPaused)
+	case busy >= 0:
+		setCondition(nr, v1alpha1.ConditionPaused, metav1.ConditionFalse, "Pausing", "node "+nr.Status.Nodes[busy].Name+" has not come to a point where it can stop")
+	default:
+		setCondition(nr, v1alpha1.ConditionPaused, metav1.ConditionTrue, "Paused", "no pod is being moved")
+	}
+}
+
 func describe(n v1alpha1.NodeProgress) string { return n.Name + ": " + n.Message }
 
 // conclude gives the final phase to a replacement whose nodes have all finished.
@@ -173,6 +197,12 @@ func conclude(nr *v1alpha1.NodeReplacement) {
 		if at := slices.IndexFunc(s.Nodes, inPhase(phase)); at >= 0 {
 			s.Phase, s.Message, outcome, reason = v1alpha1.PhaseFailed, describe(s.Nodes[at]), metav1.ConditionFalse, "Failed"
 		}
+	}
+	blocked := count(s.Nodes, func(n v1alpha1.NodeProgress) bool {
+		return n.Phase == v1alpha1.PhaseSkipped && strings.HasPrefix(n.Message, blockedPrefix)
+	})
+	if done := count(s.Nodes, inPhase(v1alpha1.PhaseSucceeded)); blocked > 0 && blocked+done == len(s.Nodes) {
+		s.Message, reason = fmt.Sprintf("%d of %d nodes were blocked, and were left; the first is %s", blocked, len(s.Nodes), s.Message), v1alpha1.ReasonNodesSkipped
 	}
 	setCondition(nr, v1alpha1.ConditionSucceeded, outcome, reason, s.Message)
 }

@@ -1,13 +1,17 @@
 package replacement
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/kube/nodes"
@@ -17,32 +21,84 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
+// turnPoll is how often a replacement looks again while it waits for another one.
+const turnPoll = 2 * time.Second
+
 // proceed starts the nodes whose turn has come, or skips them after a failure, and concludes once none is left.
-// plans, if any, are fresh from admit.
-func (c *Controller) proceed(ctx context.Context, nr *v1alpha1.NodeReplacement, plans []preflight.NodePlan) (_ *v1alpha1.NodeReplacement, err error) {
-	for {
-		next := slices.IndexFunc(nr.Status.Nodes, inPhase(v1alpha1.PhasePending))
-		why := stopReason(nr)
-		if next >= 0 && why != "" {
+// plans, if any, are fresh from admit. It returns when to look again, if no change to the object will ask for that.
+func (c *Controller) proceed(ctx context.Context, nr *v1alpha1.NodeReplacement, plans []preflight.NodePlan) (_ *v1alpha1.NodeReplacement, again time.Duration, err error) {
+	turn, err := preflight.TurnOf(ctx, c.config.Client, nr)
+	if err != nil {
+		return nil, 0, err
+	}
+	var hold string
+	for slices.ContainsFunc(nr.Status.Nodes, inPhase(v1alpha1.PhasePending)) {
+		if why := cmp.Or(stopReason(nr), turn.Stop); why != "" {
 			if nr, err = c.skipRest(ctx, nr, why); err != nil {
-				return nil, err
+				return nil, 0, err
 			}
 			break
 		}
-		if err := c.markWaiting(ctx, nr); err != nil {
-			return nil, err
+		var next int
+		next, hold = c.nextNode(nr, turn)
+		if err := c.markWaiting(ctx, nr, hold != ""); err != nil {
+			return nil, 0, err
 		}
-		if next < 0 || freePlaces(nr) <= 0 {
+		if hold != "" || freePlaces(nr) <= 0 {
 			break
 		}
 		if nr, err = c.start(ctx, nr, next, plans); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
-	if slices.ContainsFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return !n.Phase.Finished() }) {
-		return nr, nil
+	if !slices.ContainsFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return !n.Phase.Finished() }) {
+		nr, err = c.finish(ctx, nr)
+		return nr, 0, err
 	}
-	if nr, err = c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error { conclude(live); return nil }); err != nil {
+	if hold != "" && !isPaused(nr) {
+		again = turnPoll
+	}
+	if hold != "" || isPaused(nr) || meta.FindStatusCondition(nr.Status.Conditions, v1alpha1.ConditionPaused) != nil {
+		// Any node that runs takes the place of this phase and message.
+		nr, err = c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
+			if hold != "" && !live.Status.Phase.Finished() {
+				live.Status.Phase, live.Status.Message = v1alpha1.PhasePending, hold
+			}
+			return nil
+		})
+	}
+	return nr, again, err
+}
+
+// nextNode returns the first of the waiting nodes that can start, or says why none can.
+func (c *Controller) nextNode(nr *v1alpha1.NodeReplacement, turn preflight.Turn) (next int, hold string) {
+	if isPaused(nr) {
+		return -1, "paused"
+	}
+	if turn.Wait != "" {
+		return -1, turn.Wait
+	}
+	// A notice from AWS takes a node that waits its turn, and the others go first meanwhile.
+	taken := map[string]string{}
+	for _, cmd := range c.allCommands() {
+		if cmd.nr.Spec.Interruption != nil {
+			taken[cmd.entry] = cmd.nr.Name
+		}
+	}
+	for i, n := range nr.Status.Nodes {
+		if n.Phase == v1alpha1.PhasePending && taken[n.Name] == "" {
+			return i, ""
+		} else if n.Phase == v1alpha1.PhasePending {
+			hold = n.Name + ": waiting for NodeReplacement " + taken[n.Name] + ", which answers a notice from AWS"
+		}
+	}
+	return -1, hold
+}
+
+// finish concludes a replacement whose nodes have all finished.
+func (c *Controller) finish(ctx context.Context, nr *v1alpha1.NodeReplacement) (*v1alpha1.NodeReplacement, error) {
+	nr, err := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error { conclude(live); return nil })
+	if err != nil {
 		return nil, err
 	}
 	if nr.Status.Phase == v1alpha1.PhaseFailed {
@@ -74,6 +130,14 @@ func (c *Controller) start(ctx context.Context, nr *v1alpha1.NodeReplacement, at
 		return nil, err
 	}
 	p := plans[0]
+	if p.Node == nil {
+		switch notice, err := c.noticeAbout(ctx, p.Name, nr.CreationTimestamp.Time); {
+		case err != nil:
+			return nil, err
+		case notice != "":
+			return c.passOver(ctx, nr, p.Name, notice)
+		}
+	}
 	if len(p.Objections) > 0 {
 		if err := c.removeMarks(ctx, p.Name, nr.Name); err != nil {
 			return nil, err
@@ -91,31 +155,81 @@ func (c *Controller) start(ctx context.Context, nr *v1alpha1.NodeReplacement, at
 			p.Kept = nil
 		}
 	}
+	defer c.lockStart(p.Name)()
+	// A notice may have taken the node since preflight, or its command may be finishing.
+	if holder := c.holderOf(p.Node); holder != nil && (len(p.Objections) == 0 || holder.nr.Spec.Interruption != nil) {
+		return nil, fmt.Errorf("NodeReplacement %s has just taken node %s", holder.nr.Name, p.Name)
+	}
+	generation := nr.Generation
 	nr, err = c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
-		if len(p.Objections) > 0 {
+		switch {
+		case stopReason(live) != "" || isPaused(live):
+			return nil
+		case live.Generation != generation:
+			return errChanged
+		case len(p.Objections) > 0:
 			refuse(live, p)
 			return nil
 		}
-		return editEntry(live, p.Name, func(n *v1alpha1.NodeProgress) {
-			if stopReason(live) == "" {
-				n.StartedAt = new(metav1.Now())
-				showState(n, c.begin(live.Spec, p), "starting")
-			}
-		})
+		return c.showStart(live, c.begin(live.Spec, p))
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.announce(nr, *entry(nr, p.Name))
+	if n := entry(nr, p.Name); n.Phase != v1alpha1.PhasePending {
+		c.announce(nr, *n)
+	}
 	return nr, c.syncCommands(ctx, nr)
+}
+
+// showStart puts a command's first state in the entry of its node.
+func (c *Controller) showStart(nr *v1alpha1.NodeReplacement, s machine.State) error {
+	setBlockers(&nr.Status, s.Old[0].Name, nil)
+	return editEntry(nr, s.Old[0].Name, func(n *v1alpha1.NodeProgress) {
+		*n = v1alpha1.NodeProgress{Name: n.Name, StartedAt: new(metav1.Now())}
+		showState(n, s, c.limits(nr.Spec), "starting")
+	})
+}
+
+// noticeAbout names a NodeReplacement for a notice from AWS about a node, unless that had finished by a given time.
+func (c *Controller) noticeAbout(ctx context.Context, node string, since time.Time) (string, error) {
+	var all v1alpha1.NodeReplacementList
+	if err := c.config.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return "", fmt.Errorf("listing NodeReplacements: %w", err)
+	}
+	for i := range all.Items {
+		other := &all.Items[i]
+		if end := other.Status.FinishedAt; other.Spec.Interruption != nil && slices.Contains(other.Spec.NodeNames, node) && (end == nil || !end.Time.Before(since)) {
+			return other.Name, nil
+		}
+	}
+	return "", nil
+}
+
+// passOver counts a node that AWS took before its turn as done, so that one interruption does not stop a roll.
+func (c *Controller) passOver(ctx context.Context, nr *v1alpha1.NodeReplacement, node, notice string) (*v1alpha1.NodeReplacement, error) {
+	return c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
+		return editEntry(live, node, func(n *v1alpha1.NodeProgress) {
+			n.Phase, n.FinishedAt = v1alpha1.PhaseSucceeded, new(metav1.Now())
+			n.Message = "it went before its turn, after a notice from AWS: see NodeReplacement " + notice
+		})
+	})
+}
+
+// keptNode returns the new node that an earlier attempt left for a plan's old one, or nil.
+func keptNode(p preflight.NodePlan) *machine.Node {
+	if p.Kept == nil {
+		return nil
+	}
+	m := provider.Machine{Kind: p.Machine.Kind, Group: p.Machine.Group, Zone: p.Machine.Zone, ProviderID: p.Kept.ProviderID, NodeClaim: p.Kept.NodeClaim}
+	return &machine.Node{Name: p.Kept.Node, Machine: m, Launch: machine.Launch{Reused: true}}
 }
 
 func (c *Controller) begin(spec v1alpha1.NodeReplacementSpec, p preflight.NodePlan) machine.State {
 	id := uuid.NewString()
 	var fresh []machine.Node
-	if kept := p.Kept; kept != nil {
-		m := provider.Machine{Kind: p.Machine.Kind, Group: p.Machine.Group, Zone: p.Machine.Zone, ProviderID: kept.ProviderID, NodeClaim: kept.NodeClaim}
-		fresh = []machine.Node{{Name: kept.Node, Machine: m, Launch: machine.Launch{Reused: true}}}
+	if kept := keptNode(p); kept != nil {
+		fresh = []machine.Node{*kept}
 	} else if !spec.NoReplacement {
 		fresh = []machine.Node{{Launch: machine.Launch{Token: id}}}
 	}
@@ -133,8 +247,11 @@ func lastFinish(nr *v1alpha1.NodeReplacement) time.Time {
 }
 
 // markWaiting taints the nodes that must wait their turn. Those about to start are spared the extra write.
-func (c *Controller) markWaiting(ctx context.Context, nr *v1alpha1.NodeReplacement) error {
+func (c *Controller) markWaiting(ctx context.Context, nr *v1alpha1.NodeReplacement, held bool) error {
 	starting := freePlaces(nr)
+	if held {
+		starting = 0
+	}
 	for _, n := range nr.Status.Nodes {
 		if n.Phase != v1alpha1.PhasePending {
 			continue

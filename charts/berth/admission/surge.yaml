@@ -1,5 +1,5 @@
 # RBAC cannot say which pods Berth may create, delete or change, so this policy does.
-# The chart puts Berth's user name in place of BERTH_USER.
+# The chart puts Berth's user name in place of BERTH_USER, and whether interruptions are on in place of BERTH_INTERRUPTIONS.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -32,8 +32,11 @@ spec:
         object.metadata.?ownerReferences.orValue([]).filter(owner,
         !(owner.?controller.orValue(false) && owner.kind == "ReplicaSet" && owner.apiVersion == "apps/v1")) ==
         oldObject.metadata.?ownerReferences.orValue([])
+    # When AWS is taking a node, a pod whose eviction is refused is deleted in time for its grace period. It is never deleted by force.
+    - name: interrupted
+      expression: BERTH_INTERRUPTIONS && request.operation == "DELETE" && request.?options.?gracePeriodSeconds.orValue(0) > 0
   validations:
-    - expression: variables.update || variables.standIn
+    - expression: variables.update || variables.standIn || variables.interrupted
       message: Berth may create and delete only pods that a Surge controls
       reason: Forbidden
     - expression: >-

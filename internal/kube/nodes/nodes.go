@@ -47,14 +47,24 @@ func NodeClaim(node *corev1.Node) string {
 	return ""
 }
 
-// Disruptor names the autoscaler that has begun to remove the node, or returns "".
+// ClusterAutoscaler is what Disruptor calls it.
+const ClusterAutoscaler = "cluster-autoscaler"
+
+// Disruptor names the controller that has begun to remove the node, or returns "".
 func Disruptor(node *corev1.Node) string {
+	const handler = "aws-node-termination-handler"
+	if node.DeletionTimestamp != nil && NodeClaim(node) != "" {
+		return "Karpenter"
+	}
 	for _, taint := range node.Spec.Taints {
 		switch taint.Key {
 		case "karpenter.sh/disrupted", "karpenter.sh/disruption":
 			return "Karpenter"
 		case "ToBeDeletedByClusterAutoscaler":
-			return "cluster-autoscaler"
+			return ClusterAutoscaler
+		// Its taint for a rebalance recommendation is left out, since with that it may only cordon the node.
+		case handler + "/spot-itn", handler + "/scheduled-maintenance", handler + "/asg-lifecycle-termination":
+			return handler
 		}
 	}
 	return ""

@@ -29,6 +29,7 @@ const (
 	reasonChanged       = "Changed"
 	reasonTerminating   = "Terminating"
 	reasonVolume        = "VolumeAttached"
+	reasonMark          = "DoNotDisrupt"
 )
 
 const (
@@ -75,6 +76,9 @@ func (v *survey) block(pod *corev1.Pod, reason, format string, args ...any) v1al
 
 // objections returns what forbids every eviction. The node cannot go, so moving the other pods would gain nothing.
 func (v *survey) objections() []v1alpha1.Blocker {
+	if v.interrupted() {
+		return nil
+	}
 	return plan.Blockers(v.planner.Objections(v.request.Move.Node, v.present, v.request.Consent, v.now))
 }
 
@@ -152,6 +156,11 @@ type decision struct {
 	blockers []v1alpha1.Blocker
 	// stopping holds the blockers that will pass by themselves.
 	stopping []v1alpha1.Blocker
+	// overdue holds the pods that can wait no longer for AWS's deadline, and nextOverdue is when another joins them.
+	overdue     []plan.Fate
+	nextOverdue time.Time
+	// moving means that a pause has yet to take effect for some pod.
+	moving bool
 }
 
 type eviction struct {
@@ -165,8 +174,11 @@ func (v *survey) decide(due []plan.Fate) decision {
 	var d decision
 	first := v.wave(slices.MinFunc(due, func(a, b plan.Fate) int { return v.wave(a) - v.wave(b) }))
 	var leading, running []*corev1.Pod
+	if v.request.Paused {
+		due = v.keepMoving(&d, due)
+	}
 	for _, fate := range due {
-		if why := v.awaitsJob(fate); why != "" && v.lastAttempt(fate.Pod) != "" {
+		if why := v.awaitsJob(fate); why != "" && v.lastAttempt(fate.Pod) != "" && !v.interrupted() {
 			d.blockers = append(d.blockers, v.block(fate.Pod, reasonJob, "%s", why))
 		}
 		if v.wave(fate) == first {
@@ -181,7 +193,12 @@ func (v *survey) decide(due []plan.Fate) decision {
 		return d
 	}
 	for _, fate := range due {
-		if v.wave(fate) != first && !v.goesEarly(fate.Pod, leading) {
+		if v.interrupted() && v.timeUp(&d, fate) {
+			continue
+		}
+		// When time is short, no stand-in waits for an earlier wave.
+		early := v.interrupted() && fate.Action == plan.Surge
+		if v.wave(fate) != first && !early && !v.goesEarly(fate.Pod, leading) {
 			continue
 		}
 		e, ready := v.prepare(&d, fate)
@@ -190,6 +207,8 @@ func (v *survey) decide(due []plan.Fate) decision {
 		}
 		if at := slices.IndexFunc(running, func(job *corev1.Pod) bool { return v.planner.SameNode(fate.Pod, job) }); at >= 0 {
 			d.blockers = append(d.blockers, v.block(fate.Pod, reasonJob, "its successor could not start while pod %s runs on this node", running[at].Name))
+		} else if why := v.awaitsMark(fate.Pod); why != "" {
+			d.blockers = append(d.blockers, v.block(fate.Pod, reasonMark, "%s", why))
 		} else if why := v.awaitsLoadBalancer(e); why != "" {
 			d.blockers = append(d.blockers, v.block(fate.Pod, reasonLoadBalancer, "%s", why))
 		} else {
@@ -197,6 +216,25 @@ func (v *survey) decide(due []plan.Fate) decision {
 		}
 	}
 	return d
+}
+
+// keepMoving returns the pods whose move a pause lets finish: those that are stopping, and those that have a stand-in.
+// A Surge that still waits for its turn is discarded, and made again after the pause.
+func (v *survey) keepMoving(d *decision, due []plan.Fate) (moving []plan.Fate) {
+	for _, fate := range due {
+		switch surge := v.surgeOf(fate.Pod); {
+		case !pods.Live(fate.Pod):
+			moving = append(moving, fate)
+		case surge == nil || surge.Status.Phase.Finished():
+			continue
+		case surge.Status.Phase == "" || surge.Status.Phase == v1alpha1.SurgePending:
+			d.discard = append(d.discard, surge)
+		default:
+			moving = append(moving, fate)
+		}
+		d.moving = true
+	}
+	return moving
 }
 
 // goesEarly reports whether a pod of a later wave holds up those of the first. Their successors may have
@@ -213,6 +251,9 @@ func (v *survey) goesEarly(pod *corev1.Pod, leading []*corev1.Pod) bool {
 func (v *survey) awaitsJob(fate plan.Fate) string {
 	if fate.Action != plan.Wait || v.request.Dead {
 		return ""
+	}
+	if v.interrupted() {
+		return "the pod has until " + clock(v.lastMoment(fate.Pod)) + " to finish"
 	}
 	if why := v.lastAttempt(fate.Pod); why != "" {
 		return fmt.Sprintf("the pod has yet to finish, and %s; %s, and an eviction needs consent with %s", why, v.timeLeft(), plan.JobConsent)
@@ -233,6 +274,9 @@ func (v *survey) lastAttempt(pod *corev1.Pod) string {
 
 // timeLeft counts in minutes, since each change of a message is a write to the API server.
 func (v *survey) timeLeft() string {
+	if v.interrupted() {
+		return "the drain has until " + clock(v.request.Notice.Deadline)
+	}
 	if minutes := int(v.request.Deadline.Sub(v.now).Round(time.Minute).Minutes()); minutes > 1 {
 		return fmt.Sprintf("the drain has %d minutes left", minutes)
 	}

@@ -68,6 +68,10 @@ type Request struct {
 	LoadBalancers LoadBalancers
 	// Deadline is when the caller will give up.
 	Started, Deadline time.Time
+	// Notice is set for a node that AWS will take whatever Berth does.
+	Notice Notice
+	// Paused means that no further pod may begin to move.
+	Paused bool
 }
 
 // Progress reports on a drain.
@@ -85,6 +89,10 @@ type Progress struct {
 	Blockers []v1alpha1.Blocker
 	// After is when to step again if no watch has shown a change.
 	After time.Duration
+	// Moving means that a pod is in the middle of its move. It is set only for a drain that is paused.
+	Moving bool
+	// NextOverdue, with a Notice, is when the next pod must be evicted. The caller must not be busy with anything else then.
+	NextOverdue time.Time
 }
 
 // Drain empties one node. Only Concerns and Observe are safe to call beside its other methods.
@@ -177,11 +185,15 @@ func (d *Drain) step(ctx context.Context, v *survey, progress *Progress) error {
 	}
 	d.emptySince, progress.Message = time.Time{}, "pods are leaving"
 	decided := v.decide(due)
+	if progress.Moving, progress.NextOverdue = decided.moving, decided.nextOverdue; !decided.nextOverdue.IsZero() {
+		progress.After = min(progress.After, max(decided.nextOverdue.Sub(v.now), atOnce))
+	}
+	decided.blockers = append(decided.blockers, d.evictOverdue(ctx, v, decided.overdue, progress)...)
 	decided.surge, decided.blockers = d.dueSurges(v, decided.surge, decided.blockers)
 	decided.evict, decided.blockers = d.dueEvictions(v, decided.evict, decided.blockers)
 	decided.evict, decided.blockers = d.dueTurns(v, decided.evict, decided.blockers)
 	var lacking []v1alpha1.Blocker
-	if len(decided.surge)+len(decided.evict) > 0 {
+	if v.needsRoomCheck(decided) {
 		if lacking = d.checkRoom(v, due); plan.TooSmall(lacking) {
 			progress.Blockers = lacking
 			return nil
@@ -195,6 +207,14 @@ func (d *Drain) step(ctx context.Context, v *survey, progress *Progress) error {
 	held, err := d.evict(ctx, v, decided.evict, progress)
 	progress.Blockers = slices.Concat(lacking, waiting, held, decided.stopping)
 	return err
+}
+
+// needsRoomCheck spares stand-ins the wait for a model of the cluster when time is short. Want of room would not stop them.
+func (v *survey) needsRoomCheck(decided decision) bool {
+	if v.interrupted() {
+		return slices.ContainsFunc(decided.evict, func(e eviction) bool { return e.fate.Action != plan.Surge })
+	}
+	return len(decided.surge)+len(decided.evict) > 0
 }
 
 func (d *Drain) checkRoom(v *survey, due []plan.Fate) []v1alpha1.Blocker {
@@ -211,7 +231,7 @@ func (d *Drain) finish(v *survey, back []*corev1.Pod, progress *Progress) {
 	if progress.Blockers = v.remaining(back); len(progress.Blockers) > 0 {
 		return
 	}
-	if left := v.successorWait() - v.now.Sub(d.emptySince); left > 0 {
+	if left := v.successorWait() - v.now.Sub(d.emptySince); left > 0 && !v.interrupted() {
 		progress.Message, progress.After = "the successors of evicted pods have yet to be created", min(left, recheck)
 		return
 	}

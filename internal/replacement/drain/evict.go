@@ -94,7 +94,7 @@ func (d *Drain) evict(ctx context.Context, v *survey, evictions []eviction, prog
 		}
 		return held, nil
 	}
-	for i, err := range v.sideBySide(intended, func(e eviction) error { return d.evictNow(ctx, e) }) {
+	for i, err := range v.sideBySide(intended, func(e eviction) error { return d.evictNow(ctx, v, e) }) {
 		if blocker, evicted := d.noteOutcome(v, intended[i], err); !evicted {
 			held = append(held, blocker)
 		}
@@ -157,7 +157,7 @@ func (d *Drain) liveObjections(ctx context.Context, v *survey) ([]v1alpha1.Block
 // errStandIn means that no eviction was sent, because of the pod's stand-in.
 var errStandIn = errors.New("its stand-in")
 
-func (d *Drain) evictNow(ctx context.Context, e eviction) error {
+func (d *Drain) evictNow(ctx context.Context, v *survey, e eviction) error {
 	pod := e.fate.Pod
 	if e.fate.Action == plan.Surge {
 		var standIn corev1.Pod
@@ -168,7 +168,9 @@ func (d *Drain) evictNow(ctx context.Context, e eviction) error {
 			return fmt.Errorf("%w %s is not Ready", errStandIn, standIn.Name)
 		}
 	}
-	return d.config.Evict(ctx, newEviction(pod))
+	request := newEviction(pod)
+	request.DeleteOptions.GracePeriodSeconds = v.shortenedGrace(pod)
+	return d.config.Evict(ctx, request)
 }
 
 // noteOutcome records what evictNow returned.

@@ -154,7 +154,11 @@ func (v *survey) attachedVolumes() (blockers []v1alpha1.Blocker) {
 
 // remaining returns what still needs the instance once no pod is due to leave.
 func (v *survey) remaining(back []*corev1.Pod) []v1alpha1.Blocker {
-	blockers := append(v.backstop(), v.uncreatedSuccessors()...)
+	var blockers []v1alpha1.Blocker
+	// A node that AWS is taking cannot give pods their old place back.
+	if !v.interrupted() {
+		blockers = append(v.backstop(), v.uncreatedSuccessors()...)
+	}
 	// On a dead node nothing serves, and nothing is there to unmount a volume.
 	if !v.request.Dead {
 		blockers = slices.Concat(blockers, v.overBudget(back), v.attachedVolumes())

@@ -19,6 +19,8 @@ type Record struct {
 	Evicting []types.UID `json:"evicting,omitempty"`
 	// Evicted means that a pod which was in Evicting has gone.
 	Evicted bool `json:"evicted,omitempty"`
+	// Late counts the pods that AWS's deadline had Berth stop although something still held them.
+	Late int `json:"late,omitempty"`
 	// Owners holds the controllers of all those pods.
 	Owners []Owner `json:"owners,omitempty"`
 	// Ended means that Owners also holds those of the pods that stopped with the instance.

@@ -120,7 +120,7 @@ func (t *Turns) intend(v *survey, record Record, e eviction) (_ Record, obstacle
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	pod := e.fate.Pod
-	if v.takesTurns(e.fate) {
+	if v.takesTurns(e.fate) && !v.overdue(pod) {
 		if obstacle = t.obstacleLocked(v, pod); obstacle != "" {
 			return record, obstacle
 		}

@@ -29,6 +29,10 @@ type Verb string
 const (
 	ReadNode              Verb = "ReadNode"
 	ReadInstance          Verb = "ReadInstance"
+	Inspect               Verb = "Inspect"
+	Detach                Verb = "Detach"
+	Heartbeat             Verb = "Heartbeat"
+	CompleteHook          Verb = "CompleteHook"
 	Mark                  Verb = "Mark"
 	Protect               Verb = "Protect"
 	Reuse                 Verb = "Reuse"
@@ -56,6 +60,8 @@ type Facts struct {
 	Now time.Time
 	// Cancelled means that the user no longer wants the command.
 	Cancelled bool
+	// Paused means that the user wants no further pod moved for now.
+	Paused bool
 	// Error describes the first action of the pass that failed.
 	Error string
 	Nodes map[Ref]NodeFacts
@@ -65,6 +71,13 @@ type Facts struct {
 
 // NodeFacts holds the results of the actions on one node.
 type NodeFacts struct {
+	// Notice is the most pressing one that AWS has given about the machine. It comes with no action.
+	Notice Mode
+	// Inspection comes from Inspect, which finds the owner of a machine whose command began without waiting for that.
+	Inspection *Inspection
+	// Detachment, HeartbeatSent and HookCompleted come from the provider, for Detach, Heartbeat and CompleteHook.
+	Detachment                   *provider.Detachment
+	HeartbeatSent, HookCompleted bool
 	// Node comes from ReadNode.
 	Node *NodeReading
 	// Instance comes from ReadInstance, which asks the provider.
@@ -112,7 +125,7 @@ type NodeReading struct {
 	Unusable string
 	// Taken means that another command is replacing this new node.
 	Taken bool
-	// Disruptor names an autoscaler that has begun to remove the node.
+	// Disruptor names a controller that has begun to remove the node.
 	Disruptor string
 	// EvictedByOthers names pods that somebody else has evicted from an old node since the command began.
 	EvictedByOthers []string
@@ -171,4 +184,6 @@ const (
 	ForPods  WaitReason = "Pods"
 	ForTime  WaitReason = "Time"
 	ForRetry WaitReason = "Retry"
+	// ForResume means that the command is paused, and that no pod is in the middle of a move.
+	ForResume WaitReason = "Resume"
 )

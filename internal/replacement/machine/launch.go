@@ -13,6 +13,11 @@ const warmLimit = 30 * time.Second
 
 // launch brings up the new nodes, and starts the drain once they can take the pods.
 func (d *decision) launch() {
+	if d.s.Forced() {
+		// There is no time to wait for the new node, so the launch goes on beside the drain.
+		d.s.enter(v1alpha1.PhaseDraining, d.now, d.s.Old[0].Mode.Deadline.Sub(d.now))
+		return
+	}
 	if d.facts.Cancelled {
 		d.fail(Cancellation)
 		return
@@ -84,6 +89,8 @@ func (d *decision) reuse(ref Ref) bool {
 func (d *decision) checkNew(ref Ref) bool {
 	n, status := d.s.Node(ref), d.readInstance(ref)
 	switch {
+	case n.Mode.Forced():
+		return d.fail("the new node is lost: AWS is taking %s, after a %s", describe(n.Machine), n.Mode.Cause)
 	case status == nil, d.ownerRolls(status):
 		return false
 	case ending(status) || status.Lifecycle == provider.OutOfService:

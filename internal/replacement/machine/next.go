@@ -28,7 +28,9 @@ const Cancellation = "cancelled by deleting the NodeReplacement"
 // that orders a termination. The Wait counts once the pass has no new action to carry out.
 func Next(s State, limits Limits, facts Facts) (State, []Action, Wait) {
 	s.Old, s.New, s.Notes = slices.Clone(s.Old), slices.Clone(s.New), slices.Clone(s.Notes)
+	s.adoptNotices(limits, facts)
 	for {
+		s.followPause(facts)
 		d := &decision{s: &s, limits: limits, facts: facts, now: facts.Now}
 		began := s.Phase
 		switch s.Phase {
@@ -140,6 +142,7 @@ func (d *decision) keepTime() {
 		s.Queued, s.QueuedSince = s.Queued+d.now.Sub(s.QueuedSince), time.Time{}
 	}
 	switch {
+	case !s.PausedSince.IsZero():
 	case s.Phase == v1alpha1.PhaseLaunching:
 		if d.reached(d.deadline()) {
 			d.fail("timed out after %s waiting for initialization: %s", d.limits.InitializationTimeout, d.wait.Message)
@@ -149,17 +152,53 @@ func (d *decision) keepTime() {
 			d.giveUp()
 		}
 		d.wait.Message = s.Failure + "; rolling back: " + d.wait.Message
+	case s.Forced() && standing(s.Old[0]):
+		d.keepNotice(Ref{})
 	case !slices.ContainsFunc(s.Old, inDoubt) && slices.ContainsFunc(s.Old, standing):
 		if d.reached(d.deadline()) {
 			d.fail("timed out after %s draining: %s", d.limits.DrainTimeout+s.LoadBalancerDelay, d.wait.Message)
 		}
 	case !s.Old[0].RemovedAt.IsZero():
-		// A short drainTimeout must not fail a node that has gone for a pod that only needs its usual time to start.
-		if limit := max(d.limits.DrainTimeout, leastDrainTime); d.reached(s.Old[0].RemovedAt.Add(limit)) {
+		if limit := d.limits.successorTimeout(); d.reached(s.Old[0].RemovedAt.Add(limit)) {
 			s.Phase, s.Failure = v1alpha1.PhaseFailed, fmt.Sprintf("timed out after %s: %s", limit, d.wait.Message)
 		}
 	case d.reached(s.Since.Add(FinishLimit)):
 		d.giveUp()
+	}
+}
+
+// successorTimeout keeps a short drainTimeout from failing a node that has gone for a pod that only needs its usual time to start.
+func (l Limits) successorTimeout() time.Duration { return max(l.DrainTimeout, leastDrainTime) }
+
+// TimesOutAt returns when keepTime will end the present wait. It is zero while no clock runs.
+func (s *State) TimesOutAt(limits Limits) time.Time {
+	deadline := s.Deadline.Add(min(s.Queued, maxQueued))
+	if !s.QueuedSince.IsZero() {
+		deadline = s.Deadline.Add(maxQueued)
+	}
+	switch {
+	case s.Phase.Finished() || !s.PausedSince.IsZero():
+		return time.Time{}
+	case s.Phase == v1alpha1.PhaseRollingBack:
+		return deadline.Add(FinishLimit)
+	case s.Forced() && standing(s.Old[0]):
+		return s.Old[0].Mode.Deadline.Add(Overtime)
+	case s.Phase != v1alpha1.PhaseTerminating:
+		return deadline
+	case !s.Old[0].RemovedAt.IsZero():
+		return s.Old[0].RemovedAt.Add(limits.successorTimeout())
+	}
+	return s.Since.Add(FinishLimit)
+}
+
+// followPause stops the drain's clock for a pause, and starts it again. A launch, a termination and
+// a rollback go on, since stopping half way through one would be of no use, and AWS's deadline does not wait.
+func (s *State) followPause(facts Facts) {
+	switch paused := facts.Paused && s.Phase == v1alpha1.PhaseDraining && !s.Forced(); {
+	case paused && s.PausedSince.IsZero():
+		s.PausedSince = facts.Now
+	case !paused && !s.PausedSince.IsZero():
+		s.Deadline, s.PausedSince = s.Deadline.Add(facts.Now.Sub(s.PausedSince)), time.Time{}
 	}
 }
 
@@ -193,6 +232,8 @@ func outcome(s State) string {
 	}
 	parts := []string{s.Failure}
 	switch {
+	case s.Phase == v1alpha1.PhaseSucceeded && s.Forced():
+		parts[0] = interruptedOutcome(s)
 	case s.Phase == v1alpha1.PhaseSucceeded && len(launched) == 0:
 		parts[0] = "retired"
 	case s.Phase == v1alpha1.PhaseSucceeded:

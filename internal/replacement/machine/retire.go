@@ -17,11 +17,20 @@ func (d *decision) retire() {
 	left := slices.DeleteFunc(s.oldRefs(), func(ref Ref) bool { return !standing(*s.Node(ref)) })
 	switch {
 	case len(left) == 0:
+		if s.Forced() && s.Old[0].RemovedAt.IsZero() {
+			d.all(s.newRefs(), d.identifyNew)
+		}
 		if (!s.Old[0].RemovedAt.IsZero() || d.cleanUp()) && d.all(s.oldRefs(), d.awaitSuccessors) {
 			s.Phase = v1alpha1.PhaseSucceeded
 		}
+	case s.Forced():
+		if d.retireInterrupted(left[0]); s.Phase != v1alpha1.PhaseRollingBack {
+			d.showCommitment()
+		}
 	case d.facts.Cancelled && !s.Committed():
 		d.fail(Cancellation)
+	case !s.PausedSince.IsZero():
+		d.rest(left)
 	case d.all(s.newRefs(), d.checkNew) && d.all(left, d.drainOld) && d.all(left, d.callOld):
 		if d.terminate(left[0]) {
 			d.reached(d.now.Add(atOnce))
@@ -30,6 +39,16 @@ func (d *decision) retire() {
 		if s.Phase != v1alpha1.PhaseRollingBack {
 			d.showCommitment()
 		}
+	}
+}
+
+// rest lets the pods that are moving finish their moves, and takes no step beyond the drain.
+func (d *decision) rest(left []Ref) {
+	_ = d.all(d.s.newRefs(), d.checkNew) && d.all(left, d.drainOld)
+	if slices.ContainsFunc(left, func(ref Ref) bool { progress := d.of(ref).Drain; return progress != nil && progress.Moving }) {
+		d.wait.Message = "pausing, once the pods that are moving have moved: " + d.wait.Message
+	} else {
+		d.wait = Wait{Reason: ForResume, Message: "paused", After: d.wait.After}
 	}
 }
 
@@ -75,23 +94,23 @@ func (d *decision) drainMarks(ref Ref) marks.Set {
 }
 
 // drain reports whether nothing on a node, which has the marks that drainMarks gives, needs its machine any more.
+// A node that AWS is taking is drained even while its marks cannot be set, or AWS does not answer.
 func (d *decision) drain(ref Ref) bool {
 	n, f := d.s.Node(ref), d.of(ref)
 	if n.DrainStartedAt.IsZero() {
 		n.DrainStartedAt, n.InLoadBalancers = d.now, true
 	}
 	// The clock starts after the label is on, so that load balancers get their whole delay.
-	if n.InLoadBalancers && f.Marked.Marks == marks.Draining {
+	if n.InLoadBalancers && f.Marked != nil && f.Marked.Marks == marks.Draining {
 		n.InLoadBalancers, n.ExcludedAfter = false, d.now.Sub(n.DrainStartedAt)
 	}
-	status := d.readInstance(ref)
-	if status == nil {
+	if !n.Mode.Forced() && d.readInstance(ref) == nil {
 		return false
 	}
-	if status.Lifecycle == provider.Terminated {
+	if f.Instance != nil && f.Instance.Lifecycle == provider.Terminated {
 		return true
 	}
-	dead := d.dead(f.Node)
+	dead := d.dead(f.Node) || n.Mode.Cause == v1alpha1.CauseStateChange
 	if !d.need(f.Drain != nil, Action{Verb: Drain, Node: ref, Dead: dead}) {
 		return false
 	}
@@ -133,6 +152,7 @@ func (d *decision) cleanUp() bool {
 			return false
 		}
 		if !release.Done {
+			d.all(d.s.Refs(), d.completeHook)
 			return d.waitFor(ForProvider, "%s", release.Message)
 		}
 		d.s.Released = true
@@ -147,6 +167,21 @@ func (d *decision) cleanUp() bool {
 	})
 }
 
+// completeHook reports whether Berth's termination hook is known not to hold a machine that is to end.
+// The hook fires for Berth's own terminations too.
+func (d *decision) completeHook(ref Ref) bool {
+	t := &d.s.Node(ref).Termination
+	if t.State != Accepted {
+		return true
+	}
+	status := d.readInstance(ref)
+	if status != nil && status.InHook && !t.HookCompleted {
+		t.HookCompleted = d.need(d.of(ref).HookCompleted, Action{Verb: CompleteHook, Node: ref})
+		return t.HookCompleted
+	}
+	return status != nil
+}
+
 // removeNode deletes the Node of a machine that was told to terminate, once it has. Any sooner, and
 // Kubernetes would force-delete pods that may be running, which a StatefulSet cannot survive.
 func (d *decision) removeNode(ref Ref) bool {
@@ -154,10 +189,10 @@ func (d *decision) removeNode(ref Ref) bool {
 	if n.Termination.State != Accepted {
 		return true
 	}
-	status := d.readInstance(ref)
-	if status == nil {
+	if !d.completeHook(ref) {
 		return false
 	}
+	status := d.of(ref).Instance
 	if status.NeedsPerson {
 		d.abandon(status.Message)
 		return false

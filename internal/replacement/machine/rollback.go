@@ -17,8 +17,11 @@ const obstacleTime = 5 * time.Second
 // rollBack puts the old nodes back in service, and removes each new one if that harms nothing.
 func (d *decision) rollBack() {
 	s := d.s
+	// A node that AWS is taking cannot be put back in service. Once this command has ended, its notice begins another.
+	interrupted := s.Forced() && standing(s.Old[0])
+	evacuated := !interrupted || d.evacuate(Ref{})
 	if !s.Released {
-		reopened := d.all(s.oldRefs(), d.reopen)
+		reopened := interrupted || d.all(s.oldRefs(), d.reopen)
 		// A launch is withdrawn whatever becomes of the old nodes, since it may be holding up its group.
 		withdrawn := d.all(s.newRefs(), d.withdraw)
 		if !reopened || !withdrawn || !d.all(s.newRefs(), d.resolveOrder) {
@@ -30,7 +33,7 @@ func (d *decision) rollBack() {
 			}
 		}
 	}
-	if d.cleanUp() {
+	if evacuated && d.cleanUp() {
 		s.Phase = v1alpha1.PhaseFailed
 	}
 }
@@ -114,6 +117,8 @@ func (d *decision) emptyNew(ref Ref) bool {
 		// It never joined, or its Node has been deleted, and Kubernetes deletes the pods of such a node.
 		// Keeping the machine would only cost money. The last look makes sure that there is no Node.
 		return true
+	case n.Mode.Forced():
+		return d.evacuate(ref)
 	case ending(status):
 		// Keeping it is not Berth's choice any more, and its pods are better off drained.
 	default:
@@ -131,6 +136,8 @@ func (d *decision) reasonToKeep(ref Ref, status *provider.Status, reading *NodeR
 	switch {
 	case d.s.Committed():
 		return "an old node has been terminated"
+	case d.s.Forced():
+		return "AWS is taking the old one"
 	case slices.ContainsFunc(d.s.Old, func(old Node) bool { return old.Drain.Disrupted() }):
 		return "pods have already been evicted from the old one"
 	case d.s.Node(ref).Launch.Reused:

@@ -35,6 +35,8 @@ type State struct {
 	// the wait that began at QueuedSince. That time is added to the deadline.
 	Queued      time.Duration `json:"queued,omitempty"`
 	QueuedSince time.Time     `json:"queuedSince,omitzero"`
+	// PausedSince is when the user paused the drain. The length of the pause is added to the deadline when it ends.
+	PausedSince time.Time `json:"pausedSince,omitzero"`
 	// LoadBalancerDelay is the least time from taking a node out of its load balancers to its termination.
 	LoadBalancerDelay time.Duration `json:"loadBalancerDelay,omitempty"`
 
@@ -54,6 +56,11 @@ type Node struct {
 	// Name is empty until a new node has joined the cluster.
 	Name    string           `json:"name,omitempty"`
 	Machine provider.Machine `json:"machine,omitzero"`
+
+	// Mode is set once AWS has given notice that it will take the machine.
+	Mode Mode `json:"mode,omitzero"`
+	// Succession is set for an old node whose command such a notice began.
+	Succession Succession `json:"succession,omitempty"`
 
 	// Launch is unset for an old node.
 	Launch Launch `json:"launch,omitzero"`
@@ -97,6 +104,8 @@ type Launch struct {
 	// Reused means that an earlier command launched the machine, and kept it.
 	Reused bool        `json:"reused,omitempty"`
 	State  LaunchState `json:"state,omitempty"`
+	// GivenUp means that the command goes on without this node, so that the launch must be withdrawn.
+	GivenUp bool `json:"givenUp,omitempty"`
 	// DriftChecked means that the machine has been found not to have drifted.
 	DriftChecked bool `json:"driftChecked,omitempty"`
 	// WarmingSince is when nothing but network resources was first missing.
@@ -120,6 +129,8 @@ type Termination struct {
 	// RetryAt is the earliest time for another order, after one that took no effect. Setback says why it took none.
 	RetryAt time.Time `json:"retryAt,omitzero"`
 	Setback string    `json:"setback,omitempty"`
+	// HookCompleted means that Berth's termination hook has let go of the machine.
+	HookCompleted bool `json:"hookCompleted,omitempty"`
 }
 
 // TerminationState is how far a termination has come. The zero value means that no order stands.
@@ -170,7 +181,7 @@ func (s *State) Fail(why string, limits Limits, now time.Time) {
 
 func (s *State) enter(phase v1alpha1.ReplacementPhase, now time.Time, timeout time.Duration) {
 	s.Phase, s.Since, s.Deadline = phase, now, now.Add(timeout)
-	s.Queued, s.QueuedSince = 0, time.Time{}
+	s.Queued, s.QueuedSince, s.PausedSince = 0, time.Time{}, time.Time{}
 }
 
 // Ref points at one of a command's nodes.

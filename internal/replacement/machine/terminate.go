@@ -54,6 +54,9 @@ func (d *decision) report(ref Ref) *provider.Termination {
 // lastLook reports whether the API server has just confirmed what the watches showed.
 func (d *decision) lastLook(ref Ref) bool {
 	n, f := d.s.Node(ref), d.of(ref)
+	if n.Mode.Forced() && d.reached(n.Mode.CutOff()) {
+		return true
+	}
 	look := f.Look
 	if !d.need(look != nil && look.Orders == n.Termination.Orders, Action{Verb: LastLook, Node: ref, Dead: d.dead(f.Node), Orders: n.Termination.Orders}) {
 		return false
@@ -97,6 +100,11 @@ func (d *decision) resolveOrder(ref Ref) bool {
 func (d *decision) refused(ref Ref, why string) bool {
 	if ref.New {
 		d.s.Node(ref).Keep = "it cannot be terminated: " + why
+		return true
+	}
+	if n := d.s.Node(ref); n.Mode.Forced() {
+		n.Succession = LeftToAWS
+		d.note("Berth left the instance to AWS, so its group's desired capacity may be one too high: " + why)
 		return true
 	}
 	return d.fail("%s", why)

@@ -56,7 +56,7 @@ func (s Set) Apply(node *corev1.Node, owner string, inherited bool) {
 	if forGood {
 		node.Spec.Unschedulable, s = true, None
 	}
-	if s == None && before.Owner != owner && before.Owner != "" {
+	if (s == None || s == Waiting) && before.Owner != owner && before.Owner != "" {
 		return
 	}
 	if inherited && node.Annotations[pods.KarpenterDoNotDisrupt] == on {

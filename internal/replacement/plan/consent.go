@@ -53,6 +53,11 @@ type Objection struct {
 	Remedy Remedy
 }
 
+// Irreplaceable reports whether the objection is about something that outlives pods: a PersistentVolume's data, or a part of the control plane.
+func (o Objection) Irreplaceable() bool {
+	return o.Blocker.Reason == "ControlPlane" || o.Blocker.Reason == reasonLocalData && len(o.Volumes) == 0
+}
+
 // Blockers returns the objections as a status shows them.
 func Blockers(objections []Objection) []v1alpha1.Blocker {
 	var blockers []v1alpha1.Blocker

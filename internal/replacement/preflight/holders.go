@@ -37,7 +37,8 @@ func ListHolders(ctx context.Context, reader client.Reader, self string) (Holder
 		}
 		h.others = append(h.others, other)
 		for _, n := range other.Status.Nodes {
-			if n.Phase.Finished() {
+			// A notice may wait for weeks, and whoever replaces the node meanwhile has answered it.
+			if n.Phase.Finished() || n.Phase == v1alpha1.PhasePending && other.Spec.Interruption != nil {
 				continue
 			}
 			if h.byName[n.Name] = other.Name; nodes.InstanceOf(n.NewProviderID) != "" {

@@ -95,6 +95,8 @@ type Status struct {
 	Message string
 	// NeedsPerson, with Terminating, means that the machine will not end by itself. Message says what to do.
 	NeedsPerson bool
+	// InHook, with Terminating, means that Berth's own termination hook may be holding the machine.
+	InHook bool
 	// OwnerRolling, if set, says that the owner has begun to replace the group's nodes itself. A command that can
 	// still roll back should, or two controllers would drain side by side.
 	OwnerRolling string
@@ -174,6 +176,13 @@ type Termination struct {
 	State TerminationState
 	// Message says what it waits for, or why it was deferred or refused.
 	Message string
+}
+
+// Detachment reports on the detaching of an instance from its Auto Scaling group.
+type Detachment struct {
+	// Detached is false if there was no need, or if AWS refused. Refusal then says why it did.
+	Detached bool
+	Refusal  string
 }
 
 // ReleaseRequest says how a command ended.

@@ -36,7 +36,7 @@ func patchAs(c *harness.Cluster, user string, object client.Object, patch string
 // sandboxHasTheSamePolicies compares what Helm has installed with what the sandbox would.
 func sandboxHasTheSamePolicies(c *harness.Cluster) {
 	c.T.Helper()
-	all, err := chart.AdmissionPolicies(chart.Parts, sandbox.ControllerUser)
+	all, err := chart.AdmissionPolicies(chart.Parts, sandbox.ControllerUser, false)
 	c.Must(err)
 	for _, want := range all {
 		policy, binding := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: want.Policy.ObjectMeta}, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: want.Binding.ObjectMeta}

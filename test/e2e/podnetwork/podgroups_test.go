@@ -192,7 +192,7 @@ func agrees(c *harness.Cluster, policy *v1beta1.SecurityGroupPolicy) error {
 func unknownKindBlocksNothing(c *harness.Cluster) {
 	c.Create(c.Policy("web", c.VPC.Groups[0]))
 	waitRefused(c, "web")
-	all, err := chart.AdmissionPolicies([]string{"pod-network"}, sandbox.ControllerUser)
+	all, err := chart.AdmissionPolicies([]string{"pod-network"}, sandbox.ControllerUser, false)
 	c.Must(err)
 	var copies []client.Object
 	for _, p := range all {

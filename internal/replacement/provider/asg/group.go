@@ -30,6 +30,7 @@ const (
 // group is the one owner of an Auto Scaling group within Berth.
 type group struct {
 	name, zone string
+	ownHook    string
 	cloud      func(ctx context.Context, zone string) (*cloud.Client, error)
 	cluster    client.Reader
 	store      *store
@@ -59,7 +60,7 @@ type group struct {
 
 func newGroup(config Config, name, zone string) *group {
 	return &group{
-		name: name, zone: zone, cloud: config.Cloud, cluster: config.Client,
+		name: name, zone: zone, ownHook: config.Hook, cloud: config.Cloud, cluster: config.Client,
 		store: &store{client: config.Client, spec: v1alpha1.ScalingGroupRestoreSpec{Group: name, Zone: zone}, writing: semaphore.NewWeighted(1)},
 		queue: &queue{wake: config.Wake},
 

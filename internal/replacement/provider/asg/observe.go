@@ -35,6 +35,8 @@ type sighting struct {
 	unlistedSince, unknownSince time.Time
 	// backSince is when the group began to count it again after it was told to terminate it.
 	backSince time.Time
+	// nextHeartbeat is when Berth's termination hook is due another.
+	nextHeartbeat time.Time
 	// ended is EC2's word that it is shutting down or has terminated, which no later read can take back.
 	ended cloud.Instance
 }
@@ -198,6 +200,12 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 	if member.InHook() {
 		hook = g.describeHooks(ctx, member.Counts())
 	}
+	var inOwnHook bool
+	if member.InHook() && member.Terminating() && !instance.Gone {
+		if _, inOwnHook, err = g.findOwnHook(ctx); err != nil {
+			return provider.Status{}, err
+		}
+	}
 	if member.Counts() {
 		rolling = g.ownerRolling(ctx, read)
 	}
@@ -212,6 +220,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 	if ordered && read.ReusesInstances && instance.ID != "" && !instance.Gone {
 		status = s.reusedStatus(g.name, instance, status)
 	}
+	status.InHook = inOwnHook
 	if status.OwnerRolling = rolling; status.Lifecycle != s.lifecycle {
 		s.lifecycle, s.since = status.Lifecycle, time.Now()
 	}

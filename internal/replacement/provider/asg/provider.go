@@ -34,6 +34,8 @@ type Config struct {
 	Client client.Client
 	// Cloud returns a client for the zone's region, as cloud.Lazy's InZone does.
 	Cloud func(ctx context.Context, zone string) (*cloud.Client, error)
+	// Hook names the termination hook that is Berth's. It never completes any other.
+	Hook string
 	// Wake, if set, is called when a queue moves, so that waiting commands ask again at once. It must not block.
 	Wake func()
 }

@@ -1,0 +1,156 @@
+package drain
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/kube/pods"
+	"github.com/berth-k8s/berth/internal/replacement/plan"
+)
+
+// Notice says that AWS will take a node. Its pods still get stand-ins, take turns and keep to their budgets, but only
+// until each one's last moment, which leaves it its grace period before the deadline. Nothing forbids such a drain.
+type Notice struct {
+	// Since is when the drain learned of it, and Deadline when every pod must have stopped.
+	Since, Deadline time.Time
+}
+
+const (
+	// evictionTime is how long it may take to evict all the pods that become overdue together.
+	evictionTime = 2 * time.Second
+	// spotNotice is the length of a Spot warning.
+	spotNotice = 2 * time.Minute
+	// markedStart is how long before its last moment a pod with a do-not-disrupt mark gets a stand-in.
+	markedStart = 5 * time.Minute
+)
+
+func (v *survey) interrupted() bool { return !v.request.Notice.Deadline.IsZero() }
+
+func gracePeriod(pod *corev1.Pod) time.Duration {
+	const longest = 365 * 24 * 60 * 60 // More would overflow.
+	return time.Duration(min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds), longest)) * time.Second
+}
+
+// lastMoment returns when a pod is evicted whatever holds it.
+func (v *survey) lastMoment(pod *corev1.Pod) time.Time {
+	notice, reserved := v.request.Notice, gracePeriod(pod)
+	// A grace period that cannot be given in full, or that would use up most of a long notice, gets
+	// half of the notice. Otherwise the pod would go at once, past its budget and before any stand-in.
+	if length := max(notice.Deadline.Sub(notice.Since), 0); reserved > min(length, max(length/2, spotNotice)) {
+		reserved = length / 2
+	}
+	// Berth's own pod may be the only one that can evict the others.
+	if pod.Labels["app.kubernetes.io/name"] == "berth" {
+		reserved = 0
+	}
+	return notice.Deadline.Add(-reserved - evictionTime)
+}
+
+func (v *survey) overdue(pod *corev1.Pod) bool {
+	return v.interrupted() && !v.now.Before(v.lastMoment(pod))
+}
+
+// timeUp reports whether the deadline alone decides what happens to a pod for now, and adds that to the decision.
+func (v *survey) timeUp(d *decision, fate plan.Fate) bool {
+	pod := fate.Pod
+	if !pods.Live(pod) {
+		return false
+	}
+	if v.overdue(pod) {
+		d.overdue = append(d.overdue, fate)
+		return true
+	}
+	last := v.lastMoment(pod)
+	if d.nextOverdue.IsZero() || last.Before(d.nextOverdue) {
+		d.nextOverdue = last
+	}
+	if why := v.awaitsMark(pod); why != "" && last.Sub(v.now) > markedStart {
+		d.blockers = append(d.blockers, v.block(pod, reasonMark, "%s", why))
+		return true
+	}
+	return false
+}
+
+// awaitsMark says how a do-not-disrupt mark holds a pod of an interrupted node, or returns "". On any other node it is an objection.
+func (v *survey) awaitsMark(pod *corev1.Pod) string {
+	if key, _ := pods.PodMark(pod, v.now); key != "" && v.interrupted() {
+		return "the pod has the annotation " + key + ", and so runs until " + clock(v.lastMoment(pod))
+	}
+	return ""
+}
+
+// shortenedGrace returns the seconds that are left if those are fewer than a pod's grace period, or nil. A kubelet that has
+// stopped the pod in time also unmounts its volumes and removes it, which a StatefulSet's next pod waits for.
+func (v *survey) shortenedGrace(pod *corev1.Pod) *int64 {
+	if left := v.request.Notice.Deadline.Sub(v.now); v.interrupted() && left >= time.Second && left < gracePeriod(pod) {
+		return new(int64(left / time.Second))
+	}
+	return nil
+}
+
+// evictOverdue stops the pods whose last moment has come, and returns what holds those that it could not stop.
+// There is no rollback that could need to know of them, so it does not wait for the record to be stored first.
+func (d *Drain) evictOverdue(ctx context.Context, v *survey, overdue []plan.Fate, progress *Progress) (held []v1alpha1.Blocker) {
+	var evictions []eviction
+	for _, fate := range overdue {
+		pod := fate.Pod
+		if v.now.Sub(d.sent[sending{pod.UID, evicting}]) < watchLag {
+			continue
+		}
+		if !v.hasReadyStandIn(pod) {
+			fate = plan.WithoutSurge(pod, "")
+		}
+		e := eviction{fate: fate}
+		if evictions = append(evictions, e); !slices.Contains(progress.Record.Evicting, pod.UID) {
+			progress.Record, _ = d.config.Turns.intend(v, progress.Record, e) // An overdue pod waits for no turn.
+		}
+		delete(d.lapsing, pod.UID)
+		d.evictions.claim(pod.UID)
+	}
+	for i, err := range v.sideBySide(evictions, func(e eviction) error { return d.stop(ctx, v, e.fate.Pod) }) {
+		pod := evictions[i].fate.Pod
+		if err != nil {
+			held = append(held, d.refused(v, pod, err))
+			continue
+		}
+		d.sent[sending{pod.UID, evicting}] = time.Now()
+		d.config.Log.Info("Evicted a pod at its last moment", "pod", pods.Name(pod))
+		if evictions[i].fate.Action != plan.Surge {
+			progress.Record.Revision, progress.Record.Late = progress.Record.Revision+1, progress.Record.Late+1
+			d.config.Events.Event(pod, corev1.EventTypeWarning, "EvictedAtDeadline", "Berth could wait no longer, since AWS is taking the node")
+		}
+	}
+	return held
+}
+
+func (v *survey) hasReadyStandIn(pod *corev1.Pod) bool {
+	surge := v.surgeOf(pod)
+	return surge != nil && surge.Status.Phase == v1alpha1.SurgeReady
+}
+
+// stop evicts an overdue pod, and deletes it if the eviction is refused. A budget cannot keep
+// the pod running past the deadline, and holding it until then would only cost it its orderly shutdown.
+func (d *Drain) stop(ctx context.Context, v *survey, pod *corev1.Pod) error {
+	request := newEviction(pod)
+	options := request.DeleteOptions
+	options.Preconditions, options.GracePeriodSeconds = &metav1.Preconditions{UID: &pod.UID}, v.shortenedGrace(pod)
+	refusal := d.config.Evict(ctx, request)
+	if refusal == nil || apierrors.IsNotFound(refusal) || apierrors.IsConflict(refusal) {
+		return refusal
+	}
+	// The admission policy berth-surge lets Berth delete such a pod only with a grace period, so never by force.
+	grace := max(ptr.Deref(options.GracePeriodSeconds, int64(gracePeriod(pod)/time.Second)), 1)
+	if err := d.config.Client.Delete(ctx, pod.DeepCopy(), client.Preconditions{UID: &pod.UID}, client.GracePeriodSeconds(grace)); err != nil {
+		return err
+	}
+	d.config.Events.Event(pod, corev1.EventTypeWarning, "DeletedAtDeadline", "Berth deleted the pod, since AWS is taking the node and the eviction was refused: "+refusal.Error())
+	return nil
+}

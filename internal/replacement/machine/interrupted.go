@@ -1,0 +1,278 @@
+package machine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/replacement/provider"
+)
+
+const (
+	// terminationTime is how long before AWS's deadline a drain ends. A command that has launched
+	// a machine needs that time to terminate the old one, which is what takes it off desired capacity.
+	terminationTime = 4 * time.Second
+	// Overtime is how long past its deadline AWS is waited for. A group takes some minutes to act on a scheduled event.
+	Overtime = 15 * time.Minute
+	// assumedLoadBalancerDelay is AWS's default. It holds until the real one is known.
+	assumedLoadBalancerDelay = 5 * time.Minute
+)
+
+// Mode is for a machine that AWS will take whatever Berth does. Its node is drained at
+// once, nothing blocks that drain, and it is never put back in service. The zero value is for any other machine.
+type Mode struct {
+	Cause v1alpha1.InterruptionCause `json:"cause,omitempty"`
+	// Since is when the command learned of it, and Deadline when AWS takes the machine.
+	Since    time.Time `json:"since,omitzero"`
+	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+// Forced reports whether the mode is set.
+func (m Mode) Forced() bool { return m.Cause != "" }
+
+// CutOff returns when the drain ends, whatever is left on the node.
+func (m Mode) CutOff() time.Time { return m.Deadline.Add(-terminationTime) }
+
+// Sooner returns the mode that leaves less time.
+func (m Mode) Sooner(other Mode) Mode {
+	if other.Forced() && (!m.Forced() || other.Deadline.Before(m.Deadline)) {
+		return other
+	}
+	return m
+}
+
+// Succession says who provides the machine that takes an interrupted one's place.
+// The zero value means that the command does, with its new nodes, and so terminates the old machine too.
+type Succession string
+
+// The other kinds of succession.
+const (
+	// Uninspected means that the machine's owner is not known yet.
+	Uninspected Succession = "Uninspected"
+	// ToBeDetached and Detached are for a Spot instance, whose group launches another once it has been detached.
+	ToBeDetached Succession = "ToBeDetached"
+	Detached     Succession = "Detached"
+	// LeftToAWS means that Berth launches nothing, terminates nothing and changes no size.
+	LeftToAWS Succession = "LeftToAWS"
+)
+
+// Inspection is what preflight would have found about an interrupted node.
+type Inspection struct {
+	// Machine has no Kind if its owner is unknown.
+	Machine           provider.Machine
+	LoadBalancerDelay time.Duration
+	// Kept is the new node that an earlier command left for this one, if any.
+	Kept *Node
+	// Refusal says why its owner would launch nothing for Berth, if it would not.
+	Refusal string
+}
+
+// BeginInterrupted returns the first State of a command for a node that AWS is taking.
+// The drain begins before anything has been asked of AWS, so the machine needs only its provider id and zone.
+func BeginInterrupted(command provider.Command, old Node, mode Mode, now time.Time) State {
+	mode.Since = now
+	old.Mode, old.Succession, old.DrainStartedAt, old.InLoadBalancers = mode, Uninspected, now, true
+	s := State{Version: Version, Command: command, Old: []Node{old}, LoadBalancerDelay: assumedLoadBalancerDelay}
+	s.enter(v1alpha1.PhaseDraining, now, mode.Deadline.Sub(now))
+	return s
+}
+
+// Forced reports whether AWS is taking the command's old node.
+func (s *State) Forced() bool { return s.Old[0].Mode.Forced() }
+
+// Adopts reports whether the command would answer a notice about one of its nodes. Otherwise another command must.
+// Once the old node is lost or going, a new node is just another node of the cluster.
+func (s *State) Adopts(ref Ref) bool {
+	return !ref.New || s.Phase == v1alpha1.PhaseRollingBack || !s.Forced() && !s.Committed()
+}
+
+func (s *State) adoptNotices(limits Limits, facts Facts) {
+	for _, ref := range s.Refs() {
+		n, notice := s.Node(ref), facts.Nodes[ref].Notice
+		notice.Since = facts.Now
+		switch {
+		case s.Phase.Finished() || !notice.Deadline.After(facts.Now) || !standing(*n) || !s.Adopts(ref):
+		case ref.New || len(s.Old) == 1:
+			n.Mode = n.Mode.Sooner(notice)
+		case s.Phase != v1alpha1.PhaseRollingBack:
+			// The other old nodes must not be rushed along with this one, so it gets a command of its own.
+			s.Fail(fmt.Sprintf("AWS is taking %s, after a %s", n.Name, notice.Cause), limits, facts.Now)
+		}
+	}
+}
+
+// retireInterrupted drains an old node against AWS's deadline, and sees to its successor meanwhile.
+// The drain's actions come first, so that no call to AWS delays a stand-in.
+func (d *decision) retireInterrupted(ref Ref) {
+	n := d.s.Node(ref)
+	// A scheduled event can be called off. The other notices cannot.
+	if d.facts.Cancelled && n.Mode.Cause == v1alpha1.CauseScheduledEvent {
+		n.Mode = Mode{}
+		d.fail(Cancellation)
+		return
+	}
+	drained, reading := d.evacuate(ref), d.of(ref).Node
+	if reading == nil || !d.inspect(ref) {
+		return
+	}
+	if n.Machine.Kind == "" {
+		// With no owner to ask, the end of the Node is all that shows the end of the machine.
+		if reading.Name == "" {
+			n.Termination.State = Gone
+		}
+		d.waitForAWS(ref, drained)
+		return
+	}
+	status := d.of(ref).Instance
+	if status == nil || !d.arrangeSuccession(ref, status) || !drained {
+		return
+	}
+	// A hook is completed, and a machine terminated, only after a last look at its pods.
+	looked := func() bool { return status.Lifecycle == provider.Terminated || d.lastLook(ref) }
+	switch {
+	case n.Succession == "":
+		if (!ending(status) || looked()) && d.terminate(ref) {
+			d.reached(d.now.Add(atOnce))
+		}
+	case !ending(status):
+		d.waitForAWS(ref, drained)
+	case looked():
+		n.Termination.State = Accepted
+	}
+}
+
+func (d *decision) waitForAWS(ref Ref, drained bool) {
+	if drained {
+		d.waitFor(ForProvider, "the node is drained, and AWS has yet to end %s", describe(d.s.Node(ref).Machine))
+	}
+}
+
+// evacuate drains a node that AWS is taking, and reports whether that is done or the time is up.
+func (d *decision) evacuate(ref Ref) bool {
+	n, reading := d.s.Node(ref), d.readNode(ref)
+	if reading == nil {
+		return false
+	}
+	// If the name has passed to another instance, the pods under it are not this machine's.
+	drained := reading.NameReused
+	if !drained {
+		marked := d.mark(ref, d.drainMarks(ref))
+		drained = d.drain(ref) && marked
+	}
+	if n.Succession != Uninspected && n.Machine.Kind != "" {
+		d.readInstance(ref)
+	}
+	return drained || d.reached(n.Mode.CutOff())
+}
+
+// inspect reports whether the machine's owner is known, and chooses who provides its successor.
+func (d *decision) inspect(ref Ref) bool {
+	n, found := d.s.Node(ref), d.of(ref).Inspection
+	if n.Succession != Uninspected {
+		return true
+	}
+	if !d.need(found != nil, Action{Verb: Inspect, Node: ref}) {
+		return false
+	}
+	n.Machine, n.Succession, d.s.LoadBalancerDelay = found.Machine, LeftToAWS, found.LoadBalancerDelay
+	switch cause := n.Mode.Cause; {
+	case cause == v1alpha1.CauseTerminationHook || cause == v1alpha1.CauseStateChange || d.of(ref).Node.Disruptor != "":
+		// The group or an autoscaler has decided already whether another node is owed.
+	case n.Machine.Kind != "" && found.Kept != nil:
+		n.Succession, d.s.New = "", []Node{*found.Kept}
+	case n.Machine.Kind == provider.AutoScalingGroup && cause == v1alpha1.CauseSpotWarning:
+		n.Succession = ToBeDetached
+	case n.Machine.Kind == "" || found.Refusal != "":
+		d.note("Berth launched no node: " + found.Refusal)
+	default:
+		n.Succession, d.s.New = "", []Node{{Launch: Launch{Token: string(d.s.Command)}}}
+	}
+	if n.Machine.Kind != "" {
+		d.readInstance(ref)
+	}
+	return true
+}
+
+// arrangeSuccession reports whether nothing is left to do or to find out about the machine that takes an interrupted one's place.
+func (d *decision) arrangeSuccession(ref Ref, status *provider.Status) bool {
+	n, f := d.s.Node(ref), d.of(ref)
+	if n.Succession == ToBeDetached && !ending(status) {
+		if !d.need(f.Detachment != nil, Action{Verb: Detach, Node: ref}) {
+			return false
+		}
+		if n.Succession = LeftToAWS; f.Detachment.Detached {
+			n.Succession = Detached
+		} else if f.Detachment.Refusal != "" {
+			d.note(f.Detachment.Refusal)
+		}
+	}
+	tooLate := ending(status) || f.Node.Disruptor != "" || d.reached(n.Mode.CutOff())
+	settled := d.all(d.s.newRefs(), func(fresh Ref) bool { return d.launchBeside(fresh, tooLate) })
+	for _, fresh := range d.s.New {
+		if fresh.Launch.State == NotLaunched {
+			n.Succession = LeftToAWS
+		}
+	}
+	// The group must not end the instance before the deadline, as Capacity Rebalancing would once its replacement runs.
+	if status.Lifecycle == provider.InService && n.Succession != Detached {
+		d.protect(ref)
+	}
+	return settled
+}
+
+// launchBeside works on a launch while the old node is drained, and reports whether its outcome is known. A failure stops nothing.
+func (d *decision) launchBeside(ref Ref, tooLate bool) bool {
+	n := d.s.Node(ref)
+	if launch := d.of(ref).Launch; n.Launch.State == "" && launch != nil && launch.State == provider.LaunchFailed {
+		n.Launch.GivenUp = true
+		d.note(launch.Message)
+	}
+	n.Launch.GivenUp = n.Launch.GivenUp || tooLate && n.Launch.State == ""
+	if n.Launch.GivenUp {
+		return d.withdraw(ref) && d.identifyNew(ref)
+	}
+	return d.startNew(ref) && d.identifyNew(ref)
+}
+
+// identifyNew learns a new node's name, for the status and so that its marks can be removed. It holds nothing up.
+func (d *decision) identifyNew(ref Ref) bool {
+	if n := d.s.Node(ref); n.Launch.State == Launched && n.Name == "" && (n.Machine.ProviderID != "" || d.readInstance(ref) != nil) {
+		d.readNode(ref)
+	}
+	return true
+}
+
+// keepNotice shows AWS's deadline beside the wait, and opens the node again if AWS turns out not to take it.
+func (d *decision) keepNotice(ref Ref) {
+	n := d.s.Node(ref)
+	deadline := n.Mode.Deadline.UTC().Format(time.RFC3339)
+	if !d.reached(n.Mode.Deadline.Add(Overtime)) {
+		d.wait.Message = fmt.Sprintf("%s with the deadline %s: %s", n.Mode.Cause, deadline, d.wait.Message)
+		return
+	}
+	if n.Succession == Detached {
+		d.note(describe(n.Machine) + " has been detached from group " + n.Machine.Group + " and may still run, so drain it and terminate it yourself")
+	}
+	n.Mode = Mode{}
+	d.fail("AWS has not been seen to end %s, %s after its deadline %s: %s", describe(n.Machine), Overtime, deadline, d.wait.Message)
+}
+
+func interruptedOutcome(s State) string {
+	old := s.Old[0]
+	text := "drained for a " + string(old.Mode.Cause)
+	for _, n := range s.New {
+		switch {
+		case n.Name != "":
+			text += ", and replaced by " + n.Name
+		case n.Launch.State == Launched:
+			text += ", and replaced by " + describe(n.Machine)
+		}
+	}
+	if old.Succession == Detached {
+		text += ", and detached so that group " + old.Machine.Group + " would launch another"
+	}
+	if old.Drain.Late > 0 {
+		text += fmt.Sprintf("; pods that had to be stopped at the deadline without a Ready stand-in: %d", old.Drain.Late)
+	}
+	return text
+}

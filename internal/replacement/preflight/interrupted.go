@@ -1,0 +1,34 @@
+package preflight
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/replacement/plan"
+)
+
+// Interrupted is Run for a node that AWS is taking, whose drain nothing can forbid. It
+// does not judge the pods, so the plan's only objections are those of the node's owner to a launch.
+func Interrupted(ctx context.Context, from Sources, nr *v1alpha1.NodeReplacement, node *corev1.Node) (NodePlan, error) {
+	n := NodePlan{Name: node.Name, Node: node}
+	holders, err := ListHolders(ctx, from.Client, nr.Name)
+	if err != nil {
+		return n, err
+	}
+	bindings, err := ListBindings(ctx, from.Client)
+	if err != nil {
+		return n, err
+	}
+	if n.LoadBalancerDelay, err = loadBalancerDelay(ctx, from.Client, nr.Spec, bindings); err != nil {
+		return n, err
+	}
+	if err := n.findKept(ctx, from.Client, nr.Spec, holders); err != nil {
+		return n, err
+	}
+	n.moving, n.volumes = plan.New(from.State, time.Now(), from.DeadAfter).Moving(n.Name)
+	err = from.inspectOwners(ctx, nr, holders, []*NodePlan{&n})
+	return n, err
+}
