@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-k8s/berth/internal/cloud"
@@ -28,30 +29,37 @@ func (p *process) addReplacement(ctx context.Context) error {
 	}
 	aws := &cloud.Lazy{Options: p.cloudOptions(p.fence)}
 	events := p.events.NewRecorder(p.GetScheme(), corev1.EventSource{Component: "berth"})
-	var controller *replacement.Controller
-	groups := asg.New(asg.Config{Client: moves.live, Cloud: aws.InZone, Wake: func() { controller.Wake() }})
-	controller = replacement.New(replacement.Config{
-		Client: moves.live, Cache: p.GetCache(), State: moves.watcher, Evict: moves.evict, Groups: groups, Claims: karpenter.New(moves.live),
+	config := replacement.Config{
+		Client: moves.live, Cache: p.GetCache(), State: moves.watcher, Evict: moves.evict, Claims: karpenter.New(moves.live),
 		Events: events, Log: p.GetLogger().WithName(replacementPart), Watchdog: p.watchdog,
 		Prepare: p.prepare, DeadAfter: p.cfg.DeadNodePodWait, SettlingTime: p.cfg.SettlingTime,
-	})
-	if err := controller.SetupWithManager(ctx, p.Manager); err != nil {
+		ScheduledEventLead: p.cfg.Interruptions.ScheduledEventLead, KeepWatching: p.cfg.Interruptions.Queue != "",
+	}
+	if config.Policies, err = p.addPolicies(ctx, aws, events); err != nil {
 		return err
 	}
 	if err := p.addInterruptions(ctx, moves, aws); err != nil {
 		return err
 	}
+	var controller *replacement.Controller
+	config.Groups = asg.New(asg.Config{Client: moves.live, Cloud: aws.InZone, Hook: p.cfg.Interruptions.Hook, Wake: func() { controller.Wake() }})
+	controller = replacement.New(config)
+	return controller.SetupWithManager(ctx, p.Manager)
+}
 
+// addPolicies returns nil where the cluster has no ReplacementPolicy CRD.
+func (p *process) addPolicies(ctx context.Context, aws *cloud.Lazy, events record.EventRecorder) (replacement.Policies, error) {
 	if why, err := p.missingCRD("ReplacementPolicy"); why != "" || err != nil {
 		p.GetLogger().Info("Not running policies: "+why, "part", replacementPart)
-		return err
+		return nil, err
 	}
-	return (&policy.Controller{
+	policies := &policy.Controller{
 		Client: p.cached, Live: p.live, Events: events, Clock: clock.RealClock{}, Refresh: p.cfg.PolicyRefresh,
 		Fence: func() error { return p.fence(ctx) },
 		Cloud: func(ctx context.Context, node *corev1.Node) (*cloud.Client, error) {
 			return aws.InZone(ctx, nodes.Zone(node))
 		},
 		Health: workloadHealth{p.live}, Watchdog: p.watchdog,
-	}).SetupWithManager(p.Manager)
+	}
+	return policies, policies.SetupWithManager(p.Manager)
 }

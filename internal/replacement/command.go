@@ -19,6 +19,7 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/loadbalancer"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
 	"github.com/berth-k8s/berth/internal/replacement/plan"
+	"github.com/berth-k8s/berth/internal/replacement/policy"
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 	"github.com/berth-k8s/berth/pkg/orchestration"
 )
@@ -123,7 +124,7 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 
 // follow takes in whether the NodeReplacement has been deleted or paused, and reports whether that is news.
 func (c *command) follow(nr *v1alpha1.NodeReplacement) (changed bool) {
-	deleted, paused := nr.DeletionTimestamp != nil, isPaused(nr)
+	deleted, paused := nr.DeletionTimestamp != nil, policy.Paused(nr)
 	wasDeleted, wasPaused := c.cancelled.Swap(deleted), c.paused.Swap(paused)
 	return deleted != wasDeleted || paused != wasPaused
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
 	"github.com/berth-k8s/berth/internal/replacement/plan"
+	"github.com/berth-k8s/berth/internal/replacement/policy"
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
@@ -207,7 +208,7 @@ func (c *Controller) startOrdinary(ctx context.Context, nr *v1alpha1.NodeReplace
 	if n := entry(nr, node.Name); n != nil && n.FinishedAt != nil && time.Since(n.FinishedAt.Time) < attemptPause {
 		return nil
 	}
-	if isPaused(nr) {
+	if policy.Paused(nr) {
 		return c.keepPending(ctx, nr, "paused", nil)
 	}
 	from, err := c.sources(ctx)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/replacement/policy"
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 )
 
@@ -23,7 +24,7 @@ const finalizer = "berth.dev/roll-back"
 var needsReconciling = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*v1alpha1.NodeReplacement), e.ObjectNew.(*v1alpha1.NodeReplacement)
 	return before.UID != after.UID || before.Generation != after.Generation || !before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
-		isPaused(before) != isPaused(after) || before.Status.Phase != after.Status.Phase || !slices.Equal(before.Finalizers, after.Finalizers) ||
+		policy.Paused(before) != policy.Paused(after) || before.Status.Phase != after.Status.Phase || !slices.Equal(before.Finalizers, after.Finalizers) ||
 		!slices.EqualFunc(before.Status.Nodes, after.Status.Nodes, func(a, b v1alpha1.NodeProgress) bool { return a.Phase == b.Phase })
 }}
 

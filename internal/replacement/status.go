@@ -16,9 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
-	"github.com/berth-k8s/berth/internal/kube/pods"
 	"github.com/berth-k8s/berth/internal/replacement/journal"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
+	"github.com/berth-k8s/berth/internal/replacement/policy"
 )
 
 // These keep a status with 500 nodes within what etcd stores.
@@ -164,16 +164,11 @@ func summarize(s *v1alpha1.NodeReplacementStatus) {
 	}
 }
 
-func isPaused(nr *v1alpha1.NodeReplacement) bool {
-	value, set := nr.Annotations[v1alpha1.PausedAnnotation]
-	return set && !pods.IsFalse(value)
-}
-
 // showPause says whether a pause has taken effect.
 func showPause(nr *v1alpha1.NodeReplacement) {
 	busy := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return inFlight(n) && !n.Paused })
 	switch {
-	case !isPaused(nr) || nr.Status.Phase.Finished() || len(nr.Status.Nodes) == 0:
+	case !policy.Paused(nr) || nr.Status.Phase.Finished() || len(nr.Status.Nodes) == 0:
 		meta.RemoveStatusCondition(&nr.Status.Conditions, v1alpha1.ConditionPaused)
 	case busy >= 0:
 		setCondition(nr, v1alpha1.ConditionPaused, metav1.ConditionFalse, "Pausing", "node "+nr.Status.Nodes[busy].Name+" has not come to a point where it can stop")

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
 	"github.com/berth-k8s/berth/internal/replacement/marks"
+	"github.com/berth-k8s/berth/internal/replacement/policy"
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
@@ -55,10 +56,10 @@ func (c *Controller) proceed(ctx context.Context, nr *v1alpha1.NodeReplacement, 
 		nr, err = c.finish(ctx, nr)
 		return nr, 0, err
 	}
-	if hold != "" && !isPaused(nr) {
+	if hold != "" && !policy.Paused(nr) {
 		again = turnPoll
 	}
-	if hold != "" || isPaused(nr) || meta.FindStatusCondition(nr.Status.Conditions, v1alpha1.ConditionPaused) != nil {
+	if hold != "" || policy.Paused(nr) || meta.FindStatusCondition(nr.Status.Conditions, v1alpha1.ConditionPaused) != nil {
 		// Any node that runs takes the place of this phase and message.
 		nr, err = c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 			if hold != "" && !live.Status.Phase.Finished() {
@@ -72,7 +73,7 @@ func (c *Controller) proceed(ctx context.Context, nr *v1alpha1.NodeReplacement, 
 
 // nextNode returns the first of the waiting nodes that can start, or says why none can.
 func (c *Controller) nextNode(nr *v1alpha1.NodeReplacement, turn preflight.Turn) (next int, hold string) {
-	if isPaused(nr) {
+	if policy.Paused(nr) {
 		return -1, "paused"
 	}
 	if turn.Wait != "" {
@@ -163,7 +164,7 @@ func (c *Controller) start(ctx context.Context, nr *v1alpha1.NodeReplacement, at
 	generation := nr.Generation
 	nr, err = c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		switch {
-		case stopReason(live) != "" || isPaused(live):
+		case stopReason(live) != "" || policy.Paused(live):
 			return nil
 		case live.Generation != generation:
 			return errChanged

@@ -601,6 +601,10 @@ spec:
                       description: NewProviderID is the new node's, and is known before
                         it joins the cluster.
                       type: string
+                    paused:
+                      description: 'Paused means that a pause has taken effect for
+                        this node: no pod of it is in the middle of a move.'
+                      type: boolean
                     phase:
                       description: |-
                         Phase is one of the replacement's phases, or Skipped if this node's turn never came or skipBlocked left it.
@@ -641,7 +645,9 @@ spec:
         - message: spec cannot change once the replacement has started; delete it
             and create another
           rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || self.spec ==
-            oldSelf.spec'
+            oldSelf.spec || oldSelf.status.phase == ''Pending'' && has(oldSelf.spec.interruption)
+            && has(self.spec.interruption) && self.spec.interruption == oldSelf.spec.interruption
+            && self.spec.nodeNames == oldSelf.spec.nodeNames'
     served: true
     storage: true
     subresources:

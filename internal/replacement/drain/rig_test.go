@@ -250,7 +250,7 @@ func (r *rig) evict(_ context.Context, eviction *policyv1.Eviction) error {
 	dryRun, verb := len(options.DryRun) > 0, "evict"
 	if dryRun {
 		verb = "try"
-	} else if !slices.Contains(r.request.Record.Evicting, *options.Preconditions.UID) {
+	} else if !slices.Contains(r.request.Record.Evicting, *options.Preconditions.UID) && r.request.Notice.Deadline.IsZero() {
 		r.t.Errorf("pod %s is evicted before the stored record has it", eviction.Name)
 	}
 	if err := r.receive(verb, eviction.Name); err != nil {
@@ -275,11 +275,15 @@ func (r *rig) evict(_ context.Context, eviction *policyv1.Eviction) error {
 		}
 	}
 	if !dryRun {
-		clustertest.Terminate(pod)
-		pod.ResourceVersion += "1"
+		r.beginShutdown(pod, options.GracePeriodSeconds)
 		r.evicted = append(r.evicted, pod.Name)
 	}
 	return nil
+}
+
+func (r *rig) beginShutdown(pod *corev1.Pod, grace *int64) {
+	clustertest.Terminate(pod)
+	pod.ResourceVersion, pod.DeletionGracePeriodSeconds = pod.ResourceVersion+"1", grace
 }
 
 func allow(budget *policyv1.PodDisruptionBudget, disruptions int32) *policyv1.PodDisruptionBudget {
@@ -351,7 +355,17 @@ func (a apiServer) Create(_ context.Context, object client.Object, _ ...client.C
 }
 
 // Delete leaves a Surge in place, as its finalizer does.
-func (a apiServer) Delete(_ context.Context, object client.Object, _ ...client.DeleteOption) error {
+func (a apiServer) Delete(_ context.Context, object client.Object, options ...client.DeleteOption) error {
+	if _, isPod := object.(*corev1.Pod); isPod {
+		a.rig.serving.Lock()
+		defer a.rig.serving.Unlock()
+		pod, err := named[*corev1.Pod](a.rig, object.GetName())
+		if a.rig.request.Notice.Deadline.IsZero() {
+			a.rig.t.Errorf("pod %s is deleted although AWS is not taking its node", pod.Name)
+		}
+		a.rig.beginShutdown(pod, (&client.DeleteOptions{}).ApplyOptions(options).GracePeriodSeconds)
+		return errors.Join(err, a.rig.receive("delete", pod.Name))
+	}
 	surge, err := named[*v1alpha1.Surge](a.rig, object.GetName())
 	if err != nil {
 		return fmt.Errorf("deleting: %w", err)

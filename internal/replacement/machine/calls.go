@@ -36,7 +36,7 @@ func (d *decision) callOld(ref Ref) bool {
 		if !step.wanted || i < len(n.Answers) && n.Answers[i].Passed {
 			continue
 		}
-		if ending(f.Instance) || d.dead(f.Node) {
+		if ending(f.Instance) && !f.Instance.InHook || d.dead(f.Node) {
 			d.note("the pre-termination call to " + n.Name + " did not pass, and was not waited for, since the node was dead or ending")
 			return true
 		}

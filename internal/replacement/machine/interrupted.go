@@ -127,6 +127,9 @@ func (d *decision) retireInterrupted(ref Ref) {
 	if status == nil || !d.arrangeSuccession(ref, status) || !drained {
 		return
 	}
+	if !d.reached(n.Mode.CutOff()) && !d.callOld(ref) {
+		return
+	}
 	// A hook is completed, and a machine terminated, only after a last look at its pods.
 	looked := func() bool { return status.Lifecycle == provider.Terminated || d.lastLook(ref) }
 	switch {

@@ -16,7 +16,7 @@ import (
 var verbs = []machine.Verb{
 	machine.ReadNode, machine.ReadInstance, machine.Mark, machine.Protect, machine.StartLaunch, machine.WithdrawLaunch, machine.CheckRoom, machine.Warm,
 	machine.Drain, machine.StopDrain, machine.CheckDrainable, machine.PrepareTermination, machine.LastLook, machine.Terminate, machine.DeleteNode, machine.Release,
-	machine.CheckHealth, machine.CallBeforeTermination, machine.CheckAfterCall, machine.AwaitSuccessors,
+	machine.CheckHealth, machine.CallBeforeTermination, machine.CheckAfterCall, machine.AwaitSuccessors, machine.CompleteHook,
 }
 
 // The world itself checks each launch, termination and deletion as it happens.
@@ -31,6 +31,7 @@ func TestItDoesNoHarmAndAlwaysEndsWhateverTheFacts(t *testing.T) {
 			}
 			calls := w.chance(0.3)
 			w.limits.HealthChecks, w.limits.PreTerminationCall, w.limits.CheckAfterCall, w.old().onlyEndpoint = calls, calls, calls, w.chance(0.3)
+			w.hooked = w.chance(0.3)
 			began, committed := w.now, false
 			for !w.state.Phase.Finished() {
 				w.pass()

@@ -41,9 +41,12 @@ type host struct {
 	// onlyEndpoint keeps it in its load balancers, unhealthy fails its calls, and successorsDown outlasts it.
 	onlyEndpoint, unhealthy, successorsDown bool
 	// calls counts the pre-termination calls that passed.
-	calls   int
-	reading machine.NodeReading
-	status  provider.Status
+	calls int
+	// notice is AWS's about it, inHook means that Berth's hook holds it, and detached that its group has let go of it.
+	notice           machine.Mode
+	inHook, detached bool
+	reading          machine.NodeReading
+	status           provider.Status
 }
 
 func (h *host) present() bool { return h.joined && !h.deleted }
@@ -56,7 +59,10 @@ type world struct {
 	limits machine.Limits
 	hosts  map[machine.Ref]*host
 
-	cancelled, released bool
+	cancelled, paused, released bool
+	// hooked means that the machines' group has Berth's termination hook, and inspection is what Inspect finds.
+	hooked     bool
+	inspection machine.Inspection
 	// launched holds the tokens that have made a machine, and withdrawn those that no longer may.
 	launched, withdrawn map[string]bool
 	// launchAnswer and terminateAnswer, if set, are the provider's instead of doing what is asked.
@@ -107,7 +113,12 @@ func (w *world) pass() {
 	facts := machine.Facts{Nodes: map[machine.Ref]machine.NodeFacts{}}
 	tried := map[machine.Action]bool{}
 	for {
-		facts.Now, facts.Cancelled = w.now, w.cancelled
+		facts.Now, facts.Cancelled, facts.Paused = w.now, w.cancelled, w.paused
+		for _, ref := range w.state.Refs() {
+			f := facts.Nodes[ref]
+			f.Notice = w.hosts[ref].notice
+			facts.Nodes[ref] = f
+		}
 		next, actions, wait := machine.Next(w.state, w.limits, facts)
 		if w.crash() {
 			return
@@ -190,8 +201,18 @@ func (w *world) do(action machine.Action, h *host) func(*machine.NodeFacts) {
 		return func(f *machine.NodeFacts) { f.Node = reading }
 	case machine.ReadInstance:
 		status := new(h.status)
-		status.Lifecycle, status.Message = h.lifecycle, h.name+" is "+string(h.lifecycle)
+		status.Lifecycle, status.Message, status.InHook = h.lifecycle, h.name+" is "+string(h.lifecycle), h.inHook
 		return func(f *machine.NodeFacts) { f.Instance = status }
+	case machine.Inspect:
+		return func(f *machine.NodeFacts) { f.Inspection = &w.inspection }
+	case machine.Detach:
+		h.detached = true
+		return func(f *machine.NodeFacts) { f.Detachment = &provider.Detachment{Detached: true} }
+	case machine.Heartbeat:
+		return func(f *machine.NodeFacts) { f.HeartbeatSent = true }
+	case machine.CompleteHook:
+		w.completeHook(action.Node, h)
+		return func(f *machine.NodeFacts) { f.HookCompleted = true }
 	case machine.Mark:
 		marked := w.mark(h, action.Marks)
 		return func(f *machine.NodeFacts) { f.Marked = marked }
@@ -289,7 +310,7 @@ func (w *world) launch(ref machine.Ref, h *host) *provider.Launch {
 func (w *world) drain(action machine.Action, h *host) *drain.Progress {
 	stored := w.state.Node(action.Node).Drain
 	switch {
-	case h.pods == 0 || h.stuck:
+	case h.pods == 0 || h.stuck || !w.state.PausedSince.IsZero():
 	case !stored.Disrupted():
 		h.record = drain.Record{Revision: stored.Revision + 1, Evicting: []types.UID{"pod"}}
 	default:
@@ -328,6 +349,9 @@ func (w *world) terminate(action machine.Action, h *host) provider.Termination {
 		return *w.terminateAnswer
 	}
 	h.lifecycle, h.endsAt, h.terminations = provider.Terminating, w.now.Add(10*time.Second), h.terminations+1
+	if h.inHook = w.hooked; h.inHook {
+		h.endsAt = w.now.Add(hookLimit)
+	}
 	return provider.Termination{State: provider.Accepted}
 }
 
@@ -341,11 +365,36 @@ func (w *world) judge(action machine.Action, h *host) {
 	}
 	// A machine that joins in the seconds after its last look cannot be seen by anyone.
 	justJoined := w.state.Node(action.Node).Name == "" && w.now.Sub(h.readyAt) <= 10*time.Second
-	if w.dead(h) || justJoined || h.lifecycle == provider.Terminated {
+	if w.dead(h) || justJoined || h.lifecycle == provider.Terminated || w.timeIsUp(h) {
 		return
 	}
 	if h.pods > 0 || !h.marks.Closes() || w.now.Sub(h.taintedAt) < limits.SettlingTime {
 		w.t.Errorf("%s was terminated alive and not drained: %+v", h.name, *h)
+	}
+}
+
+// hookLimit is how long a hook holds a machine that nobody lets go of.
+const hookLimit = 48 * time.Hour
+
+func (w *world) timeIsUp(h *host) bool { return h.notice.Forced() && !w.now.Before(h.notice.CutOff()) }
+
+// interrupt has AWS give notice about a machine. A hook holds it until it is completed, and anything else ends it at the deadline.
+func (w *world) interrupt(h *host, cause v1alpha1.InterruptionCause, left time.Duration) {
+	h.notice = machine.Mode{Cause: cause, Deadline: w.now.Add(left)}
+	if cause == v1alpha1.CauseTerminationHook {
+		h.lifecycle, h.inHook, h.endsAt = provider.Terminating, true, w.now.Add(hookLimit)
+	}
+}
+
+func (w *world) completeHook(ref machine.Ref, h *host) {
+	if h.inHook && h.terminations == 0 && h.pods > 0 && !w.dead(h) && !w.timeIsUp(h) {
+		w.t.Errorf("the hook of %s was completed while it had pods and time", h.name)
+	}
+	if w.state.Node(ref).Termination.State != machine.Accepted {
+		w.t.Errorf("the hook of %s was completed before that was stored", h.name)
+	}
+	if h.inHook {
+		h.inHook, h.endsAt = false, w.now.Add(10*time.Second)
 	}
 }
 
@@ -362,8 +411,9 @@ func (w *world) tick(d time.Duration, binds bool) {
 		if h.lifecycle == provider.Pending && !w.now.Before(h.readyAt) {
 			h.lifecycle, h.joined, h.readyAt = provider.InService, true, w.now
 		}
-		if h.lifecycle == provider.Terminating && !w.now.Before(h.endsAt) {
-			h.lifecycle = provider.Terminated
+		taken := h.notice.Cause == v1alpha1.CauseSpotWarning && !w.now.Before(h.notice.Deadline)
+		if taken || h.lifecycle == provider.Terminating && !w.now.Before(h.endsAt) {
+			h.lifecycle, h.inHook = provider.Terminated, false
 		}
 	}
 }
