@@ -79,7 +79,7 @@ func (s *Sandbox) WriteServingCert(dir string) error { return s.controlPlane.Wri
 
 // grantAccess writes the admin's and the controller's credentials, and gives the controller the
 // rights of every part, which a controller that is started from a shell may need.
-func (s *Sandbox) grantAccess(ctx context.Context) error {
+func (s *Sandbox) grantAccess(ctx context.Context, interruptions bool) error {
 	state := s.folder.state
 	err := errors.Join(
 		s.controlPlane.WriteKubeconfig(filepath.Join(state, adminKubeconfig), adminUser, Masters),
@@ -88,7 +88,7 @@ func (s *Sandbox) grantAccess(ctx context.Context) error {
 	)
 	if err == nil && !s.rbac.external {
 		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: controllerAccount}}
-		err = errors.Join(s.installAdmissionPolicies(ctx), s.grantRules(ctx, scopeOf(nil)), s.Client.Create(ctx, account))
+		err = errors.Join(s.installAdmissionPolicies(ctx, interruptions), s.grantRules(ctx, scopeOf(nil)), s.Client.Create(ctx, account))
 	}
 	if err != nil {
 		return fmt.Errorf("set up the sandbox's users: %w", err)

@@ -21,8 +21,8 @@ const (
 
 // installAdmissionPolicies does not wait for the API server to enforce them. That takes it about a second, and for
 // PodGroupsPolicy up to half a minute, since admission learns of new kinds only that often.
-func (s *Sandbox) installAdmissionPolicies(ctx context.Context) error {
-	policies, err := chart.AdmissionPolicies(chart.Parts, ControllerUser, false)
+func (s *Sandbox) installAdmissionPolicies(ctx context.Context, interruptions bool) error {
+	policies, err := chart.AdmissionPolicies(chart.Parts, ControllerUser, interruptions)
 	for _, p := range policies {
 		err = errors.Join(err, s.Client.Create(ctx, &p.Policy), s.Client.Create(ctx, &p.Binding))
 	}

@@ -225,7 +225,7 @@ func (s *Sandbox) startCluster(ctx context.Context, binaries string, options Opt
 		return fmt.Errorf("ask for the API server's version: %w", err)
 	}
 	s.Version = version.GitVersion
-	if err := s.grantAccess(ctx); err != nil {
+	if err := s.grantAccess(ctx, options.Interruptions); err != nil {
 		return err
 	}
 	if s.surgeEvictions {
