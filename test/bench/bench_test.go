@@ -55,6 +55,7 @@ func TestBadFlagsAreRefusedWithTheirCause(t *testing.T) {
 		{[]string{"--cases=chrun"}, `"chrun" is not one of`},
 		{[]string{"--cases=switch"}, "give --upstream"},
 		{[]string{"--edit-pods=0"}, "not from 1 to 5000"},
+		{[]string{"--spot-nodes=5"}, "--spot-warned: 20 is not from 1 to 4"},
 		{[]string{"--only=both"}, "neither berth nor upstream"},
 		{[]string{"--only=upstream"}, "needs --upstream"},
 		{[]string{"--upstream-flags=--page-limit=1"}, "needs --upstream"},

@@ -15,6 +15,7 @@ var allCases = []*benchCase{
 	churnCase, burstCase, fullNodeCase, joinCase, restartCase, largeRestartCase, largestRestartCase,
 	smallMemoryCase, memoryCase, windowsCase, failOverCase, policyEditCase, switchCase,
 	evictDrainCase, evictPassCase, drainCase, replaceCase, drainENICase, replaceENICase, rollCase,
+	spotRoomDrainCase, spotRoomCase, spotFullDrainCase, spotFullCase,
 }
 
 // caseLimit ends a case that hangs. Upstream's restart with 2,000 nodes is the longest.
@@ -29,6 +30,8 @@ type benchCase struct {
 	tenth *benchCase
 	// boot is how long a node that the case launches stays NotReady.
 	boot time.Duration
+	// interruptions gives the sandbox a queue and hooks, and Berth their flags.
+	interruptions bool
 	// run records a figure for every row.
 	run func(context.Context, *lab) error
 }
@@ -76,7 +79,7 @@ type result struct {
 func runTrial(ctx context.Context, o options, t trial, dir string) result {
 	ctx, cancel := context.WithTimeoutCause(ctx, caseLimit, fmt.Errorf("the case took more than %s", caseLimit))
 	defer cancel()
-	l, err := newLab(ctx, o, t.subject, sandbox.Options{Dir: dir, BootTime: t.benchCase.boot})
+	l, err := newLab(ctx, o, t.subject, sandbox.Options{Dir: dir, BootTime: t.benchCase.boot, Interruptions: t.benchCase.interruptions})
 	if err != nil {
 		return result{err: err}
 	}

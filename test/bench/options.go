@@ -21,6 +21,7 @@ type options struct {
 	replaceNodes, rollNodes   int
 	editPods                  int
 	drainPods, evictPods      int
+	spot                      spotOptions
 }
 
 func parseOptions(args []string) (options, error) {
@@ -35,6 +36,7 @@ func parseOptions(args []string) (options, error) {
 	f.IntVar(&o.editPods, "edit-pods", 1000, "running pods in the case policy-edit")
 	f.IntVar(&o.drainPods, "drain-pods", 10, "single-replica Services in the case evict-drain")
 	f.IntVar(&o.evictPods, "evict-pods", 110, "evictions at once in the case evict-pass")
+	o.spot.addFlags(f)
 	berthFlags := f.String("berth-flags", "", "more flags for Berth, separated by spaces")
 	upstreamFlags := f.String("upstream-flags", "", "more flags for upstream, separated by spaces")
 	only := f.String("only", "", "measure only berth, or only upstream")
@@ -49,7 +51,7 @@ func parseOptions(args []string) (options, error) {
 	if err := errors.Join(findBinary("berth", &o.berth), findBinary("upstream", &o.upstream), o.checkUpstreamFlags(), o.chooseSubjects(*only)); err != nil {
 		return o, err
 	}
-	err := errors.Join(findBinary("kubectl", &o.kubectl),
+	err := errors.Join(findBinary("kubectl", &o.kubectl), o.spot.check(),
 		checkCount("replace-nodes", o.replaceNodes, 50), checkCount("roll-nodes", o.rollNodes, 200), checkCount("edit-pods", o.editPods, 5000),
 		checkCount("drain-pods", o.drainPods, 50), checkCount("evict-pods", o.evictPods, 125))
 	if err != nil {
@@ -138,7 +140,7 @@ func (o *options) obstacle(c *benchCase) error {
 		return fmt.Errorf("%s runs both controllers: give --upstream, and not --only", c.name)
 	case c.cast == berthAlone && !o.needsBerth():
 		return fmt.Errorf("%s runs only Berth", c.name)
-	case c == drainCase, c == drainENICase, c == evictDrainCase:
+	case c == drainCase, c == drainENICase, c == evictDrainCase, c == spotRoomDrainCase, c == spotFullDrainCase:
 		_, err := o.findKubectl()
 		return err
 	}
