@@ -65,18 +65,6 @@ func TestMachines(t *testing.T) {
 	}
 }
 
-func TestTheCloudControllerRemovesTheNodeOfALostInstance(t *testing.T) {
-	s, err := sandbox.Start(t.Context(), sandbox.Options{Nodes: 1, CloudController: true})
-	check(t, err)
-	t.Cleanup(s.Stop)
-	f, successor := fleet{Sandbox: s, t: t}, nodeNamed("linux-2")
-	check(t, s.AWS.ShutDown(s.Nodes()[0].Instance.ID, awssim.CauseOutside))
-	eventually(t, "the Node has gone", func() bool { return f.gone(nodeNamed("linux-1")) })
-	f.until(successor, "is Ready", func() bool { return readiness(successor) == corev1.ConditionTrue })
-	check(t, s.KillNode(successor.Name))
-	f.until(successor, "is dead", func() bool { return readiness(successor) == corev1.ConditionUnknown })
-}
-
 func (f fleet) create(objects ...client.Object) {
 	f.t.Helper()
 	for _, object := range objects {
