@@ -17,14 +17,60 @@ import (
 func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain",
-		Short: "Say what Berth makes of a pod",
+		Short: "Say what Berth makes of a node or a pod",
 		// Without these, cobra would answer a mistake with the help and success.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return fmt.Errorf("say what to explain: %s pod NAME", cmd.CommandPath())
+			return fmt.Errorf("say what to explain: %[1]s pod NAME, or %[1]s node NAME", cmd.CommandPath())
 		},
 	}
-	cmd.AddCommand(newExplainPodCommand())
+	cmd.AddCommand(newExplainNodeCommand(), newExplainPodCommand())
+	return cmd
+}
+
+func newExplainNodeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "node NAME",
+		Aliases: []string{"nodes", "no"},
+		Short:   "Say whether a node is due, what holds or blocks it, and what happened last time",
+		Long: `Say whether a ReplacementPolicy has a node due and why, and which budget, window,
+pause or health gate holds it. Show any notice from AWS, the replacement under
+way, and how the last one ended.
+
+For a node that is not being replaced, it runs preflight with the policy's options,
+and gives the remedy for each blocker. That needs the same read access as
+berth replace --dry-run. What cannot be read is left out, and a note says why.`,
+		Example: `  berth explain node ip-10-0-1-23.ec2.internal`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("%s takes the name of one node, and got %d", cmd.CommandPath(), len(args))
+			}
+			return nil
+		},
+	}
+	flags := addClusterFlags(cmd)
+	region := cmd.Flags().String("aws-region", "", "AWS region (default: AWS_REGION, then the node's)")
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return completeNames(flags.kube, "Node")(cmd, args, typed)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name := strings.TrimPrefix(input.Clean(args[0]), "node/")
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return fmt.Errorf("%q is not the name of a node", args[0])
+		}
+		cluster, err := flags.cluster()
+		if err != nil {
+			return err
+		}
+		text, err := cluster.ExplainNode(cmd.Context(), name, input.Clean(*region))
+		if err == nil {
+			_, err = io.WriteString(cmd.OutOrStdout(), text)
+		}
+		return err
+	}
 	return cmd
 }
 

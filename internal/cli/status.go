@@ -20,10 +20,12 @@ func newStatusCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show nodes' ENIs and addresses, pods in trouble, replacements, Workloads and settings",
+		Short: "Show nodes' ENIs and addresses, pods in trouble, policies, replacements, Workloads and settings",
 		Long: `Show the whole cluster: each node's capacity and use of branch ENIs or Windows
 addresses, the pods that wait for one or lack their security groups, policies
-that hold pods back, replacements under way, Workloads, and the settings in effect.
+that hold pods back, each ReplacementPolicy with its due, blocked and running nodes,
+replacements under way, what Berth has yet to restore in Auto Scaling groups,
+Workloads, and the settings in effect. Long tables are cut short; -o json has all.
 
 Much of that comes from the controller. What cannot be reached or may not be
 read is left out, and a note says why.`,

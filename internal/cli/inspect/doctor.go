@@ -51,6 +51,7 @@ var checks = []check{
 	{"rival", Cluster.checkRival},
 	{"aws", Cluster.checkAWS},
 	{"karpenter", Cluster.checkKarpenter},
+	{gatesCheck, Cluster.checkGates},
 	{"settings", Cluster.checkSettings},
 	{"policies", Cluster.checkPolicies},
 	{"pods", Cluster.checkPods},

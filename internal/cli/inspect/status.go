@@ -32,8 +32,11 @@ type Status struct {
 	// DriftedPods lack the security groups of their policies.
 	DriftedPods []drift.Pod `json:"driftedPods"`
 	// Settings is also null where pod network is not in use.
-	Settings     *settingsStatus     `json:"settings"`
-	Replacements []replacementStatus `json:"replacements"`
+	Settings            *settingsStatus     `json:"settings"`
+	Replacements        []replacementStatus `json:"replacements"`
+	ReplacementPolicies []policyStatus      `json:"replacementPolicies"`
+	// ChangedGroups have anything of Berth's that it will put back.
+	ChangedGroups []changedGroup `json:"changedGroups"`
 	// UnrestoredGroups have a setting of Berth's that no replacement needs any more.
 	UnrestoredGroups []unrestoredGroup `json:"unrestoredGroups"`
 	Workloads        []workloadStatus  `json:"workloads"`
@@ -129,7 +132,9 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 		s.Nodes = nodeRows(nodes, use, pools)
 	}
 	s.Replacements, s.Workloads = c.replacements(ctx, &g), c.workloads(ctx, &g)
-	s.UnrestoredGroups = rowsOf(ctx, c.Client, &g, "ScalingGroupRestores", unrestoredRows)
+	s.ReplacementPolicies = rowsOf(ctx, c.Client, &g, "ReplacementPolicies", policyRows)
+	s.ChangedGroups = rowsOf(ctx, c.Client, &g, "ScalingGroupRestores", changedGroupRows)
+	s.UnrestoredGroups = unrestored(s.ChangedGroups)
 	s.Notes = g.notes
 	return s, g.err
 }
@@ -288,30 +293,25 @@ func replacementRows(nr *v1alpha1.NodeReplacement) (rows []replacementStatus) {
 		return nil
 	}
 	for _, name := range nr.Spec.NodeNames {
-		progress := v1alpha1.NodeProgress{Phase: v1alpha1.PhasePending, Message: cmp.Or(nr.Status.Message, "no controller has taken it up yet")}
-		if at := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return n.Name == name }); at >= 0 {
-			progress = nr.Status.Nodes[at]
-		}
-		if !progress.Phase.Finished() {
+		if progress := progressOf(nr, name); !progress.Phase.Finished() {
 			rows = append(rows, replacementStatus{nr.Name, name, progress.NewNode, progress.Phase, nr.CreationTimestamp.UTC(), progress.Message})
 		}
 	}
 	return rows
 }
 
-func unrestoredRows(page *v1alpha1.ScalingGroupRestoreList) (rows []unrestoredGroup) {
-	for _, restore := range page.Items {
-		if restore.Status.Message != "" {
-			rows = append(rows, unrestoredGroup{restore.Spec.Group, restore.Name, restore.Status.Message})
-		}
+// progressOf also answers for a node that has no entry in the status yet.
+func progressOf(nr *v1alpha1.NodeReplacement, name string) v1alpha1.NodeProgress {
+	if at := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return n.Name == name }); at >= 0 {
+		return nr.Status.Nodes[at]
 	}
-	return rows
+	return v1alpha1.NodeProgress{Name: name, Phase: cmp.Or(nr.Status.Phase, v1alpha1.PhasePending), Message: cmp.Or(nr.Status.Message, "no controller has taken it up yet")}
 }
 
 func workloadRow(w *v1alpha1.Workload) workloadStatus {
 	row := workloadStatus{
 		Namespace: w.Namespace, Name: w.Name, Version: w.Status.Version, Nodes: w.Status.Replicas, Available: w.Status.AvailableReplicas,
-		Ready: metav1.ConditionUnknown, Reason: "NotObserved", Message: "no controller has seen its latest spec yet",
+		Ready: metav1.ConditionUnknown, Reason: "NotObserved", Message: notObserved,
 	}
 	if ready := meta.FindStatusCondition(w.Status.Conditions, v1alpha1.ConditionWorkloadReady); ready != nil && w.Status.ObservedGeneration >= w.Generation {
 		row.Ready, row.Reason, row.Message = ready.Status, ready.Reason, ready.Message

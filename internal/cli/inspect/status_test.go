@@ -63,17 +63,20 @@ func TestOnlyUnfinishedNodesOfAReplacementAreShown(t *testing.T) {
 	wantText(t, table(), "!Draining")
 }
 
-func TestAGroupIsShownOnlyOnceItsRestoreIsOverdue(t *testing.T) {
+func TestAllThatAGroupIsOwedIsShownAndTheOverdueFirst(t *testing.T) {
 	restore := func(group, message string) v1alpha1.ScalingGroupRestore {
 		return v1alpha1.ScalingGroupRestore{
 			Spec:   v1alpha1.ScalingGroupRestoreSpec{Group: group},
 			Status: v1alpha1.ScalingGroupRestoreStatus{SuspendedProcesses: []string{"AZRebalance"}, Message: message},
 		}
 	}
-	rows := unrestoredRows(&v1alpha1.ScalingGroupRestoreList{Items: []v1alpha1.ScalingGroupRestore{
+	rows := changedGroupRows(&v1alpha1.ScalingGroupRestoreList{Items: []v1alpha1.ScalingGroupRestore{
 		restore("busy", ""), restore("tipped", "AZRebalance stays suspended"),
 	}})
-	wantText(t, squeezed(Status{UnrestoredGroups: rows}.Table(noon)), "NOT YET RESTORED", "tipped AZRebalance stays suspended", "!busy")
+	rows[0].OriginalMaxSize, rows[0].KeptInstances = new(int32(5)), []string{"i-1"}
+	wantText(t, squeezed(Status{ChangedGroups: rows}.Table(noon)), "NOT YET RESTORED",
+		"tipped AZRebalance suspended AZRebalance stays suspended busy AZRebalance suspended; MaxSize raised from 5; 1 new instance kept after a failure -")
+	wantText(t, Status{UnrestoredGroups: unrestored(rows)}.JSON(), "tipped", "!busy")
 }
 
 func TestAWorkloadIsNotReadyOnTheWordOfAnEarlierSpec(t *testing.T) {

@@ -79,12 +79,9 @@ func (c Cluster) addPodNetwork(ctx context.Context, g *gaps, s *Status, l leader
 }
 
 func (p *page) unusablePolicies(all []sgpolicy.Summary) {
-	p.section("POLICY THAT HOLDS PODS BACK,WHY", cells(all[:min(len(all), shownPods)], func(s sgpolicy.Summary) []string {
+	p.longSection("POLICY THAT HOLDS PODS BACK,WHY", cells(all, func(s sgpolicy.Summary) []string {
 		return []string{keyOf(s).String(), s.Message}
 	}))
-	if more := len(all) - shownPods; more > 0 {
-		p.line(fmt.Sprintf("and %d more, which -o json lists", more))
-	}
 }
 
 // driftStates begins with the pods that need a person.

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
@@ -28,27 +30,16 @@ const shownPods = 20
 func (s Status) Table(now time.Time) string {
 	var p page
 	p.line(fmt.Sprintf("Controller: %s; %s", strings.ToLower(s.Controller.State), sentence(s.Controller.Message)))
-	if slices.ContainsFunc(s.Nodes, func(n nodeStatus) bool { return n.Resource != "" }) {
-		p.section("NODE,TYPE,READY,RESOURCE,CAPACITY,USED,SPARE,COOLING,WAITING", cells(s.Nodes, nodeStatus.cells))
-	} else if s.Nodes != nil {
-		p.gap()
-		p.line(fmt.Sprintf("Nodes: %d, none with branch ENIs or Windows addresses.", len(s.Nodes)))
-	}
-	p.section("WAITING POD,NODE,FOR,AGE,MESSAGE", cells(s.WaitingPods[:min(len(s.WaitingPods), shownPods)], func(w waitingPod) []string {
+	p.nodes(s.Nodes)
+	p.longSection("WAITING POD,NODE,FOR,AGE,MESSAGE", cells(s.WaitingPods, func(w waitingPod) []string {
 		return []string{w.Namespace + "/" + w.Name, w.Node, noun(w.Resource), age(w.Created, now), w.Message}
 	}))
-	if more := len(s.WaitingPods) - shownPods; more > 0 {
-		p.line(fmt.Sprintf("and %d more, which -o json lists", more))
-	}
 	p.unusablePolicies(s.UnusablePolicies)
 	p.driftedPods(s.DriftedPods)
-	p.section("REPLACEMENT,NODE,NEW NODE,PHASE,AGE,MESSAGE", cells(s.Replacements, func(r replacementStatus) []string {
-		return []string{r.Name, r.Node, r.NewNode, string(r.Phase), age(r.Created, now), r.Message}
-	}))
-	p.section("AUTO SCALING GROUP,NOT YET RESTORED", cells(s.UnrestoredGroups, func(g unrestoredGroup) []string {
-		return []string{g.Group, g.Message}
-	}))
-	p.section("WORKLOAD,READY,AVAILABLE,VERSION,MESSAGE", cells(s.Workloads, workloadStatus.cells))
+	p.replacementPolicies(s.ReplacementPolicies)
+	p.replacements(s.Replacements, now)
+	p.longSection("AUTO SCALING GROUP,NOT YET RESTORED,OVERDUE BECAUSE", cells(firstThose(s.ChangedGroups, func(g changedGroup) bool { return g.Message != "" }), changedGroup.cells))
+	p.longSection("WORKLOAD,READY,AVAILABLE,VERSION,MESSAGE", cells(firstThose(s.Workloads, func(w workloadStatus) bool { return w.Ready != metav1.ConditionTrue }), workloadStatus.cells))
 	p.settings(s.Settings)
 	if none := slices.Concat(
 		ifEmpty(s.WaitingPods, "No pod is waiting."),
@@ -60,6 +51,66 @@ func (s Status) Table(now time.Time) string {
 	}
 	p.notes(s.Notes)
 	return p.String()
+}
+
+// shownNodes is the size of the largest cluster whose nodes are all listed.
+const shownNodes = 50
+
+// nodes sums up a large cluster, and lists only its nodes that need a look.
+func (p *page) nodes(all []nodeStatus) {
+	const header = "NODE,TYPE,READY,RESOURCE,CAPACITY,USED,SPARE,COOLING,WAITING"
+	switch served := slices.ContainsFunc(all, func(n nodeStatus) bool { return n.Resource != "" }); {
+	case all == nil:
+	case !served:
+		p.gap()
+		p.line(fmt.Sprintf("Nodes: %d, none with branch ENIs or Windows addresses.", len(all)))
+	case len(all) <= shownNodes:
+		p.section(header, cells(all, nodeStatus.cells))
+	default:
+		waits := func(n nodeStatus) bool { return ptr.Deref(n.Waiting, 0) > 0 }
+		troubled := slices.DeleteFunc(slices.Clone(all), func(n nodeStatus) bool {
+			return n.Ready && !waits(n) && (n.Capacity == 0 || ptr.Deref(n.Used, 0) < n.Capacity)
+		})
+		p.gap()
+		p.line(fmt.Sprintf("Nodes: %d, with %d not Ready, full or keeping a pod waiting. -o json lists each.", len(all), len(troubled)))
+		p.longSection(header, cells(firstThose(troubled, waits), nodeStatus.cells))
+	}
+}
+
+// replacements puts the running nodes first. Once there are too many rows, a replacement's Pending nodes share one.
+func (p *page) replacements(all []replacementStatus, now time.Time) {
+	pending := map[string]int{}
+	for _, r := range all {
+		if r.Phase == v1alpha1.PhasePending {
+			pending[r.Name]++
+		}
+	}
+	var rows [][]string
+	for _, r := range firstThose(all, func(r replacementStatus) bool { return r.Phase != v1alpha1.PhasePending }) {
+		if r.Phase == v1alpha1.PhasePending && len(all) > shownPods {
+			others := pending[r.Name] - 1
+			if pending[r.Name] = 0; others < 0 {
+				continue
+			} else if others > 0 {
+				r.Node += fmt.Sprintf(" and %d more", others)
+			}
+		}
+		rows = append(rows, []string{r.Name, r.Node, r.NewNode, string(r.Phase), age(r.Created, now), r.Message})
+	}
+	p.longSection("REPLACEMENT,NODE,NEW NODE,PHASE,AGE,MESSAGE", rows)
+}
+
+// firstThose moves the items that matter most to the front, so that a table which is cut short has them.
+func firstThose[T any](items []T, matters func(T) bool) []T {
+	var first, rest []T
+	for _, item := range items {
+		if matters(item) {
+			first = append(first, item)
+		} else {
+			rest = append(rest, item)
+		}
+	}
+	return append(first, rest...)
 }
 
 // ifEmpty says nothing of a list that is not known.

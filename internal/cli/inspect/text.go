@@ -48,6 +48,23 @@ func (p *page) section(header string, rows [][]string) {
 	}
 }
 
+// longSection is a section that is cut short if it would push the rest off the screen.
+func (p *page) longSection(header string, rows [][]string) {
+	p.section(header, rows[:min(len(rows), shownPods)])
+	if more := len(rows) - shownPods; more > 0 {
+		p.line(fmt.Sprintf("and %d more, which -o json lists", more))
+	}
+}
+
+// brief shortens a message for a table's last column.
+func brief(text string) string {
+	const most = 160
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most]) + "..."
+	}
+	return text
+}
+
 func (p *page) notes(notes []string) {
 	for i, note := range notes {
 		if i == 0 {
