@@ -49,7 +49,7 @@ berth replace --dry-run. What cannot be read is left out, and a note says why.`,
 		},
 	}
 	flags := addClusterFlags(cmd)
-	region := cmd.Flags().String("aws-region", "", "AWS region (default: AWS_REGION, then the node's)")
+	region := cmd.Flags().String("aws-region", "", regionUsage)
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp

@@ -14,6 +14,8 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/kube/gauges"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
+	"github.com/berth-k8s/berth/internal/replacement/plan"
+	"github.com/berth-k8s/berth/internal/replacement/policy"
 )
 
 var (
@@ -29,6 +31,9 @@ var (
 
 	nodesGauge   = prometheus.NewDesc("berth_replacement_nodes", "Nodes whose replacement has not ended, by phase.", []string{"phase"}, nil)
 	longestGauge = prometheus.NewDesc("berth_replacement_longest_phase_seconds", "How long the first of the nodes in a phase has been in it.", []string{"phase"}, nil)
+	timeoutGauge = prometheus.NewDesc("berth_replacement_timeout_used_ratio",
+		"The largest share of its time-out that a node has used, in the phases that end in a rollback.", []string{"phase"}, nil)
+	pausedGauge = prometheus.NewDesc("berth_replacement_paused", "NodeReplacements that have not ended and are paused.", nil, nil)
 )
 
 var unfinishedPhases = []v1alpha1.ReplacementPhase{
@@ -47,7 +52,7 @@ func init() {
 	for _, phase := range unfinishedPhases {
 		phaseSeconds.WithLabelValues(string(phase))
 	}
-	for _, reason := range []v1alpha1.ReplacementReason{v1alpha1.ReasonRequested, v1alpha1.ReasonMaxAge, v1alpha1.ReasonDrift, v1alpha1.ReasonEmpty} {
+	for _, reason := range []v1alpha1.ReplacementReason{v1alpha1.ReasonRequested, v1alpha1.ReasonMaxAge, v1alpha1.ReasonDrift, v1alpha1.ReasonEmpty, v1alpha1.ReasonInterruption} {
 		for _, result := range []string{resultSucceeded, resultFailed, resultCancelled, resultBlocked, resultSkipped} {
 			finishedNodes.WithLabelValues(string(reason), result)
 		}
@@ -55,7 +60,7 @@ func init() {
 }
 
 func (c *Controller) gauges(ctx context.Context) gauges.Set {
-	return gauges.Set{Gauges: []*prometheus.Desc{nodesGauge, longestGauge}, Read: func(report gauges.Report) {
+	return gauges.Set{Gauges: []*prometheus.Desc{nodesGauge, longestGauge, timeoutGauge, pausedGauge}, Read: func(report gauges.Report) {
 		var all v1alpha1.NodeReplacementList
 		if c.config.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy) != nil {
 			return
@@ -78,7 +83,41 @@ func (c *Controller) gauges(ctx context.Context) gauges.Set {
 			report(nodesGauge, float64(nodes[phase]), string(phase))
 			report(longestGauge, longest[phase].Seconds(), string(phase))
 		}
+		for phase, used := range timeoutsUsed(all.Items, time.Now()) {
+			report(timeoutGauge, used, string(phase))
+		}
+		report(pausedGauge, float64(countPaused(all.Items)))
 	}}
+}
+
+// timeoutsUsed goes by the time that is left, since a pause puts a time-out off.
+func timeoutsUsed(all []v1alpha1.NodeReplacement, now time.Time) map[v1alpha1.ReplacementPhase]float64 {
+	used := map[v1alpha1.ReplacementPhase]float64{v1alpha1.PhaseLaunching: 0, v1alpha1.PhaseDraining: 0}
+	for i := range all {
+		spec := all[i].Spec
+		// These have minutes from the start, and no rollback that anybody could avert.
+		if notice := spec.Interruption; notice != nil && (notice.Cause == v1alpha1.CauseSpotWarning || notice.Cause == v1alpha1.CauseTerminationHook) {
+			continue
+		}
+		timeouts := map[v1alpha1.ReplacementPhase]time.Duration{
+			v1alpha1.PhaseLaunching: plan.InitializationTimeout(spec), v1alpha1.PhaseDraining: plan.DrainTimeout(spec),
+		}
+		for _, n := range all[i].Status.Nodes {
+			if timeout := timeouts[n.Phase]; timeout > 0 && n.TimesOutAt != nil {
+				used[n.Phase] = max(used[n.Phase], min(1-n.TimesOutAt.Sub(now).Seconds()/timeout.Seconds(), 1))
+			}
+		}
+	}
+	return used
+}
+
+func countPaused(all []v1alpha1.NodeReplacement) (paused int) {
+	for i := range all {
+		if !all[i].Status.Phase.Finished() && policy.Paused(&all[i]) {
+			paused++
+		}
+	}
+	return paused
 }
 
 // pendingNodes includes those that preflight has yet to admit.

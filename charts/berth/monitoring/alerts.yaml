@@ -164,15 +164,65 @@ groups:
             `kubectl get nodereplacements` says what it waits for.
 
       - alert: BerthPolicyStopped
-        expr: max by (state) (berth_replacement_policies{state=~"paused|not_ready"}) > 0
+        expr: max by (state) (max_over_time(berth_replacement_policies{state=~"paused|not_ready"}[2m])) > 0
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: A ReplacementPolicy is {{ $labels.state }} ({{ $value }} in all).
           description: >-
-            `kubectl describe replacementpolicies` gives the cause. If one is paused, fix what failed, and then give
-            its annotation berth.dev/resume a new value.
+            `kubectl describe replacementpolicies` gives the cause. If one is paused, fix what failed, and then run
+            `berth resume policy NAME`. The runbook is "A policy or a replacement is paused" in Berth's docs/monitoring.md.
+
+      - alert: BerthPolicyLeftPaused
+        # Only a leader has these gauges, so the ranges keep a change of leader from starting the wait again.
+        expr: max(max_over_time(berth_replacement_policies{state="paused_on_request"}[10m])) > 0
+        for: 24h
+        labels:
+          severity: warning
+        annotations:
+          summary: A ReplacementPolicy has been paused on request for a day ({{ $value }} in all).
+          description: >-
+            It replaces no node meanwhile. `berth status` names it, and `berth resume policy NAME` lets it go on. The
+            runbook is "A policy or a replacement is paused" in Berth's docs/monitoring.md.
+
+      - alert: BerthReplacementLeftPaused
+        expr: max(max_over_time(berth_replacement_paused[10m])) > 0
+        for: 4h
+        labels:
+          severity: warning
+        annotations:
+          summary: A NodeReplacement has been paused for four hours ({{ $value }} in all).
+          description: >-
+            Its old node may be cordoned, and its group may have an instance too many. `berth status` names it. The
+            runbook is "A policy or a replacement is paused" in Berth's docs/monitoring.md.
+
+      - alert: BerthNodeStaysDue
+        # A node that only waits its turn gets two weekly windows. An empty one at MinSize may stay for good.
+        # The range spans the attempts on a node, during which it is not due.
+        expr: |-
+          max by (waiting_for) (
+            max_over_time(berth_replacement_longest_due_seconds{waiting_for!~"WindowClosed|Budget|Paused|MinSize"}[45m]) > 86400
+            or max_over_time(berth_replacement_longest_due_seconds{waiting_for=~"WindowClosed|Budget|Paused"}[45m]) > 15 * 86400
+          )
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: A node has been due for {{ $value | humanizeDuration }}, and waits for {{ $labels.waiting_for }}.
+          description: >-
+            `berth status` names it, and `berth explain node NAME` gives the cause and the remedy. The runbook is
+            "A node stays due" in Berth's docs/monitoring.md.
+
+      - alert: BerthReplacementNearsTimeout
+        expr: max by (phase) (berth_replacement_timeout_used_ratio) > 0.75
+        labels:
+          severity: warning
+        annotations:
+          summary: A node that is {{ $labels.phase }} has used {{ $value | humanizePercentage }} of its time-out, and will then roll back.
+          description: >-
+            `berth status` says what it waits for, and `berth explain node NAME` gives the remedy. `berth pause NAME`
+            stops its clock. The runbook is "A wait nears its time-out" in Berth's docs/monitoring.md.
 
   - name: berth-workloads
     rules:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -143,10 +144,13 @@ func (c Cluster) runPreflight(ctx context.Context, g *gaps, f *nodeFacts, region
 	if g.read(needs, err); err != nil {
 		return
 	}
-	aws := &cloud.Lazy{Options: cloud.Options{Region: region, CallTimeout: c.Config.Timeout}}
+	aws := sync.OnceValues(func() (*cloud.Client, error) {
+		return cloud.NewForUser(ctx, cloud.Options{Region: region, CallTimeout: c.Config.Timeout}, nodes.Zone(f.node))
+	})
+	groups := asg.New(asg.Config{Client: reads, Cloud: func(context.Context, string) (*cloud.Client, error) { return aws() }})
 	from := preflight.Sources{
 		Client: reads, State: cluster, DeadAfter: plan.DefaultDeadAfter,
-		Groups: optionalInspector{asg.New(asg.Config{Client: reads, Cloud: aws.InZone}), "Auto Scaling group", g},
+		Groups: optionalInspector{groups, "Auto Scaling group", g},
 		Claims: optionalInspector{karpenter.New(reads), "NodePool", g},
 	}
 	nr, optionsOf := f.likelyReplacement()

@@ -89,7 +89,7 @@ func (m *memory) record(w *world, r *v1alpha1.NodeReplacement) {
 		}
 		return
 	}
-	message := clip(cmp.Or(r.Status.Message, progress(r, node).Message, "NodeReplacement "+r.Name+" failed"))
+	message := clip(cmp.Or(progress(r, node).Message, r.Status.Message, "NodeReplacement "+r.Name+" failed"))
 	m.attempted(node, finishedAt(r), message)
 	// A blocker or a cancellation says nothing about the group, and nor does giving way to EKS's update.
 	if name != "" && !blocked(r) && r.DeletionTimestamp == nil && w.groups.updating[name] == "" {

@@ -41,6 +41,7 @@ func TestInspection(t *testing.T) {
 		"the kubectl plugin":     w.plugin,
 		"silent servers":         w.silentServers,
 	})
+	c.Run("a blocked node", w.blockedNode)
 	c.Run("a healthy installation", w.healthy)
 	c.Run("a port-forward", w.portForward)
 	c.Run("a broken installation", w.broken)

@@ -149,6 +149,8 @@ func replacementsAreCounted(c *harness.Cluster, r harness.Controller) {
 	})
 	age, err := scrape(c, r).sum(`berth_replacement_longest_phase_seconds{phase="Launching"}`)
 	c.Expect("the time in the phase", errors.Join(err, harness.That(age > 0 && age <= time.Since(cancelled.CreationTimestamp.Time).Seconds(), "it is %v", age)))
+	c.Patch(cancelled, `{"metadata":{"annotations":{"berth.dev/paused":"true"}}}`)
+	expect(c, r, values{"berth_replacement_paused": 1})
 	c.Delete(cancelled)
 	c.WaitGone(cancelled)
 
@@ -177,6 +179,9 @@ func policiesAreCounted(c *harness.Cluster, r harness.Controller) {
 	spec.Windows = []v1alpha1.Window{{Schedule: "@daily", Duration: v1alpha1.Duration{Duration: time.Hour}, TimeZone: "Nowhere"}}
 	c.Create(&v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace + "-b"}, Spec: spec})
 	expect(c, r, values{`berth_replacement_policies{state="not_ready"}`: 1, "berth_replacement_policies": 2, "berth_replacement_due_nodes": 2})
+
+	c.Patch(&v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace + "-a"}}, `{"metadata":{"annotations":{"berth.dev/paused":"true"}}}`)
+	expect(c, r, values{`berth_replacement_policies{state="paused_on_request"}`: 1, `berth_replacement_due_nodes{waiting_for="Paused"}`: 2})
 }
 
 func workloadsAreCounted(c *harness.Cluster, r harness.Controller) {

@@ -199,3 +199,13 @@ func TestEveryAlertSaysWhatToDoAndIsInTheManual(t *testing.T) {
 		t.Errorf("the manual's %d alerts: %v", len(listed), err)
 	}
 }
+
+func TestEveryRunbookThatAnAlertNamesExists(t *testing.T) {
+	named := regexp.MustCompile(`runbook is "([^"]+)" in Berth's (\S+\.md)`)
+	for _, a := range alerts(t) {
+		found := named.FindStringSubmatch(a.Annotations.Description)
+		if strings.Contains(a.Annotations.Description, "runbook") && (found == nil || !strings.Contains(string(read(t, found[2])), "# "+found[1]+"\n")) {
+			t.Errorf("%s: no such heading as in %q", a.Alert, a.Annotations.Description)
+		}
+	}
+}

@@ -1,4 +1,4 @@
-# Unit tests of the alerts on pods' security groups, for promtool test rules. make alerts runs them.
+# Unit tests of the alerts, for promtool test rules. make alerts runs them.
 rule_files: [../../../../charts/berth/monitoring/alerts.yaml]
 evaluation_interval: 1m
 tests:
@@ -30,3 +30,48 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 59m, exp_samples: []}
       - {expr: *firing, eval_time: 61m, exp_samples: [{labels: '{alertname="BerthSecurityGroupChangesSlow", state="moving"}', value: 1}]}
+
+  - name: a blocked node fires an hour after its first day, across attempts, until it is replaced
+    interval: 1m
+    input_series:
+      - {series: 'berth_replacement_longest_due_seconds{waiting_for="RetryDelay"}', values: 85860+60x29 0x29 89460+60x29 0x60}
+    promql_expr_test:
+      - {expr: &due 'count by (waiting_for) (ALERTS{alertname="BerthNodeStaysDue", alertstate="firing"})', eval_time: 69m, exp_samples: []}
+      - {expr: *due, eval_time: 70m, exp_samples: [{labels: '{waiting_for="RetryDelay"}', value: 1}]}
+      - {expr: *due, eval_time: 140m, exp_samples: []}
+
+  - name: a node that waits its turn has 15 days, one at MinSize for ever, and one failed attempt after a long wait fires nothing
+    interval: 1m
+    input_series:
+      - {series: 'berth_replacement_longest_due_seconds{waiting_for="WindowClosed"}', values: 1209600x90}
+      - {series: 'berth_replacement_longest_due_seconds{waiting_for="Budget"}', values: 1382400x90}
+      - {series: 'berth_replacement_longest_due_seconds{waiting_for="MinSize"}', values: 9000000x90}
+      - {series: 'berth_replacement_longest_due_seconds{waiting_for="RetryDelay"}', values: 500000x2 0x88}
+    promql_expr_test:
+      - {expr: *due, eval_time: 60m, exp_samples: [{labels: '{waiting_for="Budget"}', value: 1}]}
+
+  - name: failures that pause a policy fire after 15 minutes, and a pause on request after a day, across a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'berth_replacement_policies{state="paused", instance="old"}', values: 1x30 0x70 stale}
+      - {series: 'berth_replacement_policies{state="paused_on_request", instance="old"}', values: 1x100 stale}
+      - {series: 'berth_replacement_policies{state="paused_on_request", instance="new"}', values: _x104 1x1346 0x30}
+      - {series: berth_replacement_paused, values: 1x250 0x20}
+    promql_expr_test:
+      - {expr: &paused 'count by (alertname) (ALERTS{alertname=~"BerthPolicyStopped|.*LeftPaused", alertstate="firing"})', eval_time: 14m, exp_samples: []}
+      - {expr: *paused, eval_time: 15m, exp_samples: [{labels: '{alertname="BerthPolicyStopped"}', value: 1}]}
+      - {expr: *paused, eval_time: 239m, exp_samples: []}
+      - {expr: *paused, eval_time: 240m, exp_samples: [{labels: '{alertname="BerthReplacementLeftPaused"}', value: 1}]}
+      - {expr: *paused, eval_time: 1439m, exp_samples: []}
+      - {expr: *paused, eval_time: 1440m, exp_samples: [{labels: '{alertname="BerthPolicyLeftPaused"}', value: 1}]}
+      - {expr: *paused, eval_time: 1470m, exp_samples: []}
+
+  - name: a drain fires in the last quarter of its time-out, and a launch that is in time does not
+    interval: 1m
+    input_series:
+      - {series: 'berth_replacement_timeout_used_ratio{phase="Draining"}', values: 0.5 0.7 0.8 0.9 0}
+      - {series: 'berth_replacement_timeout_used_ratio{phase="Launching"}', values: 0.1 0.3 0.5 0.7 0}
+    promql_expr_test:
+      - {expr: &near 'count by (phase) (ALERTS{alertname="BerthReplacementNearsTimeout", alertstate="firing"})', eval_time: 1m, exp_samples: []}
+      - {expr: *near, eval_time: 2m, exp_samples: [{labels: '{phase="Draining"}', value: 1}]}
+      - {expr: *near, eval_time: 4m, exp_samples: []}
