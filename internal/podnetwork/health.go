@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 const lockPoll = 10 * time.Millisecond
@@ -29,10 +31,8 @@ func (nw *Network) Responsive(ctx context.Context) error {
 
 func acquire(ctx context.Context, tryLock func() bool) bool {
 	for !tryLock() {
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, lockPoll) != nil {
 			return false
-		case <-time.After(lockPoll):
 		}
 	}
 	return true

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/metered"
 	"github.com/berth-k8s/berth/internal/podnetwork/node"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 type urgency int
@@ -68,10 +69,8 @@ func (r *reader) waitForFirstReads(ctx context.Context) {
 			if n.Read(func() { unread = n.View.ReadAt.IsZero() }); !unread {
 				break
 			}
-			select {
-			case <-ctx.Done():
+			if sleep.For(ctx, firstReadsPoll) != nil {
 				return
-			case <-time.After(firstReadsPoll):
 			}
 		}
 	}

@@ -16,7 +16,10 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// portForward sends each request to the port of its URL on a pod's loopback. It opens no local port.
+// portForward sends each request to the port of its URL on a pod's loopback.
+//
+// It uses client-go's dialers but not its PortForwarder. That would open a local port, through which any user of this
+// machine could reach the controller, and it only logs the kubelet's reason for a failure, which we show to the user.
 type portForward struct {
 	config *rest.Config
 	pod    *corev1.Pod

@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // Run is Hold, over again each time that the lock is lost, until ctx ends or work fails.
@@ -35,7 +36,7 @@ func (l *Lock) Hold(ctx context.Context, work func(context.Context) error) error
 		}
 		// After a lost race the winner must be watched from the start. Any other failure may well happen again.
 		if !apierrors.IsConflict(missed) && !apierrors.IsAlreadyExists(missed) {
-			sleep(ctx, l.timing.RetryPeriod)
+			_ = sleep.For(ctx, l.timing.RetryPeriod) // The loop checks ctx next.
 		}
 	}
 }
@@ -85,11 +86,4 @@ func (l *Lock) newLeaseLock() *resourcelock.LeaseLock {
 	lock := &resourcelock.LeaseLock{Client: l.client, LockConfig: resourcelock.ResourceLockConfig{Identity: l.identity}}
 	lock.LeaseMeta.Namespace, lock.LeaseMeta.Name = l.namespace, l.name
 	return lock
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 const (
@@ -181,7 +183,7 @@ func (t *term) renewOnRequest(ctx context.Context) {
 		t.wakeWaiters()
 		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Renewing the lease for a change", "lease", t.lock.String())
-			sleep(ctx, renewalPause)
+			_ = sleep.For(ctx, renewalPause) // The loop checks ctx next.
 		}
 	}
 }

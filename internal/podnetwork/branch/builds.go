@@ -14,6 +14,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/ledger"
 	"github.com/berth-k8s/berth/internal/podnetwork/node"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // sparePause is how long work on a half-made spare pauses when pods need EC2's tokens.
@@ -35,10 +36,8 @@ func (p *provider) buildSpare(ctx context.Context, token string) error {
 		if paused, err := p.build(ctx, token); !paused {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, sparePause) != nil {
 			return nil
-		case <-time.After(sparePause):
 		}
 	}
 }

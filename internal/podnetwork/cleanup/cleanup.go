@@ -23,6 +23,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/kube/lease"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // Config is what Run needs.
@@ -107,7 +108,7 @@ func (r *run) cool(ctx context.Context, cooldown time.Duration) error {
 		return fmt.Errorf("too little time is left for the cool-down of %s, so unused ENIs and addresses stay", cooldown)
 	}
 	r.config.Progress(fmt.Sprintf("Waiting %s for unused ENIs and addresses to cool down", cooldown))
-	if err := sleep(ctx, cooldown); err != nil {
+	if err := sleep.For(ctx, cooldown); err != nil {
 		return fmt.Errorf("stopped during the cool-down, so unused ENIs and addresses stay: %w", err)
 	}
 	return nil
@@ -116,15 +117,6 @@ func (r *run) cool(ctx context.Context, cooldown time.Duration) error {
 func hasTime(ctx context.Context, d time.Duration) bool {
 	deadline, limited := ctx.Deadline()
 	return !limited || time.Until(deadline) > d
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 const (
@@ -139,7 +131,7 @@ func retry(ctx context.Context, try func(again bool) error) error {
 		if err == nil || attempt == attempts || errors.Is(err, cloud.ErrRefused) || apierrors.IsForbidden(err) {
 			return err
 		}
-		if sleep(ctx, time.Second<<(attempt-1)) != nil {
+		if sleep.For(ctx, time.Second<<(attempt-1)) != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/kube/lease"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // identityPrefix keeps a clean-up from passing for a Berth controller, from which the next leader takes this lease at once.
@@ -99,7 +100,7 @@ func (r *run) awaitQuiet(ctx context.Context) (time.Duration, error) {
 				problem = fmt.Errorf("%s was renewing it; turn pod network off, or let that clean-up finish", now.Holder)
 			}
 		}
-		if sleep(ctx, period/5) != nil {
+		if sleep.For(ctx, period/5) != nil {
 			return 0, fmt.Errorf("changed nothing for want of lease %s: %w", r.config.Lock, problem)
 		}
 	}

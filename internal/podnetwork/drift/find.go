@@ -19,6 +19,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/events"
 	"github.com/berth-k8s/berth/internal/podnetwork/sgpolicy"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // Applies reports whether policies apply to a pod, as far as its spec shows.
@@ -131,10 +132,8 @@ func (t *Tracker) Scan(ctx context.Context, changes *sgpolicy.Changes) {
 				log.FromContext(ctx).Error(err, "Looking for pods that a policy has come to select")
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, max(scanGap, restRatio*time.Since(began))) != nil {
 			return
-		case <-time.After(max(scanGap, restRatio*time.Since(began))):
 		}
 	}
 }

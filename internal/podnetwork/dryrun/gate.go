@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // The reasons of the events on the lease that Berth shares with AWS's controller.
@@ -90,10 +91,8 @@ func (g *Gate) Start(ctx context.Context) error {
 			g.latest.Store(&verdict{known: true, refusal: refusal, outdated: make(chan struct{})})
 			close(last.outdated)
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, g.config.Interval) != nil {
 			return nil
-		case <-time.After(g.config.Interval):
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // ListGroups returns the security groups of the VPC.
@@ -85,9 +86,6 @@ func (r Resolver) Start(ctx context.Context) error {
 		if next = resolveInterval; !resolved {
 			next = unresolvedInterval
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(resolveGap):
-		}
+		_ = sleep.For(ctx, resolveGap) // The loop checks ctx next.
 	}
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/kube/pods"
 	"github.com/berth-k8s/berth/internal/kube/state"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 const (
@@ -87,10 +88,8 @@ func (w *Webhook) Start(ctx context.Context) error {
 			log.FromContext(ctx).Error(err, "Evictions are not held for now")
 			pause = time.Second
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, pause) != nil {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }
