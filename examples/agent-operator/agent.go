@@ -41,7 +41,7 @@ func (a *agent) Sync() (*appsv1.Deployment, bool, []error) {
 	return deployment, true, nil
 }
 
-// apply is a server-side apply, which stores nothing if nothing differs.
+// apply creates or updates the Deployment. It uses server-side apply, so an unchanged Deployment is not written.
 func (a *agent) apply() (*appsv1.Deployment, error) {
 	replicas, err := a.countNodes(linux)
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/workload"
 )
 
-// name is that of the ConfigMap, the Deployment and the app.
+// name is the name of the ConfigMap and of the Deployment, and the value of the pods' app label.
 const name = "agent"
 
 type options struct{ namespace, image, version string }

@@ -50,7 +50,7 @@ func (s *state) SetVersion(_, version string) {
 	}
 }
 
-// set writes one key, on condition of resourceVersion unless that is empty.
+// set writes one key. If resourceVersion is not empty, the write fails unless the ConfigMap still has it.
 func (s *state) set(key, value, resourceVersion string) error {
 	patch, err := json.Marshal(struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`

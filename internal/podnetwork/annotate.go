@@ -21,48 +21,51 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/node"
 )
 
-// publish writes the annotation that the ledger has for a pod, if it has one.
-func (s *podServer) publish(ctx context.Context, n *node.Node, pod *corev1.Pod) error {
+// writeAnnotation patches the pod with its pending annotation, if the ledger has one.
+func (s *podServer) writeAnnotation(ctx context.Context, n *node.Node, pod *corev1.Pod) error {
 	var (
-		offer   ledger.Offer
-		offered bool
+		pending   ledger.PendingAnnotation
+		isPending bool
 	)
 	n.Read(func() {
-		// A node that is managed again reads its pods, which brings the offer back here.
+		// Skip a node that is no longer managed. If it becomes managed again, it reads its pods, and this runs again.
 		if !n.Retiring() {
-			offer, offered = n.Provider.Ledger().Offer(pod.UID)
+			pending, isPending = n.Provider.Ledger().PendingAnnotation(pod.UID)
 		}
 	})
-	if !offered {
+	if !isPending {
 		return nil
 	}
 	began, ref := time.Now(), drift.RefOf(pod).Object()
-	landed, err := s.annotate(ctx, pod, n.Resource.Name, offer.Value)
+	written, err := s.annotate(ctx, pod, n.Resource.Name, pending.Value)
 	if err != nil {
-		n.Provider.Annotated(offer, began, err)
+		n.Provider.Annotated(pending, began, err)
 		s.network.events.Warn(ref, n.Resource.PatchFailedReason, cause.AnnotationRefused.Because("Will try again: %v", err))
 		return err
 	}
-	// If it did not land, the pod has gone or has another annotation, and the cache will bring that news.
-	if !landed {
+	// The pod has ended or has a different annotation. The watch will deliver that change, and the ledger is updated
+	// then.
+	if !written {
 		return nil
 	}
 	n.Update(func() { n.Provider.Ledger().Annotated(pod.UID) })
-	podWait.WithLabelValues(n.Resource.Name).Observe(time.Since(offer.Arrived).Seconds())
+	podWait.WithLabelValues(n.Resource.Name).Observe(time.Since(pending.Arrived).Seconds())
 	// Events go out after the patch, so as not to compete with it.
-	n.Provider.Annotated(offer, began, nil)
-	s.network.events.Normal(ref, events.Allocated, "Allocated "+offer.Value+" to the pod")
-	s.network.config.Log.V(1).Info("Annotated a pod", "pod", client.ObjectKeyFromObject(pod), "uid", pod.UID, "value", offer.Value)
+	n.Provider.Annotated(pending, began, nil)
+	s.network.events.Normal(ref, events.Allocated, "Allocated "+pending.Value+" to the pod")
+	s.network.config.Log.V(1).Info("Annotated a pod", "pod", client.ObjectKeyFromObject(pod), "uid", pod.UID, "value", pending.Value)
 	return nil
 }
 
-// annotate sets an annotation on this very pod unless it has one, and reports whether it now has this value.
+// annotate sets an annotation on the pod with this UID, unless the pod already has that annotation. It reports whether
+// the annotation now has this value.
 func (s *podServer) annotate(ctx context.Context, pod *corev1.Pod, key, value string) (bool, error) {
 	err := s.patchAbsent(ctx, pod, key, value)
 	if err == nil || apierrors.IsNotFound(err) {
 		return err == nil, nil
 	}
-	// The condition failed, or the reply was lost. Only the pod itself can tell which.
+	// Either one of the patch's tests failed, or the patch was applied and the reply was lost. Read the pod to find out
+	// which.
 	live := &corev1.Pod{}
 	switch readErr := s.network.config.Live.Get(ctx, client.ObjectKeyFromObject(pod), live); {
 	case apierrors.IsNotFound(readErr):
@@ -81,8 +84,8 @@ func (s *podServer) annotate(ctx context.Context, pod *corev1.Pod, key, value st
 	return err == nil, client.IgnoreNotFound(err)
 }
 
-// patchAbsent uses a JSON patch, whose tests do not trip over the kubelet's
-// status updates as a resource version would. A test for null passes on an absent path.
+// patchAbsent adds the annotation only if it is absent. It uses a JSON patch with tests, because a resourceVersion
+// precondition would fail whenever the kubelet updated the status. A test for null passes on an absent path.
 func (s *podServer) patchAbsent(ctx context.Context, pod *corev1.Pod, key, value string) error {
 	path, add := "/metadata/annotations/"+strings.ReplaceAll(key, "/", "~1"), jsonOf(value)
 	if pod.Annotations == nil {

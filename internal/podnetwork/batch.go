@@ -13,15 +13,16 @@ import (
 // batcher gathers nodes for a short time, so that they share their calls to EC2.
 type batcher struct {
 	gatherTime time.Duration
-	cuts       *worker.Pool[cutJob]
+	flushes    *worker.Pool[flushJob]
 
 	mu      sync.Mutex
 	waiting []*entry
 }
 
-type cutJob struct{}
+// flushJob runs when the gathering time ends, and turns the waiting nodes into batches.
+type flushJob struct{}
 
-// batch is a job. It is repeated until its handler succeeds.
+// batch is the job for one group of nodes. It is retried as a whole until its handler succeeds.
 type batch struct {
 	Nodes   int
 	entries []*entry
@@ -34,7 +35,7 @@ const maxBatch = 5000
 func newBatcher(pools *metered.Group, name string, gatherTime time.Duration, handle func(context.Context, []*entry) error) *batcher {
 	b := &batcher{gatherTime: gatherTime}
 	batches := metered.Add(pools, name, metered.BackgroundWorkers, func(ctx context.Context, job *batch) error { return handle(ctx, job.entries) })
-	b.cuts = metered.Add(pools, name+"-batcher", 1, func(context.Context, cutJob) error {
+	b.flushes = metered.Add(pools, name+"-batcher", 1, func(context.Context, flushJob) error {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for entries := range slices.Chunk(b.waiting, maxBatch) {
@@ -50,5 +51,5 @@ func (b *batcher) add(e *entry) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.waiting = append(b.waiting, e)
-	b.cuts.SubmitAfter(cutJob{}, b.gatherTime)
+	b.flushes.SubmitAfter(flushJob{}, b.gatherTime)
 }

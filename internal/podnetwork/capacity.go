@@ -17,8 +17,9 @@ import (
 	"github.com/berth-k8s/berth/pkg/worker"
 )
 
-// capacityToShow returns the capacity that the Node should show, and whether it shows another.
-// None is shown as no entry: a kubelet that restarts would evict running pods for a zero.
+// capacityToShow returns the capacity that the Node should show, and whether that differs from what it shows now. A
+// capacity of zero is shown by removing the entry, because a kubelet that restarts and finds a zero evicts running
+// pods.
 func capacityToShow(n *node.Node) (capacity int, differs bool) {
 	switch {
 	case !n.Spec.Present, n.Spec.Managed && n.Capacity == node.NoCapacity:
@@ -31,7 +32,7 @@ func capacityToShow(n *node.Node) (capacity int, differs bool) {
 	return capacity, capacity != n.Spec.Advertised
 }
 
-// advertiser keeps each Node's capacity for its resource right.
+// advertiser keeps the extended resource in each Node's status.capacity up to date.
 type advertiser struct {
 	network *Network
 	patches *worker.Pool[nodeJob]
@@ -49,7 +50,7 @@ func newAdvertiser(nw *Network, pools *metered.Group) *advertiser {
 	return a
 }
 
-// request has a node's capacity patched if need be. The node's lock is held.
+// request queues a patch of the node's capacity if it needs one. The node's lock is held.
 func (a *advertiser) request(e *entry) {
 	if _, differs := capacityToShow(e.node); differs && !e.advertising {
 		e.advertising = true

@@ -12,11 +12,11 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/sweep"
 )
 
-// cleaner sees to the end of a node's ledger.
+// cleaner deletes the leaked ENIs of nodes that have gone, and then removes their ledgers.
 //
-// A Linux node that is deleted or stops being managed keeps its ledger until the last pod has gone and the last branch
-// has cooled. After a restart the ledger is found again through the Node, or through the CNINode, whose finalizer stays
-// until then. A terminated instance needs neither: its branches come loose, where the leak sweep sees them.
+// A Linux node that is deleted or stops being managed keeps its ledger until its last pod has ended and its last branch
+// has cooled down. After a restart the ledger is rebuilt from the Node, or from the CNINode, whose finalizer stays
+// until then. A terminated instance needs neither: EC2 detaches its branches, and the leak sweep finds them.
 type cleaner struct {
 	network  *Network
 	registry *registry
@@ -41,16 +41,16 @@ func newCleaner(nw *Network, registry *registry, cniNodes *cniNodeSyncer, pools 
 
 func (e *entry) needsSweep() bool {
 	n := e.node
-	return n.Resource.NeedsCleanUp && !n.Spec.Present && !e.cleaned && (n.View.Instance.Gone || n.LastPlan.Drained)
+	return n.Resource.NeedsCleanUp && !n.Spec.Present && !e.cleaned && (n.View.Instance.Gone || n.LastPlan.NothingLeft)
 }
 
 func (e *entry) finished() bool {
 	n := e.node
 	_, capacityDiffers := capacityToShow(n)
-	return !n.Spec.Managed && !n.AwaitsCNI() && n.LastPlan.Drained && !capacityDiffers && (n.Spec.Present || e.cleaned)
+	return !n.Spec.Managed && !n.AwaitsCNI() && n.LastPlan.NothingLeft && !capacityDiffers && (n.Spec.Present || e.cleaned)
 }
 
-// request has a node cleaned up if it is time. The node's lock is held.
+// request queues a node's clean-up if it is due. The node's lock is held.
 func (c *cleaner) request(e *entry) {
 	if !e.cleaning && (e.needsSweep() || e.finished()) {
 		e.cleaning = true
@@ -58,7 +58,7 @@ func (c *cleaner) request(e *entry) {
 	}
 }
 
-// cleanUp is repeated for the whole batch if any node fails, and then passes over those that are done.
+// cleanUp is retried for the whole batch if any node fails. The retry skips the nodes that are done.
 func (c *cleaner) cleanUp(ctx context.Context, batch []*entry) (failed error) {
 	var departed []sweep.Departed
 	names := map[*entry][]string{}
@@ -66,7 +66,8 @@ func (c *cleaner) cleanUp(ctx context.Context, batch []*entry) (failed error) {
 		n := e.node
 		n.Read(func() {
 			if e.needsSweep() {
-				// It is set first, so that a CNINode which turns up meanwhile asks for another round.
+				// Set cleaned before the sweep, not after. A CNINode that appears during the sweep resets it, and so
+				// causes another sweep.
 				e.cleaned, names[e] = true, e.names
 				departed = append(departed, sweep.Departed{ID: n.InstanceID, Terminated: n.View.Instance.Gone || n.View.Instance.ID == "", Subnets: n.View.Subnets})
 			}

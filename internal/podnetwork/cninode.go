@@ -23,7 +23,8 @@ import (
 	"github.com/berth-k8s/berth/pkg/worker"
 )
 
-// cniNodeSyncer keeps one CNINode for each Node. It only ever patches one, so that fields which Berth does not know survive.
+// cniNodeSyncer keeps one CNINode for each Node. It changes them by patch, never by update, so that fields that Berth
+// does not know are kept.
 type cniNodeSyncer struct {
 	network  *Network
 	registry *registry
@@ -31,8 +32,8 @@ type cniNodeSyncer struct {
 	syncs    *worker.Pool[cniNodeJob]
 
 	mu sync.Mutex
-	// specs holds each node's last known spec, so that a CNINode which is deleted under a live Node comes back whole.
-	// The CNI writes its features only when it starts.
+	// specs holds each node's last known spec, so that a CNINode that is deleted while its Node exists can be recreated
+	// with the same features. The CNI would not add them again until it restarts.
 	specs map[string]cniSpec
 }
 
@@ -66,7 +67,8 @@ func (c *cniNodeSyncer) cached(ctx context.Context, name string) (*corev1.Node, 
 	return object, cniNode, nil
 }
 
-// observe returns a Node, or nil, and the CNINode spec that is in force for it. It has the CNINode synced if need be.
+// observe returns the cached Node, or nil, and the CNINode spec that applies to it. It also queues a sync if the
+// CNINode needs one.
 func (c *cniNodeSyncer) observe(ctx context.Context, name string) (*corev1.Node, v1alpha1.CNINodeSpec, error) {
 	object, cniNode, err := c.cached(ctx, name)
 	if err != nil {
@@ -88,7 +90,7 @@ func (c *cniNodeSyncer) observe(ctx context.Context, name string) (*corev1.Node,
 	return object, c.specs[name].typed, nil
 }
 
-// resumeDeletions finds the nodes that went while nobody was in charge.
+// resumeDeletions queues the CNINodes that were deleted while no controller held the lease.
 func (c *cniNodeSyncer) resumeDeletions(ctx context.Context) error {
 	var list v1alpha1.CNINodeList
 	if err := c.network.config.Client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
@@ -123,15 +125,16 @@ func (c *cniNodeSyncer) sync(ctx context.Context, job cniNodeJob) error {
 	case step == finalizeCNINode && !awaitsCleanUp:
 		err = c.release(ctx, cniNode)
 	}
-	// A conflict means that the cache is behind, and the change that it lacks will bring this job back.
+	// A conflict means that the cache is behind. When it catches up, that event queues this job again.
 	if apierrors.IsConflict(err) {
 		return nil
 	}
 	return err
 }
 
-// adoptDeparted has the instance that a CNINode names cleaned up, if it is no longer that node. The CNINode is the only
-// record of an instance that went while nobody was in charge. It reports whether the clean-up will release the CNINode.
+// adoptDeparted starts the clean-up of the instance in a CNINode's tags, if the Node is gone or is now another
+// instance. The CNINode is the only record of an instance that left while no controller held the lease. It reports
+// whether that clean-up will remove the CNINode's finalizer.
 func (c *cniNodeSyncer) adoptDeparted(object *corev1.Node, cniNode *v1alpha1.CNINode) bool {
 	id := cniNode.Spec.Tags[vpc.InstanceTag]
 	if !nodes.IsInstanceID(id) || object != nil && nodes.InstanceID(object) == id {
@@ -140,7 +143,8 @@ func (c *cniNodeSyncer) adoptDeparted(object *corev1.Node, cniNode *v1alpha1.CNI
 	return c.registry.adoptDeparted(cniNode.Name, id, node.ResourceOf(corev1.OSName(cniNode.Labels[corev1.LabelOSStable])))
 }
 
-// finalize lets go of the CNINodes that wait for an instance's clean-up, or tells them why that has failed.
+// finalize removes the finalizer from the CNINodes that were waiting for an instance's clean-up. If the clean-up
+// failed, it sends them a warning instead.
 func (c *cniNodeSyncer) finalize(ctx context.Context, instanceID string, names []string, failure error) error {
 	for _, name := range names {
 		object, cniNode, err := c.cached(ctx, name)

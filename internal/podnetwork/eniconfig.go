@@ -35,7 +35,7 @@ func (c *ENIConfigs) Set(config *cniv1alpha1.ENIConfig) {
 // Delete removes an ENIConfig.
 func (c *ENIConfigs) Delete(_, name string) { c.edit(func() { delete(c.byName, name) }) }
 
-// MarkSynced says that Set has seen every ENIConfig.
+// MarkSynced must be called once, after Set has been called for every existing ENIConfig.
 func (c *ENIConfigs) MarkSynced() { close(c.synced) }
 
 func (c *ENIConfigs) edit(change func()) {

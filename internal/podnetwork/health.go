@@ -10,8 +10,8 @@ import (
 
 const lockPoll = 10 * time.Millisecond
 
-// Responsive fails if the ledgers stay locked until ctx ends. It asks nothing
-// of EC2, since a restart would only make an outage or throttling worse.
+// Responsive is the liveness check. It fails if a lock stays held until ctx ends, which suggests a deadlock. It does
+// not call EC2, because a restart would only make an outage or throttling worse.
 func (nw *Network) Responsive(ctx context.Context) error {
 	s := nw.session.Load()
 	if s == nil {

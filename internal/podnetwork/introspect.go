@@ -27,9 +27,10 @@ type (
 	allSummaries = node.ByResource[map[string]trunkSummary, map[string]poolSummary]
 )
 
-// Overview is what a replica goes by. Its flags, and the last good value of a bad setting, are known to it alone.
+// Overview shows the settings and policies that a replica is using. The CLI cannot work them out from the cluster,
+// because they depend on the replica's flags and on the last good value of each invalid setting.
 type Overview struct {
-	// InCharge tells the empty replies of a standby from those of a leader that has nothing to show.
+	// InCharge distinguishes a standby, whose replies are always empty, from a leader that has nothing to show.
 	InCharge bool `json:"inCharge"`
 	// Settings is nil until the ConfigMap has been read.
 	Settings        []settings.Entry   `json:"settings"`

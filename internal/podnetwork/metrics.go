@@ -55,7 +55,7 @@ func init() {
 	}
 }
 
-// Gauges returns the totals of the ledgers. A process that is not in charge reports only that.
+// Gauges returns the totals of the ledgers. A standby reports only berth_pod_network_active, as 0.
 func (nw *Network) Gauges() prometheus.Collector {
 	return gauges.Set{
 		Gauges: []*prometheus.Desc{activeGauge, nodesGauge, slotsGauge, capacityGauge, waitingGauge, longestGauge, driftGauge},
@@ -131,7 +131,7 @@ func stateOf(n *node.Node) string {
 	return nodePending
 }
 
-// countArrival is for a pod that the ledger has just been told of, and has planned for.
+// countArrival counts whether a new pod found a spare.
 func countArrival(resource node.Resource, foundSpare bool) {
 	result := "miss"
 	if foundSpare {

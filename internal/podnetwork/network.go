@@ -1,8 +1,9 @@
 // Package podnetwork gives pods their branch ENIs and Windows addresses.
 //
-// It is the shell around package ledger: events from the cluster and replies from EC2 go into a node's ledger, and the
-// plan that comes out goes to worker pools. This package holds what every node needs. What depends on the operating
-// system is in packages branch and windows, behind node.Provider. No lock is held across a call.
+// Package ledger makes the decisions, and this package does the I/O around it. Events from the cluster and replies from
+// EC2 are recorded in a node's ledger, and the plan that the ledger returns goes to worker pools. This package holds
+// what every node needs. What depends on the operating system is in packages branch and windows, behind node.Provider.
+// No lock is held during a call to EC2 or the API server.
 package podnetwork
 
 import (
@@ -26,7 +27,8 @@ import (
 
 // Config is what a Network needs.
 type Config struct {
-	// Client reads from the cache, and Live from the API server. Both must refuse to write unless the leases are fresh.
+	// Client reads from the cache, and Live from the API server. Both must refuse to write unless this process has
+	// renewed its leases recently.
 	Client, Live client.Client
 	// Pods holds what Slim returns.
 	Pods     controllers.PodStore
@@ -55,7 +57,7 @@ type Network struct {
 	drift      *drift.Tracker
 	// unchecked holds the pods that the watch has delivered and CheckPods has yet to look at.
 	unchecked *podQueue
-	// The leader and CheckPods each hear of every change to the policies.
+	// The leader session and CheckPods each have their own subscription to changes of the policies.
 	leaderChanges, scanChanges *sgpolicy.Changes
 	session                    atomic.Pointer[leaderSession]
 }
@@ -88,13 +90,14 @@ func (nw *Network) Run(ctx context.Context) error {
 	return s.run(ctx, stop)
 }
 
-// CheckPods looks for pods that lack something which they never asked for. It runs for as long as Slim is being called.
+// CheckPods warns about pods that need an ENI or an address but did not request one, for example because they missed
+// the webhook. It empties the queue that Slim fills, so it must run for as long as Slim is being called.
 func (nw *Network) CheckPods(ctx context.Context) error {
 	if !allClosed(ctx, nw.config.Policies.Synced(), nw.config.Settings.Loaded()) {
 		return nil
 	}
 	ctx = logr.NewContext(ctx, nw.config.Log)
-	// Every pod is about to be checked against the policies as they are now.
+	// Discard the changes so far, because every pod is about to be checked against the current policies.
 	nw.scanChanges.Take()
 	var scanning sync.WaitGroup
 	defer scanning.Wait()

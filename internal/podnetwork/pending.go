@@ -16,7 +16,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// This file tells a pending pod that is in no ledger why it waits.
+// This file sends warnings to pending pods that no ledger knows about, to say why they wait.
 
 var ipamOff = cause.WindowsIPAMOff.Because("enable-windows-ipam is not true in ConfigMap %s/%s", vpc.Namespace, vpc.ConfigMapName)
 
@@ -48,7 +48,7 @@ func (nw *Network) explainNoAddress(ctx context.Context, pod *corev1.Pod) {
 	nw.events.WarnOnce(drift.RefOf(pod).Object(), events.AddressMissing, problem)
 }
 
-// explainUnschedulable points a pod that no node has room for to the nodes whose type is the reason.
+// explainUnschedulable warns an unschedulable pod if some nodes offer it no capacity because of their instance type.
 func (nw *Network) explainUnschedulable(pod *corev1.Pod) {
 	s := nw.session.Load()
 	unschedulable := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// podQueue holds the latest version of each pod until one reader takes it. It carries pods and not their names,
-// because most are in no store.
+// podQueue holds the latest version of each pod until its one reader takes it. It holds whole pods rather than names,
+// because most of them are not in the pod store and could not be looked up.
 type podQueue struct {
 	signal chan struct{}
 

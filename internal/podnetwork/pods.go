@@ -48,7 +48,7 @@ func (s *leaderSession) recordPod(pod *corev1.Pod, resource node.Resource) {
 	entries := s.entriesFor(pod, resource)
 	for i, e := range entries {
 		e.node.Update(func() {
-			// An earlier instance of this name hears only of its own pods.
+			// An earlier instance with this node name is told only about pods that it already has.
 			if i == len(entries)-1 || e.node.Provider.Ledger().Knows(pod.UID) {
 				s.server.observe(e, pod)
 			}
@@ -64,12 +64,13 @@ func (s *leaderSession) releasePod(pod *corev1.Pod, resource node.Resource) {
 		n, request := e.node, node.Request(pod, resource)
 		n.Update(func() {
 			ledger := n.Provider.Ledger()
-			// An annotation may arrive in the same event as the pod's end, and what it names must cool from now.
+			// The annotation may first show in the event that ends the pod. Record it before the release, so that the
+			// ENI or address that it names starts its cool-down now.
 			if annotation, annotated := pod.Annotations[resource.Name]; annotated && ledger.Knows(pod.UID) {
 				ledger.Claim(request, annotation, time.Now())
 				n.Provider.PodChanged(request)
 			}
-			// Only a working kubelet sets a terminal phase after tearing the sandbox down.
+			// The pod's sandbox is known to be gone only if a working kubelet has set a terminal phase.
 			ledger.Release(pod.UID, pods.Finished(pod) && n.Hosts(pod) && n.Spec.Ready, time.Now())
 		})
 	}
@@ -98,14 +99,14 @@ func newPodServer(nw *Network, pools *metered.Group) *podServer {
 func (s *podServer) observe(e *entry, pod *corev1.Pod) {
 	n, ledger := e.node, e.node.Provider.Ledger()
 	request := node.Request(pod, n.Resource)
-	_, offered := ledger.Offer(pod.UID)
+	_, isPending := ledger.PendingAnnotation(pod.UID)
 	switch annotation, annotated := pod.Annotations[n.Resource.Name]; {
 	case annotated:
 		ledger.Claim(request, annotation, time.Now())
 		n.Provider.PodChanged(request)
 	case pod.DeletionTimestamp != nil:
 		ledger.Cancel(pod.UID)
-	case request.Count > 0 && n.Hosts(pod) && (offered || !ledger.Served(pod.UID)):
+	case request.Count > 0 && n.Hosts(pod) && (isPending || !ledger.Served(pod.UID)):
 		e.podsUnmatched = e.podsUnmatched || n.View.ReadAt.IsZero()
 		s.serves.Submit(serveJob{drift.RefOf(pod), e})
 	}
@@ -136,7 +137,7 @@ func (s *podServer) serve(ctx context.Context, job serveJob) error {
 		n.Read(func() { served = ledger.Served(pod.UID) })
 		countArrival(n.Resource, served)
 	}
-	return errors.Join(matchErr, s.publish(ctx, n, pod))
+	return errors.Join(matchErr, s.writeAnnotation(ctx, n, pod))
 }
 
 // dispatch starts the part of a plan that concerns pods. The node's lock is held.
@@ -145,7 +146,8 @@ func (s *podServer) dispatch(e *entry, plan node.Plan) {
 		s.serves.Submit(serveJob{drift.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, e})
 	}
 	for _, wait := range plan.Waits {
-		// A look-up takes a moment, and says so itself if it fails.
+		// Do not warn while security groups are being looked up. That takes a moment, and a failure gets its own
+		// warning.
 		if pod, resource := wait.Pod, e.node.Resource; wait.Problem.Code != cause.GroupLookUpPending {
 			ref := drift.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 			s.network.events.Warn(ref.Object(), resource.WaitReason, wait.Problem.Prefixed("Waiting for "+resource.Noun+": "))
@@ -157,16 +159,16 @@ func (s *podServer) dispatch(e *entry, plan node.Plan) {
 	}
 }
 
-// readPods records the pods under a node name. The node's lock is held, so the
-// end of any pod that is still in the store is yet to be handled.
+// readPods records the pods under a node name. The node's lock is held, so if one of these pods ends meanwhile, its end
+// is recorded afterwards and is not lost.
 func (s *podServer) readPods(e *entry, name string) {
 	for _, pod := range s.network.pods.onNode(name) {
 		s.observe(e, pod)
 	}
 }
 
-// rematch has a node's pods in some namespaces matched again. It goes by the store, since a pod whose match is under
-// way is not in the ledger yet.
+// rematch matches a node's pods in some namespaces against the policies again. It reads them from the store, because a
+// pod that is being matched right now is not in the ledger yet.
 func (s *podServer) rematch(e *entry, in func(namespace string) bool) {
 	for _, pod := range s.network.pods.onNode(e.node.Spec.Ref.Name) {
 		if in(pod.Namespace) && e.node.Hosts(pod) {
@@ -175,7 +177,8 @@ func (s *podServer) rematch(e *entry, in func(namespace string) bool) {
 	}
 }
 
-// verify asks the API server, and not the cache, whether any pod uses what was found unclaimed.
+// verify checks whether any pod uses the ENIs or addresses that the cache shows as unused. It reads from the API
+// server, because the cache may be behind and they are about to be deleted or reused.
 func (s *podServer) verify(ctx context.Context, job nodeJob) error {
 	var names []string
 	e, n := job.entry, job.entry.node

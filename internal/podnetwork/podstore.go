@@ -20,7 +20,8 @@ func (nw *Network) Slim(pod *corev1.Pod) *corev1.Pod {
 	return slimPod(pod)
 }
 
-// oneBranch is shared by nearly all slim pods, in which it would otherwise take a third of the memory.
+// oneBranch is the container list of a pod that requests one ENI. Nearly all slim pods share it, which saves a third of
+// their memory.
 var oneBranch = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{vpc.PodENI: resource.MustParse("1")}}}}
 
 func slimPod(pod *corev1.Pod) *corev1.Pod {
@@ -41,7 +42,8 @@ func slimPod(pod *corev1.Pod) *corev1.Pod {
 				annotations = map[string]string{}
 			}
 		}
-		// An annotation holds a resource even without a request, and handlers are chosen by request.
+		// An annotated pod uses the resource even if it has no request. Give it one, because PodChanged goes by
+		// requests.
 		requests[corev1.ResourceName(name)] = *resource.NewQuantity(int64(max(count, 1)), resource.DecimalSI)
 		if annotated {
 			annotations[name] = value
@@ -81,7 +83,7 @@ func (s podStore) live(ref drift.Ref) *corev1.Pod {
 	return nil
 }
 
-// unserved is live for a pod that lacks the annotation.
+// unserved is like live, but also returns nil if the pod already has the annotation.
 func (s podStore) unserved(ref drift.Ref, annotation string) *corev1.Pod {
 	if pod := s.live(ref); pod != nil && !metav1.HasAnnotation(pod.ObjectMeta, annotation) {
 		return pod

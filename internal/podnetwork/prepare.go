@@ -11,12 +11,12 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/node"
 )
 
-// expectFor is how long pods are expected if their caller goes silent.
+// expectFor is how long a node keeps spares for the expected pods if Prepare is not called again.
 const expectFor = 30 * time.Minute
 
-// Prepare has spares made on a node for pods like these, in place of any asked
-// for before. It reports whether there is no more to wait for, and does not block.
-// Call it as soon as the Node exists: part of a trunk's set-up can be done while the node boots.
+// Prepare creates spare ENIs or addresses on a node for pods that are about to move there. Each call replaces the pods
+// of the last one. It does not block, and returns true once the spares exist or no more can be made. Call it as soon as
+// the Node exists, because part of a trunk's set-up can be done while the node boots.
 func (nw *Network) Prepare(ctx context.Context, nodeName string, expected []*corev1.Pod) bool {
 	s := nw.session.Load()
 	if s == nil {
@@ -38,7 +38,8 @@ func (nw *Network) Prepare(ctx context.Context, nodeName string, expected []*cor
 		if node.Request(pod, n.Resource).Count == 0 {
 			continue
 		}
-		// A pod whose groups cannot be told now is served like any other when it comes.
+		// If a pod's groups cannot be determined now, it gets no spare, and is served like any other pod when it
+		// arrives.
 		if request, _ := n.Provider.Request(ctx, pod, false); !request.Blocked.Exists() {
 			requests = append(requests, request)
 		}

@@ -27,7 +27,8 @@ const (
 	urgent
 )
 
-// reader is the only reader of nodes from EC2. The number of its calls depends on pages, and not on nodes.
+// reader does all reading of instances and their ENIs from EC2. It reads nodes in batches, so the number of calls grows
+// with the pages of results rather than with the nodes.
 type reader struct {
 	ec2      *cloud.Client
 	registry *registry
@@ -47,14 +48,14 @@ func newReader(ec2 *cloud.Client, registry *registry, pools *metered.Group) *rea
 	return r
 }
 
-// request has EC2 read for a node, whose lock is held.
-func (r *reader) request(e *entry, hurry bool) {
+// request queues a read of EC2 for a node. The node's lock is held.
+func (r *reader) request(e *entry, isUrgent bool) {
 	level := routine
-	if hurry || e.podsUnmatched || e.node.Provider.Ledger().Waiting() > 0 {
+	if isUrgent || e.podsUnmatched || e.node.Provider.Ledger().Waiting() > 0 {
 		level = urgent
 	}
-	if level > e.reading {
-		e.reading = level
+	if level > e.readUrgency {
+		e.readUrgency = level
 		r.batchers[level].add(e)
 	}
 }
@@ -92,7 +93,7 @@ func (r *reader) readBatch(ctx context.Context, batch []*entry, level urgency) e
 	for _, e := range batch {
 		e.node.Read(func() {
 			// A more urgent read may have overtaken this one.
-			if e.reading != notAsked {
+			if e.readUrgency != notAsked {
 				entries = append(entries, e)
 			}
 		})
@@ -107,7 +108,7 @@ func (r *reader) readBatch(ctx context.Context, batch []*entry, level urgency) e
 			if err != nil {
 				n.View.Failure = events.ProblemOf(err).Prefixed("EC2 cannot be read: ")
 			} else if !result.began.Before(n.View.ReadAt) {
-				e.reading, e.podsUnmatched = notAsked, false
+				e.readUrgency, e.podsUnmatched = notAsked, false
 				n.Observe(node.Read{
 					Began: result.began, Instance: result.instances[n.InstanceID], Branches: result.branches[n.InstanceID], WholeVPC: result.wholeVPC,
 				}, result.subnets, time.Now())
@@ -156,7 +157,7 @@ func (r *reader) read(ctx context.Context, entries []*entry, level urgency) (res
 	return result, err
 }
 
-// describeSubnets asks EC2 only about those that it has not seen.
+// describeSubnets calls EC2 only for the subnets that are not cached yet.
 func (r *reader) describeSubnets(ctx context.Context, ids sets.Set[string]) (map[string]cloud.Subnet, error) {
 	subnets := map[string]cloud.Subnet{}
 	r.mu.Lock()

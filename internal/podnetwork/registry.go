@@ -11,18 +11,20 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/node"
 )
 
-// entry is a node in the registry, with this package's own notes on it. The node's lock guards them.
+// entry is a node in the registry, with the state that this package keeps for it. The node's lock guards the fields.
 type entry struct {
 	node *node.Node
 	// names holds every node name that the instance has had. The registry's lock is also held to change it.
 	names []string
-	// reading is how urgently a read of EC2 has been asked for, until it arrives.
-	reading urgency
-	// podsUnmatched means that pods are waiting which the ledger has yet to be told of.
+	// readUrgency is the urgency of the read of EC2 that the node is waiting for, or notAsked.
+	readUrgency urgency
+	// podsUnmatched means that pods are waiting but are still being matched against the policies, so the ledger does
+	// not count them yet. It makes the node's first read of EC2 urgent.
 	podsUnmatched bool
-	// Each of these means that such a job is under way. Submitting it again would cut its back-off short.
+	// Each of these is true while a job of that kind is queued, running or waiting to be retried. The job is not
+	// submitted again meanwhile, because that would skip its back-off.
 	advertising, verifying, cleaning bool
-	// cleaned means that the clean-up after its Node has been done.
+	// cleaned means that the instance's leaked ENIs have been deleted since its Node was deleted.
 	cleaned bool
 }
 
@@ -33,7 +35,7 @@ type registry struct {
 	newEntry func(node.Spec) *entry
 	// readPods records, in an entry whose lock is held, the pods under a node name.
 	readPods func(e *entry, name string)
-	// complete means that every node which was there at the start has been seen.
+	// complete means that every node that existed when the session started has been added.
 	complete atomic.Bool
 
 	mu         sync.RWMutex
@@ -78,7 +80,8 @@ func (r *registry) latest() map[string]*node.Node {
 	return nodes
 }
 
-// refresh applies a name's spec, which is zero if there is no such Node. It is read under the lock, so that an older one never wins.
+// refresh updates the entries under a node name from the spec that read returns, which is zero if there is no such
+// Node. It calls read under the lock, so that of two concurrent calls the older spec cannot be applied last.
 func (r *registry) refresh(name string, adopt bool, read func() (node.Spec, error)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -124,7 +127,7 @@ func (r *registry) link(e *entry, spec node.Spec) {
 		if !before.Placement.Equal(n.Spec.Placement) {
 			n.View.Missing = ledger.Backoff{}
 		}
-		// No pod event will say that the node is back.
+		// A node that is new, back or newly managed must read its existing pods, because no event will arrive for them.
 		if e.addName(name) || !before.Present || nowManaged {
 			r.readPods(e, name)
 		}
@@ -152,7 +155,8 @@ func (r *registry) retire(e *entry, name string) {
 	}
 }
 
-// adoptDeparted has an instance cleaned up that was once the named node. It reports whether that clean-up is now due.
+// adoptDeparted adds an entry for an instance that used to be the named node, so that its ENIs get cleaned up. It
+// returns false if no clean-up will follow now, as when the instance has registered again under another name.
 func (r *registry) adoptDeparted(name, instanceID string, resource node.Resource) (departed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -176,7 +180,8 @@ func (r *registry) adoptDeparted(name, instanceID string, resource node.Resource
 	return departed
 }
 
-// forgetIf drops a node if a condition holds, which is judged under both locks.
+// forgetIf removes a node if a condition holds. It checks the condition while it holds both the registry's and the
+// node's lock.
 func (r *registry) forgetIf(e *entry, condition func() bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -43,7 +43,7 @@ type leaderSession struct {
 	reported atomic.Pointer[settings.Snapshot]
 }
 
-// nodeJob is work on one node. The pool that it is in says which.
+// nodeJob is work on one node. Several pools use this type, and the pool decides what the work is.
 type nodeJob struct {
 	Instance string
 	entry    *entry
@@ -93,7 +93,7 @@ func (s *leaderSession) dispatch(e *entry, plan node.Plan) {
 	s.capacity.request(e)
 	s.cleaner.request(e)
 	if plan.List {
-		s.reader.request(e, plan.Hurry)
+		s.reader.request(e, plan.UrgentRead)
 	}
 	if !plan.Wake.IsZero() {
 		s.timers.SubmitAfter(e.job(), time.Until(plan.Wake))
@@ -103,7 +103,7 @@ func (s *leaderSession) dispatch(e *entry, plan node.Plan) {
 func (s *leaderSession) run(ctx context.Context, stop context.CancelFunc) error {
 	s.network.drift.Attach(s.pools)
 	defer s.network.drift.Detach()
-	// Every pod is about to be matched against the policies as they are now.
+	// Discard the changes so far, because every pod is about to be matched against the current policies.
 	s.network.leaderChanges.Take()
 	// The pools start last, so that the first reads of EC2 come in full batches, nodes with waiting pods first.
 	err := errors.Join(s.refreshAll(true), s.cniNodes.resumeDeletions(ctx), s.pools.Start())
@@ -154,8 +154,8 @@ func (s *leaderSession) followChanges(ctx context.Context) {
 	}
 }
 
-// refresh brings the ledgers under a node name in line with the cache. With adopt,
-// an unmanaged node gets one too if something of Berth's may be left on it.
+// refresh brings the ledgers under a node name in line with the cache. If adopt is true, an unmanaged node gets a
+// ledger too, in case ENIs from an earlier leader are left on it.
 func (s *leaderSession) refresh(name string, adopt bool) error {
 	return s.registry.refresh(name, adopt, func() (node.Spec, error) {
 		object, cni, err := s.cniNodes.observe(s.ctx, name)
@@ -178,7 +178,8 @@ func (s *leaderSession) refreshAll(adopt bool) error {
 	return err
 }
 
-// rematch has the pods of some namespaces matched again. Every node is planned, since the change may be the end of some spares.
+// rematch matches the pods of some namespaces against the policies again. It plans every node, even one without such
+// pods, because the change may have made some spare ENIs useless.
 func (s *leaderSession) rematch(in func(namespace string) bool) {
 	for _, e := range s.registry.entries() {
 		e.node.Update(func() { s.server.rematch(e, in) })
@@ -187,14 +188,15 @@ func (s *leaderSession) rematch(in func(namespace string) bool) {
 
 func (s *leaderSession) applySettings() error {
 	s.reportSettings()
-	// A node may have seen settings that came and went between two calls, so none is passed over.
+	// Update every node, even if the settings look unchanged. They may have changed and changed back between two calls,
+	// and a node may have planned with the values in between.
 	everywhere := func(string) bool { return true }
 	s.rematch(everywhere)
 	s.network.drift.Recheck(everywhere)
 	return s.refreshAll(false)
 }
 
-// reportSettings tells of the problems in the settings that are new since it was last called.
+// reportSettings logs, and sends an event for, each problem in the settings that is new since the last call.
 func (s *leaderSession) reportSettings() {
 	now := s.network.config.Settings.Current()
 	before := s.reported.Swap(now)

@@ -1,17 +1,49 @@
 package controllers_test
 
 import (
+	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/berth-k8s/berth/pkg/controllers"
 )
+
+func ExamplePodWatcher() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	clientset := fake.NewClientset(
+		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "batch"}},
+		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", Labels: map[string]string{"port": "443"}}})
+	setPort := func(pod *corev1.Pod, open bool) error {
+		fmt.Println(pod.Name, pod.Labels["port"], open)
+		cancel()
+		return nil
+	}
+
+	watcher := &controllers.PodWatcher{
+		Client: clientset.CoreV1().Pods(metav1.NamespaceAll),
+		Slim: func(pod *corev1.Pod) *corev1.Pod {
+			if pod.Labels["port"] == "" {
+				return nil // This pod is neither stored nor handled.
+			}
+			return pod
+		},
+		Handle: func(_ context.Context, pod *corev1.Pod, ended bool) (ctrl.Result, error) {
+			return ctrl.Result{}, setPort(pod, !ended)
+		},
+	}
+	if err := watcher.Start(ctx); err != nil { // Or add it to a controller-runtime manager.
+		panic(err)
+	}
+	// Output: web 443 true
+}
 
 // ports is the handler of one resource, and its own ResourceManager.
 type ports struct{}

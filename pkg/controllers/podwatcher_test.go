@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -38,7 +39,7 @@ func runPods(t *testing.T, api *apiServer, r *controllers.PodReconciler) *world 
 	check(r.SetupWithManager(t.Context(), mgr, api.clientSet(), 2, resync))
 	wantEqual(t, true, mgr.runnable.(manager.LeaderElectionRunnable).NeedLeaderElection())
 	stopped := make(chan error)
-	go func() { stopped <- mgr.runnable.Start(context.Background()) }()
+	go func() { stopped <- mgr.runnable.Start(logr.NewContext(context.Background(), logr.Discard())) }()
 	t.Cleanup(func() { check(<-stopped) })
 	synctest.Wait()
 	return w
@@ -277,6 +278,27 @@ func TestHandlersCanAskToRequeue(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPodWatcherSaysWhichPodsHaveEndedAndKeepsItsStoreCurrent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, w := newAPIServer(newPod("a", "1"), newPod("b", "2", on("other"), in(corev1.PodFailed))), newWorld()
+		watcher := &controllers.PodWatcher{
+			Client: api.clientSet().CoreV1().Pods(""), Store: controllers.NewPodStore(), Workers: 1,
+			Handle: func(_ context.Context, pod *corev1.Pod, ended bool) (ctrl.Result, error) {
+				return w.call("%s ended=%t", pod.Name, ended)
+			},
+		}
+		stopped := make(chan error)
+		go func() { stopped <- watcher.Start(t.Context()) }()
+		t.Cleanup(func() { check(<-stopped) })
+		wantEqual(t, []string{"a ended=false", "b ended=true"}, w.now())
+		wantEqual(t, "1", watcher.Store.Pod("ns", "a").UID)
+		wantEqual(t, []*corev1.Pod{watcher.Store.Pod("ns", "b")}, watcher.Store.OnNode("other"))
+		api.send("DELETED", newPod("a", "1"))
+		wantEqual(t, []string{"a ended=true"}, w.now())
+		wantEqual(t, nil, watcher.Store.Pod("ns", "a"))
+	})
 }
 
 func TestPodSetupNamesWhatIsWrong(t *testing.T) {

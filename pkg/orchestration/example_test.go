@@ -33,21 +33,21 @@ func (*rack) RollBack(_ context.Context, _ *orchestration.Command, c *orchestrat
 }
 
 func Example() {
-	machines := &rack{}
-	queue := orchestration.NewQueue(fake.NewClientBuilder().Build(), nil, machines, nil, machines)
-
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	running.Go(func() { _ = queue.Start(ctx) }) // or queue.Register(ctx, manager)
+	kubeClient := fake.NewClientBuilder().Build()
 
-	// A real caller first taints the candidates with orchestration.TaintKey.
-	candidates := []*orchestration.Candidate{{Name: "old", ProviderID: "rack://1"}}
-	cmd := orchestration.NewCommand([]string{"new"}, candidates, "firmware-7", "drift", "")
+	machines := &rack{} // It has the methods Observe, Retire and RollBack.
+	queue := orchestration.NewQueue(kubeClient, nil, machines, nil, machines)
+	running.Go(func() { _ = queue.Start(ctx) }) // Or call queue.Register(ctx, manager).
+
+	// Taint the old node with orchestration.TaintKey first.
+	old := []*orchestration.Candidate{{Name: "old", ProviderID: "rack://1"}}
+	cmd := orchestration.NewCommand([]string{"new"}, old, "firmware-7", "drift", "")
 	if err := queue.Add(cmd); err != nil {
-		fmt.Println(err)
-		return
+		panic(err)
 	}
 	<-cmd.Done()
 	fmt.Println(cmd.Reason(), "ended with error", cmd.Err())

@@ -60,6 +60,22 @@ func TestNoDelayPassesTheDeadlineAndTheTimeoutQuotesTheLastError(t *testing.T) {
 	})
 }
 
+func TestNoTimeoutWaitsForEver(t *testing.T) {
+	withQueue(t, func(t *testing.T, r *rig) {
+		const year = 365 * 24 * time.Hour
+		r.is("new", readiness{After: year})
+		r.answers("retire old", progress{After: year}, nil)
+		cmd := r.command([]string{"new"}, "old")
+		cmd.InitializationTimeout, cmd.RetireTimeout = orchestration.NoTimeout, orchestration.NoTimeout
+		r.add(cmd)
+		pass(year)
+		r.is("new", isReady)
+		pass(2 * year)
+		wantRunning(t, cmd)
+		r.wantCalls("retire old", (2 * year).Seconds(), (3 * year).Seconds())
+	})
+}
+
 func TestAReplacementThatInitializesButIsNeverReadyTimesOut(t *testing.T) {
 	withQueue(t, func(t *testing.T, r *rig) {
 		r.is("new", readiness{Initialized: true, After: time.Hour})

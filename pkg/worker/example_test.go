@@ -14,6 +14,27 @@ import (
 func ExamplePool() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	attach := func(volume string) error {
+		fmt.Println("attaching", volume)
+		cancel()
+		return nil
+	}
+
+	pool := worker.NewPool(ctx, worker.Options[string]{Name: "volumes", Workers: 4, MaxRetries: 5})
+	err := pool.Start(func(_ context.Context, volume string) (reconcile.Result, error) {
+		return reconcile.Result{}, attach(volume) // An error is logged and retried.
+	})
+	if err != nil {
+		panic(err)
+	}
+	pool.Submit("vol-1")
+	pool.Wait() // Returns once ctx has ended and the last handler has returned.
+	// Output: attaching vol-1
+}
+
+func ExamplePool_givingUp() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
 	pool := worker.NewPool(ctx, worker.Options[string]{
 		Name:       "volumes",
 		Workers:    4,

@@ -42,10 +42,13 @@ type rig struct {
 	gaveUp []error
 }
 
+// quiet returns a context that keeps a pool without a logger from printing the failures that a test causes.
+func quiet(t *testing.T) context.Context { return logr.NewContext(t.Context(), logr.Discard()) }
+
 func withRig(t *testing.T, opts worker.Options[any], test func(*testing.T, *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithCancel(t.Context())
+		ctx, cancel := context.WithCancel(quiet(t))
 		r := &rig{t: t, cancel: cancel, began: time.Now()}
 		opts.Workers = max(opts.Workers, 1)
 		opts.OnGiveUp = func(_ any, err error) {
@@ -232,6 +235,16 @@ func TestHopelessErrorsAreNotRetried(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRetryNotFoundRetriesItLikeAnyOtherError(t *testing.T) {
+	notFound := apierrors.NewNotFound(schema.GroupResource{Resource: "pods"}, "p")
+	withRig(t, worker.Options[any]{MaxRetries: 1, RetryNotFound: true}, func(_ *testing.T, r *rig) {
+		r.start(func(int) (reconcile.Result, error) { return done, notFound })
+		r.Submit("a")
+		r.wantRunsAt(0, 5*ms)
+		r.wantGaveUp(notFound)
+	})
 }
 
 func repeat(times int, result reconcile.Result) func(int) (reconcile.Result, error) {

@@ -16,7 +16,7 @@ import (
 // runTyped submits the jobs to a pool of their own type, fails every run, and returns when each run started.
 func runTyped[J comparable](t *testing.T, jobs ...J) (starts []time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithCancel(t.Context())
+		ctx, cancel := context.WithCancel(quiet(t))
 		defer cancel()
 		pool := worker.NewPool(ctx, worker.Options[J]{Workers: 4, MaxRetries: 1})
 		for _, job := range jobs {

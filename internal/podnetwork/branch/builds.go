@@ -31,7 +31,8 @@ func (p *provider) buildForPod(ctx context.Context, uid types.UID) (err error) {
 }
 
 func (p *provider) buildSpare(ctx context.Context, token string) error {
-	// It pauses on its worker, because a requeue would clear the back-off that throttling has earned it.
+	// Pause on this worker rather than requeue. A requeue would reset the job's back-off, which must keep growing while
+	// EC2 throttles it.
 	for {
 		if paused, err := p.build(ctx, token); !paused {
 			return err
@@ -42,17 +43,18 @@ func (p *provider) buildSpare(ctx context.Context, token string) error {
 	}
 }
 
-// buildStep is a build that one caller holds, and what its next call needs to know.
+// buildStep is a build that this worker has taken, with what its next call needs.
 type buildStep struct {
 	build    ledger.Build
 	trunkID  string
 	instance cloud.Instance
-	// held is false if there is no call to make; paused then means that it is a spare's, and should be tried later.
+	// held is false if there is no call to make now. paused then means that the build is a spare's, and is waiting for
+	// room in EC2's rate limit.
 	held, paused bool
 }
 
-// build makes a branch's calls until it is finished, fails, or must pause.
-// When a pod comes to wait for a spare, two jobs share the build, and whichever holds it carries on.
+// build makes a branch's calls until it is finished, fails, or must pause. If a pod starts to wait for a spare's build,
+// both the pod's job and the spare's job call this, and whichever has taken the build continues it.
 func (p *provider) build(ctx context.Context, token string) (paused bool, err error) {
 	var step buildStep
 	for p.node.Update(func() { step = p.takeBuild(token) }); step.held; {
@@ -79,7 +81,7 @@ func (p *provider) takeBuild(token string) buildStep {
 	case b.Began.Before(p.trunkSince):
 		// Its tag names the old trunk, so no listing would ever find it on the new one.
 		giveUp("the node's trunk ENI was replaced")
-	case p.node.Capacity == node.NoCapacity && !p.buildsAhead():
+	case p.node.Capacity == node.NoCapacity && !p.buildsDuringAttach():
 		giveUp("the node's trunk ENI was not attached")
 	case p.node.Capacity == node.NoCapacity && b.Permitted:
 		p.ledger.Paused(token)
@@ -146,11 +148,11 @@ func (p *provider) buildFailed(b ledger.Build, err error) (retry error) {
 	}
 	if errors.Is(err, cloud.ErrGroupsRejected) {
 		problem := rejected(b.Groups, err)
-		p.warnPolicies(p.config.Policies.Giving(b.Groups), problem)
+		p.warnPolicies(p.config.Policies.WithGroups(b.Groups), problem)
 		p.config.Drift.Rejected(b.Groups, problem)
 	}
 	if podsWait && errors.Is(err, cloud.ErrSubnetFull) {
-		p.config.Subnets.RanOut(b.Subnet)
+		p.config.Subnets.MarkFull(b.Subnet)
 	}
 	return retry
 }
@@ -165,7 +167,7 @@ func (p *provider) deleteBranch(ctx context.Context, id string) (err error) {
 		if err = p.config.EC2.Disassociate(ctx, branch.AssociationID); err != nil {
 			disassociateFailures.Inc()
 		}
-		// Deleting ends the association too, so a role that may not disassociate does not stop it.
+		// Deleting an ENI also ends its association, so go on even if the IAM role may not disassociate.
 		if err == nil || errors.Is(err, cloud.ErrRefused) {
 			err, wanted = nil, false
 			p.node.Read(func() {

@@ -21,9 +21,10 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// A running pod's branches follow its policies in two steps. A check needs only caches, and runs whenever the pod, its
-// policies or EC2's listing may have changed. A change waits its turn at EC2, and reads the policies from the API server
-// first. Neither stores anything: after a restart, every pod is checked against what EC2 lists.
+// A running pod's branches are updated in two steps when its policies change. checkGroups uses only caches, and runs
+// whenever the pod, its policies or EC2's listing may have changed. changeGroups waits for room in EC2's rate limit,
+// and reads the policies from the API server before it changes anything. Neither stores any state: after a restart,
+// every pod is checked against what EC2 lists.
 
 // cacheRetry is how soon a change is looked at again when the API server and the cache of policies disagree.
 const cacheRetry = 5 * time.Second
@@ -33,7 +34,7 @@ func (p *provider) PodChanged(pod ledger.Pod) { p.manager.groupChecks.Submit(pod
 // outdated returns the groups that a pod should have, given those of its policies, and its branches that have others.
 func (p *provider) outdated(uid types.UID, policyGroups []string) (want []string, branches []ledger.Branch) {
 	p.node.Read(func() {
-		if want = policyGroups; len(want) == 0 && p.node.Placed() {
+		if want = policyGroups; len(want) == 0 && p.node.SubnetKnown() {
 			want = p.node.Placement().Groups
 		}
 		if len(want) > 0 && p.node.Spec.Present && !p.node.View.Instance.Gone {
@@ -43,9 +44,10 @@ func (p *provider) outdated(uid types.UID, policyGroups []string) (want []string
 	return want, branches
 }
 
-// untilUnselected returns how much longer a pod that no policy selects keeps its groups. The delay is for a policy that
-// is deleted and created again, as by kubectl replace --force, and which should not open the pod to the node's groups.
-func (p *provider) untilUnselected(uid types.UID, unselected bool) (left time.Duration) {
+// unselectedGraceLeft returns how much longer a pod that no policy selects keeps its groups. Without this delay,
+// deleting a policy and creating it again, as kubectl replace --force does, would briefly give the pod the node's
+// groups.
+func (p *provider) unselectedGraceLeft(uid types.UID, unselected bool) (left time.Duration) {
 	p.node.Read(func() {
 		if !unselected {
 			delete(p.unselectedAt, uid)
@@ -71,7 +73,7 @@ func (p *provider) checkGroups(ctx context.Context, ref drift.Ref) (again time.D
 		}
 		_, branches = p.outdated(ref.UID, groups)
 	}
-	left := p.untilUnselected(ref.UID, len(branches) > 0 && len(groups) == 0)
+	left := p.unselectedGraceLeft(ref.UID, len(branches) > 0 && len(groups) == 0)
 	switch {
 	case len(branches) == 0:
 		p.config.Drift.Resolved(ref)
@@ -87,14 +89,16 @@ func (p *provider) checkGroups(ctx context.Context, ref drift.Ref) (again time.D
 	return 0, nil
 }
 
-// cannotMatch leaves a pod's groups as they are. It returns the error unless some change will have the pod checked again.
+// cannotMatch handles a failure to determine a pod's groups, which stay as they are. It returns the error for a retry,
+// unless the cause is a policy or a ServiceAccount. Fixing one of those triggers a new check anyway.
 func (p *provider) cannotMatch(ref drift.Ref, err error) error {
 	problem := events.ProblemOf(err)
 	if _, unusable := errors.AsType[*sgpolicy.UnusableError](err); !unusable && problem.Code != cause.NoServiceAccount {
 		return err
 	}
-	// A policy may select the pod, so losing that one starts a new cool-down.
-	p.untilUnselected(ref.UID, false)
+	// The unusable policy may select the pod. Reset the grace period, so that it starts afresh if that policy is
+	// deleted.
+	p.unselectedGraceLeft(ref.UID, false)
 	if problem.Code != cause.GroupLookUpPending {
 		p.config.Drift.Stuck(ref, problem)
 	}
@@ -105,7 +109,8 @@ func (p *provider) changeGroups(ctx context.Context, ref drift.Ref) (again time.
 	if err := p.config.EC2.WaitToSetGroups(ctx); err != nil {
 		return 0, err
 	}
-	// The wait can be long. If things have changed meanwhile, the check that the change caused has the last word.
+	// The wait can be long, so check everything again. It is safe to give up here, because any change meanwhile has
+	// queued a new check.
 	pod := p.config.LivePod(ref)
 	if pod == nil || !p.config.Settings.Current().Follow {
 		return 0, nil
@@ -115,11 +120,11 @@ func (p *provider) changeGroups(ctx context.Context, ref drift.Ref) (again time.
 		return 0, p.cannotMatch(ref, err)
 	}
 	want, branches := p.outdated(ref.UID, groups)
-	if len(branches) == 0 || p.untilUnselected(ref.UID, len(groups) == 0) > 0 {
+	if len(branches) == 0 || p.unselectedGraceLeft(ref.UID, len(groups) == 0) > 0 {
 		return 0, nil
 	}
 	if rejection, lasts := p.manager.rejections.of(want); lasts {
-		p.warnPolicies(p.config.Policies.Giving(want), rejection.Problem)
+		p.warnPolicies(p.config.Policies.WithGroups(want), rejection.Problem)
 		p.config.Drift.Stuck(ref, rejection.Problem)
 		return time.Until(rejection.Until), nil
 	}
@@ -128,9 +133,10 @@ func (p *provider) changeGroups(ctx context.Context, ref drift.Ref) (again time.
 		return cacheRetry, p.cannotMatch(ref, err)
 	}
 	if live.NoCRD {
-		// Deleting the CRD deletes every policy, and is seldom meant to open every pod to its node's groups.
+		// Deleting the CRD deletes every policy. That is probably a mistake, so pods keep their groups rather than get
+		// their node's.
 		p.config.Drift.Stuck(ref, cause.NoPolicy.Because("the SecurityGroupPolicy CRD is not installed"))
-		p.untilUnselected(ref.UID, false)
+		p.unselectedGraceLeft(ref.UID, false)
 		return 0, nil
 	}
 	if !slices.Equal(live.Groups, groups) {

@@ -39,7 +39,8 @@ func (p *provider) Listing(instance cloud.Instance) node.Listing {
 func (p *provider) Observe(read node.Read, now time.Time) {
 	hadTrunk := p.trunkID != ""
 	if id := p.trunkOf(read.Instance); id != p.trunkID {
-		// Branches that were built ahead of the first trunk already have its tag.
+		// Branches that were created while the first trunk was being attached already have its id in their tag, so
+		// their builds stay valid.
 		if hadTrunk || id != p.setUp.eni.ID {
 			p.trunkSince = now
 		}
@@ -49,7 +50,7 @@ func (p *provider) Observe(read node.Read, now time.Time) {
 	found := make([]ledger.Found, len(read.Branches))
 	for i, eni := range read.Branches {
 		lacksIPv6 := eni.Subnet == p.node.View.Subnet.ID && p.node.View.Subnet.IPv6.IsValid() && eni.IPv6 == ""
-		found[i] = ledger.Found{Branch: branchOf(eni, vpc.VLANOf(eni.Tags)), Fit: !eni.Available && !lacksIPv6 && p.config.Tagger.HasExtra(eni.Tags)}
+		found[i] = ledger.Found{Branch: branchOf(eni, vpc.VLANOf(eni.Tags)), UpToDate: !eni.Available && !lacksIPv6 && p.config.Tagger.HasExtra(eni.Tags)}
 		if !slices.Contains(p.node.View.Subnets, eni.Subnet) && !slices.Contains(p.otherSubnets, eni.Subnet) {
 			p.otherSubnets = append(p.otherSubnets, eni.Subnet)
 		}
@@ -64,7 +65,7 @@ func (p *provider) Observe(read node.Read, now time.Time) {
 	} else if p.trunkID != "" && (p.ledger.HasUnlisted() || adopted && trunk.Subnet != p.node.Placement().Subnet) {
 		p.searchVPC = true
 	}
-	// The first read may be too early to show the last controller's last changes.
+	// Read again later, because the first listing may not show the previous controller's last changes yet.
 	if adopted || p.searchVPC {
 		p.ledger.Relist(now.Add(p.Cooldown()))
 	}
@@ -85,10 +86,10 @@ func branchOf(eni cloud.Interface, vlan int) ledger.Branch {
 func (p *provider) InUse(enis map[string]bool) {
 	instance := p.node.InstanceID
 	if p.setUp.eni.ID != "" || p.setUp.spec.Token != "" {
-		enis[cmp.Or(p.setUp.eni.ID, sweep.Unanswered(instance, 0))] = true
+		enis[cmp.Or(p.setUp.eni.ID, sweep.UnansweredCreateKey(instance, 0))] = true
 	}
 	for _, entry := range p.ledger.Entries() {
-		enis[cmp.Or(entry.Resource.ID, sweep.Unanswered(instance, entry.Resource.VLAN))] = true
+		enis[cmp.Or(entry.Resource.ID, sweep.UnansweredCreateKey(instance, entry.Resource.VLAN))] = true
 	}
 }
 

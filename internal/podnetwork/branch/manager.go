@@ -59,7 +59,7 @@ type Manager struct {
 	rejections                     rejections
 }
 
-// Each job holds the provider that it is for, and in its exported fields what the log should say of it.
+// Each job holds the provider that it is for. Its exported fields are what the log shows if it fails.
 type (
 	trunkJob struct {
 		Instance string
@@ -116,7 +116,7 @@ func (m *Manager) NewProvider(n *node.Node) node.Provider {
 	}
 }
 
-// spareTokens is how many branches could be made after every one that a pod is waiting for.
+// spareTokens is how many more branches EC2's rate limit allows now, after those that pods are waiting for.
 func (m *Manager) spareTokens() int {
 	return m.config.EC2.BranchHeadroom() - int(m.buildsForPods.Load())
 }

@@ -71,9 +71,9 @@ func countBuildFailure(b ledger.Build) {
 // CountReadFailure counts a failed read of EC2, which upstream counts as a failure to set a trunk up.
 func CountReadFailure() { countTrunkFailure(readFailures) }
 
-func observeAnnotation(offer ledger.Offer, patchBegan time.Time) {
+func observeAnnotation(pending ledger.PendingAnnotation, patchBegan time.Time) {
 	// The pod has been served, so the count is at most what a trunk holds.
-	count := strconv.Itoa(offer.Pod.Count)
-	providerSeconds.WithLabelValues(createBranch, count).Observe(patchBegan.Sub(offer.Arrived).Seconds())
+	count := strconv.Itoa(pending.Pod.Count)
+	providerSeconds.WithLabelValues(createBranch, count).Observe(patchBegan.Sub(pending.Arrived).Seconds())
 	providerSeconds.WithLabelValues(annotateBranch, count).Observe(time.Since(patchBegan).Seconds())
 }

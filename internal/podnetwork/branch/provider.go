@@ -19,7 +19,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// tokenReserve is how many tokens a new spare leaves in each bucket for pods that are yet to come.
+// tokenReserve is how many calls of EC2's rate limit are kept free of work on spares, for pods that have yet to arrive.
 const tokenReserve = 8
 
 // provider is one Linux node. The node's lock guards its fields.
@@ -29,7 +29,7 @@ type provider struct {
 	node    *node.Node
 	ledger  *ledger.Branches
 
-	// trunkID outlives the trunk, whose branches must still be listed.
+	// trunkID stays set after the trunk has gone, because its branches are listed by a tag that holds this id.
 	trunkID string
 	// trunkSince is when the trunk that new branches are tagged with last changed.
 	trunkSince time.Time
@@ -40,7 +40,8 @@ type provider struct {
 	otherSubnets []string
 	searchVPC    bool
 
-	// unassociated holds the tokens of builds that began ahead of the trunk, and now wait for it.
+	// unassociated holds the client tokens of builds that began while the trunk was being attached, and now wait to be
+	// associated with it.
 	unassociated                   []string
 	buildsForPods, buildsForSpares int
 	// unselectedAt is when each running pod was first seen to have lost its last policy.
@@ -70,7 +71,7 @@ func (p *provider) Request(ctx context.Context, pod *corev1.Pod, admitted bool) 
 	if err == nil && len(request.Groups) == 0 && pod.Annotations[vpc.PolicyAnnotation] == vpc.PolicySelected {
 		request.Blocked = cause.NoPolicy.Because("a SecurityGroupPolicy selected the pod when it was created, and none does now; restore the policy, or recreate the pod to give it the node's groups")
 	}
-	// A change to the policy has the pod matched again, so there is nothing to retry.
+	// An unusable policy is not retried. The pod is matched again when the policy changes.
 	if _, unusable := errors.AsType[*sgpolicy.UnusableError](err); unusable {
 		err = nil
 	}
@@ -82,20 +83,20 @@ func (p *provider) Plan(now time.Time) node.Plan {
 	if p.cooldown != current.BranchCooldown && n.Spec.Managed {
 		p.config.Events.Normal(n.Spec.Ref, events.CooldownUpdated, fmt.Sprintf("Branch ENIs now cool down for %s", current.BranchCooldown))
 	}
-	// An edited ENIConfig may be the cure for what EC2 refused.
+	// Retry at once after the ENIConfig changes, because the change may fix what EC2 refused.
 	if !p.placement.Equal(n.Spec.Placement) {
 		p.setUp.backoff = ledger.Backoff{}
 	}
 	p.cooldown, p.placement = current.BranchCooldown, n.Spec.Placement
 
 	limit, obstacle := p.planTrunk(now)
-	usable, ahead := limit > 0, p.buildsAhead()
-	if ahead {
+	usable, attaching := limit > 0, p.buildsDuringAttach()
+	if attaching {
 		limit, _ = p.branchLimit()
 	}
 	subnet, spares := n.View.Subnet, int(m.buildsForSpares.Load())
 	plan := p.ledger.Plan(ledger.BranchConditions{
-		Usable: usable, Ahead: ahead, Obstacle: obstacle, Limit: limit,
+		Usable: usable, TrunkAttaching: attaching, Obstacle: obstacle, Limit: limit,
 		Subnet: subnet.ID, SubnetCIDR: cidr(subnet.IPv4), SubnetV6CIDR: cidr(subnet.IPv6), NodeGroups: n.Placement().Groups,
 		Cooldown: current.BranchCooldown, Warm: current.Warm, PodTags: current.PodTags,
 		Retiring:   n.Retiring(),
@@ -104,13 +105,13 @@ func (p *provider) Plan(now time.Time) node.Plan {
 		Headroom:   min(m.spareTokens()-spares-tokenReserve, spareWorkers-spares),
 	}, now)
 	p.countBuilds(p.ledger.Builds())
-	if !ahead {
+	if !attaching {
 		plan.BuildSpares, p.unassociated = append(plan.BuildSpares, p.unassociated...), nil
 	}
 	p.submit(plan)
 	return node.Plan{
-		Plan: plan.Plan, Serving: usable, Hurry: p.awaitsFirstLook(),
-		Drained: p.ledger.Empty() && p.setUp.eni.ID == "" && !p.settingUp,
+		Plan: plan.Plan, Serving: usable, UrgentRead: p.needsUrgentRead(),
+		NothingLeft: p.ledger.Empty() && p.setUp.eni.ID == "" && !p.settingUp,
 	}
 }
 
@@ -139,16 +140,16 @@ func (p *provider) countBuilds(forPods, forSpares int) {
 	p.buildsForPods, p.buildsForSpares = forPods, forSpares
 }
 
-func (p *provider) Annotated(offer ledger.Offer, began time.Time, err error) {
+func (p *provider) Annotated(pending ledger.PendingAnnotation, began time.Time, err error) {
 	if err != nil {
 		annotateFailures.Inc()
 		return
 	}
-	observeAnnotation(offer, began)
-	if pod := refOf(offer.Pod).Object(); len(offer.Pod.Groups) == 0 {
+	observeAnnotation(pending, began)
+	if pod := refOf(pending.Pod).Object(); len(pending.Pod.Groups) == 0 {
 		p.config.Events.Warn(pod, events.Groups, cause.NoPolicy.Because("No SecurityGroupPolicy matches the pod, so it gets the node's security groups"))
 	} else {
-		p.config.Events.Normal(pod, events.Groups, fmt.Sprintf("The pod gets security groups %v", offer.Pod.Groups))
+		p.config.Events.Normal(pod, events.Groups, fmt.Sprintf("The pod gets security groups %v", pending.Pod.Groups))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// writePodTags has a branch's tags name the pod that has it, or no pod.
+// writePodTags tags a branch with its pod's name, or removes those tags if it has no pod.
 func (p *provider) writePodTags(ctx context.Context, id string) error {
 	err := p.config.EC2.WaitToTag(ctx)
 	if err != nil {
@@ -36,7 +36,8 @@ func (p *provider) writePodTags(ctx context.Context, id string) error {
 		return err
 	}
 	p.node.Update(func() {
-		// A refusal counts as done. The next listing shows the tags as they are, which leads to another try.
+		// Record a refusal as a success, so that it is not retried at once. The next listing shows the real tags, which
+		// causes another try.
 		p.ledger.Tagged(id, pod, time.Now())
 		if refused {
 			p.config.Events.WarnOnce(p.node.Spec.Ref, events.TaggingFailed, events.ProblemOf(err).Prefixed("A branch ENI's pod tags cannot be written: "))

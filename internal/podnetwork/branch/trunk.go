@@ -51,7 +51,7 @@ func (p *provider) nextTrunkStep(now time.Time) trunkStep {
 	_, wanted := n.Obstacle()
 	limit, _ := p.branchLimit()
 	if n.AwaitsCNI() {
-		return p.trunkStepAhead(limit, now)
+		return p.trunkStepBeforeCNI(limit, now)
 	}
 	return p.setUp.next(n.View, wanted && limit > 0, n.Placement(), now)
 }
@@ -64,15 +64,15 @@ func (p *provider) planTrunk(now time.Time) (limit int, obstacle cause.Problem) 
 	switch {
 	case p.settingUp:
 	case step == trunkIdle:
-		// Whatever an unanswered create has made is now the sweep's.
+		// Forget the client token. If a create call whose reply was lost did make an ENI, the leak sweep deletes it.
 		s.spec.Token = ""
 	case step == trunkReady:
-		*s = trunkSetUp{marked: s.marked}
+		*s = trunkSetUp{deleteOnTerminationSetFor: s.deleteOnTerminationSetFor}
 	case step == trunkRead:
 		p.ledger.Relist(s.readAfter)
 	case step == trunkPoll:
 		s.readAfter = now.Add(attachPoll)
-		if p.awaitsFirstLook() {
+		if p.needsUrgentRead() {
 			s.readAfter = now
 		} else if now.Sub(s.advancedAt) > slowAttach {
 			s.readAfter = now.Add(slowAttachPoll)
@@ -104,11 +104,12 @@ func (p *provider) planTrunk(now time.Time) (limit int, obstacle cause.Problem) 
 		n.Capacity = 0
 		return 0, unsupported
 	case step == trunkReady, attached && trunk.Settled && trunk.DeleteOnTermination && trunk.ID != s.eni.ID:
-		// A stray of ours that is yet to be discarded does not hold up the trunk that won.
+		// Another trunk may have been attached before Berth's. Use it now, without waiting for Berth's own to be
+		// deleted.
 		n.Warn(events.TrunkDrift, trunkDrift(trunk, n.Placement()))
 		if n.Capacity == node.NoCapacity {
 			trunkSeconds.Observe(now.Sub(n.ManagedAt).Seconds())
-			// Builds that were given up for want of a trunk must not hold back new ones.
+			// Builds that failed because there was no trunk must not make new ones back off.
 			p.ledger.RetryNow()
 		}
 		n.Capacity = limit
@@ -127,8 +128,8 @@ func trunkDrift(trunk cloud.Attached, want node.Placement) cause.Problem {
 		trunk.ID, trunk.Subnet, strings.Join(trunk.Groups, ","), want.Subnet, strings.Join(want.Groups, ","))
 }
 
-// setUpTrunk makes calls until one fails or a read is needed. Going to the back of the
-// queue between them would have every node that joins wait for all the others, at each step.
+// setUpTrunk makes calls until one fails or EC2 must be read again. It does not requeue between calls: when many nodes
+// join at once, each would then wait for all the others at every step.
 func (p *provider) setUpTrunk(ctx context.Context) {
 	for ctx.Err() == nil {
 		if !p.advanceTrunk(ctx) {
@@ -138,8 +139,8 @@ func (p *provider) setUpTrunk(ctx context.Context) {
 	p.node.Update(func() { p.settingUp = false })
 }
 
-// advanceTrunk makes one call, if one is due, and reports whether it succeeded.
-// It spaces out its own retries, since a read must come between some of them.
+// advanceTrunk makes one call, if one is due, and reports whether it succeeded. It keeps its own back-off rather than
+// use the pool's, because EC2 must be read before some retries.
 func (p *provider) advanceTrunk(ctx context.Context) bool {
 	n := p.node
 	var (
@@ -165,7 +166,7 @@ func (p *provider) advanceTrunk(ctx context.Context) bool {
 	now, problem := time.Now(), events.ProblemOf(err)
 	if err == nil {
 		s.advancedAt = now
-		if step == trunkAttach || step == trunkMark {
+		if step == trunkAttach || step == trunkSetDeleteOnTermination {
 			s.backoff = ledger.Backoff{}
 		}
 	} else {
@@ -178,7 +179,7 @@ func (p *provider) advanceTrunk(ctx context.Context) bool {
 			s.spec.Token = ""
 		}
 	}
-	// This plans again, so that branches can be built ahead while the next call is under way.
+	// Update plans again, so builds for expected pods can start while the next call is under way.
 	n.Update(func() {
 		p.setUp = s
 		if step == trunkCreate && p.trunkID == "" {
@@ -189,7 +190,7 @@ func (p *provider) advanceTrunk(ctx context.Context) bool {
 		}
 	})
 	if errors.Is(err, cloud.ErrSubnetFull) {
-		p.config.Subnets.RanOut(s.spec.Subnet)
+		p.config.Subnets.MarkFull(s.spec.Subnet)
 	}
 	return err == nil
 }
@@ -204,17 +205,17 @@ func (p *provider) callTrunkStep(ctx context.Context, step trunkStep, s *trunkSe
 	case trunkAttach:
 		card, index, _ := freeIndex(v.Instance)
 		s.attachment, err = p.config.EC2.Attach(ctx, s.eni.ID, v.Instance.ID, card, index)
-	case trunkMark:
+	case trunkSetDeleteOnTermination:
 		eni, attachment := s.eni.ID, s.attachment
 		if trunk, ok := v.Instance.Trunk(); ok {
 			eni, attachment = trunk.ID, trunk.AttachmentID
 		}
 		if err = p.config.EC2.DeleteOnTermination(ctx, eni, attachment); err == nil {
-			s.marked = attachment
+			s.deleteOnTerminationSetFor = attachment
 		}
-	case trunkDiscard:
+	case trunkDelete:
 		if err = p.config.EC2.DeleteInterface(ctx, s.eni.ID); err == nil {
-			*s = trunkSetUp{marked: s.marked, backoff: s.backoff}
+			*s = trunkSetUp{deleteOnTerminationSetFor: s.deleteOnTerminationSetFor, backoff: s.backoff}
 		}
 	}
 	return err

@@ -13,8 +13,8 @@ import (
 // consistencyLimit is how long AWS says that a change may take to show.
 const consistencyLimit = 5 * time.Minute
 
-// trunkSetUp is the progress of making a trunk. An attach is never rolled back:
-// when in doubt the instance is read again, and whatever trunk it has is adopted.
+// trunkSetUp is the progress of creating and attaching a trunk. An attach is never rolled back. If its outcome is
+// unknown, the instance is read again, and whichever trunk it has is used.
 type trunkSetUp struct {
 	spec      cloud.InterfaceSpec
 	eni       cloud.Interface
@@ -23,9 +23,10 @@ type trunkSetUp struct {
 	advancedAt time.Time
 	// attachment is set once EC2 has accepted the attach.
 	attachment string
-	// marked is the attachment that was set to go with the instance.
-	marked string
-	// readAfter is how recent the view must be before the next step.
+	// deleteOnTerminationSetFor is the attachment on which DeleteOnTermination has been set. Listings may not show that
+	// yet.
+	deleteOnTerminationSetFor string
+	// readAfter means that the next step needs a read of EC2 that began no earlier than this.
 	readAfter time.Time
 	backoff   ledger.Backoff
 }
@@ -39,12 +40,12 @@ const (
 	trunkRead
 	trunkPoll
 	trunkNoIndex
-	// The steps from here on are calls.
+	// Each step from here on is one call to EC2. advanceTrunk relies on their order.
 	trunkCreate
 	trunkPermit
 	trunkAttach
-	trunkMark
-	trunkDiscard
+	trunkSetDeleteOnTermination
+	trunkDelete
 )
 
 // next decides the next step. wanted means that the node should have a trunk, placed as given.
@@ -55,23 +56,23 @@ func (s trunkSetUp) next(v node.View, wanted bool, place node.Placement, now tim
 	case v.ReadAt.Before(s.readAfter):
 		return trunkRead
 	case made && (v.Instance.Gone || attached && trunk.ID != s.eni.ID):
-		return trunkDiscard
+		return trunkDelete
 	case v.Instance.Gone, attached && !made && !wanted:
 		return trunkIdle
-	case attached && !trunk.DeleteOnTermination && s.marked != trunk.AttachmentID:
-		return trunkMark
+	case attached && !trunk.DeleteOnTermination && s.deleteOnTerminationSetFor != trunk.AttachmentID:
+		return trunkSetDeleteOnTermination
 	case attached && !trunk.Settled:
 		return trunkPoll
 	case attached:
 		return trunkReady
 	case made && now.Sub(s.advancedAt) > consistencyLimit:
-		return trunkDiscard
-	case s.attachment != "" && s.marked != s.attachment:
-		return trunkMark
+		return trunkDelete
+	case s.attachment != "" && s.deleteOnTerminationSetFor != s.attachment:
+		return trunkSetDeleteOnTermination
 	case s.attachment != "":
 		return trunkPoll
 	case made && (!wanted || !s.placed(place)):
-		return trunkDiscard
+		return trunkDelete
 	case !wanted:
 		return trunkIdle
 	}
@@ -91,8 +92,8 @@ func (s trunkSetUp) placed(p node.Placement) bool {
 	return p.Equal(node.Placement{Subnet: s.spec.Subnet, Groups: s.spec.Groups})
 }
 
-// freeIndex picks the highest free index on the default card, since the CNI
-// takes the lowest. Where the card's size is unknown, only the lowest is sure to exist.
+// freeIndex picks a device index on the default network card. It takes the highest free one, because the CNI takes the
+// lowest. For an instance type that is not in the table it takes the lowest, because a higher one may not exist.
 func freeIndex(instance cloud.Instance) (card, index int, ok bool) {
 	known, listed := limits.Lookup(instance.Type)
 	free := func(index int) bool {

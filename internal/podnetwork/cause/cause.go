@@ -1,6 +1,6 @@
-// Package cause names what can hold a pod up. Many causes share one event reason, which is upstream's, so each warning
-// also carries a Code in an annotation. berth explain picks a remedy by that code, and may be of another version than
-// the controller: add codes, and do not rename them.
+// Package cause names the things that can delay a pod. The reasons of events are upstream's, and many causes share one,
+// so each warning also carries a Code in an annotation. berth explain picks a remedy by that code. It may be a
+// different version from the controller, so add codes but never rename them.
 package cause
 
 import "fmt"
@@ -65,7 +65,7 @@ const (
 // Other is any cause that has no remedy of its own.
 const Other Code = "Other"
 
-// Problem is a cause, and the words for it. The zero value is no problem.
+// Problem is a cause with a message for the user. The zero value means that there is no problem.
 type Problem struct {
 	Code    Code   `json:"cause,omitempty"`
 	Message string `json:"message,omitempty"`

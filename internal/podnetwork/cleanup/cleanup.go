@@ -43,11 +43,12 @@ type Config struct {
 	Progress func(string)
 }
 
-// Run cleans up once no controller wants pod network's lease, and gives up when ctx ends. The report is true even with
-// an error. What pods use is no error, and neither is finding AWS's controller in charge.
+// Run waits until no controller wants pod network's lease, cleans up, and gives up when ctx ends. The report is
+// accurate even if there is an error. It is not an error if pods still use some resources, or if AWS's controller holds
+// the lease.
 func Run(ctx context.Context, config Config) (*Report, error) {
 	r := &run{config: config, report: &Report{}}
-	err := r.inTurn(ctx, r.cleanUp)
+	err := r.withLease(ctx, r.cleanUp)
 	return r.report, errors.Join(err, r.report.failure())
 }
 
@@ -61,7 +62,8 @@ func (r *run) cleanUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// These come first: the scheduler stops sending pods that nobody would serve, and none needs AWS.
+	// Do these first. They need no access to AWS, and removing the capacity stops the scheduler from placing pods that
+	// nobody would serve.
 	r.removeCapacity(ctx, c)
 	r.removeFinalizers(ctx, c)
 	r.removeSurges(ctx)
@@ -70,8 +72,8 @@ func (r *run) cleanUp(ctx context.Context) error {
 	if c.settings.WindowsIPAM {
 		cooldown = max(cooldown, r.config.AddressCooldown)
 	}
-	// Nothing records when a pod left, so all that is unused now gets a whole cool-down. That also gives EC2's
-	// listings time to show the last changes of the controller.
+	// Nothing records when a pod ended, so everything that is unused now gets a whole cool-down. That also gives EC2's
+	// listings time to show the controller's last changes.
 	before, err := r.readClaims(ctx)
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// cluster leaves out the Nodes and CNINodes that another controller looks after.
+// cluster is what a clean-up reads from Kubernetes, without the Nodes and CNINodes that another controller manages.
 type cluster struct {
 	settings *settings.Snapshot
 	nodes    []node.Spec
@@ -77,7 +77,8 @@ func (r *run) readCluster(ctx context.Context) (cluster, error) {
 		if specs[name].Foreign || node.IsForeign(nil, cniNode.Spec) {
 			continue
 		}
-		// With the wrong kubeconfig, this cluster's pods would be asked about another cluster's ENIs.
+		// Stop if the kubeconfig is for another cluster. Its pods use none of these ENIs, so they would all look
+		// unused.
 		if tagged := cniNode.Spec.Tags[vpc.ClusterNameTag]; tagged != "" && tagged != r.config.Cluster {
 			return cluster{}, fmt.Errorf("changed nothing, since CNINode %s says that this cluster is %q and not %q", name, tagged, r.config.Cluster)
 		}
@@ -94,7 +95,8 @@ func (r *run) readClaims(ctx context.Context) (claims, error) {
 	return found, nil
 }
 
-// removeCapacity takes the entry away. A kubelet that restarts would evict running pods for a zero, but not for none.
+// removeCapacity removes the resource from each Node's capacity. It does not set it to zero, because a kubelet that
+// restarts and finds a zero evicts running pods.
 func (r *run) removeCapacity(ctx context.Context, c cluster) {
 	each(c.nodes, func(spec node.Spec) {
 		if spec.Advertised == node.NoCapacity || spec.Resource == node.Address && c.settings.LegacyIPAM {
@@ -107,7 +109,8 @@ func (r *run) removeCapacity(ctx context.Context, c cluster) {
 	})
 }
 
-// removeFinalizers need not wait for a departed node's ENIs, as the controller does, because it finds them by the cluster's tag.
+// removeFinalizers removes each CNINode's finalizer. Unlike the controller, it need not delete the node's ENIs first,
+// because it finds them later by the cluster's tag.
 func (r *run) removeFinalizers(ctx context.Context, c cluster) {
 	each(c.cniNodes, func(cniNode *v1alpha1.CNINode) {
 		if !controllerutil.ContainsFinalizer(cniNode, vpc.CNINodeFinalizer) {

@@ -14,7 +14,8 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// readEC2 returns what may go unless a pod has it, and sees to the rest.
+// readEC2 returns the ENIs and addresses that can be released if no pod uses them. It adds everything else that it
+// finds to the report, and sets DeleteOnTermination on trunks that lack it.
 func (r *run) readEC2(ctx context.Context, c cluster) ([]resource, error) {
 	r.config.Progress("Looking for the cluster's ENIs and addresses")
 	var enis []cloud.Interface
@@ -48,7 +49,8 @@ func (r *run) readEC2(ctx context.Context, c cluster) ([]resource, error) {
 	return found.resources, nil
 }
 
-// readInstances fails for the wrong region, account or VPC, any of which would look like a cluster that is clean.
+// readInstances describes the instances of the nodes and ENIs. It returns an error if the region, account or VPC seems
+// wrong, because the clean-up would then find nothing and report success.
 func (r *run) readInstances(ctx context.Context, c cluster, enis []cloud.Interface) (instances map[string]cloud.Instance, err error) {
 	ofNodes, ofENIs := sets.New[string](), sets.New[string]()
 	for _, spec := range c.nodes {
@@ -101,7 +103,7 @@ func (r *run) release(ctx context.Context, unused []resource) {
 	})
 }
 
-// unassign takes the resources of one Windows node.
+// unassign releases addresses and prefixes, which must all be on one Windows node.
 func (r *run) unassign(ctx context.Context, group []resource) error {
 	eni, instance := group[0].eni, group[0].windowsInstance
 	var blocks []netip.Prefix

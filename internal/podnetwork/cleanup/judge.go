@@ -12,7 +12,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// resource is an ENI, or an address or prefix of a Windows node, that may go unless a pod has it.
+// resource is an ENI, or an address or prefix of a Windows node, that can be released if no pod uses it.
 type resource struct {
 	eni   string
 	block netip.Prefix
@@ -35,7 +35,7 @@ func namesOf(resources []resource) []string {
 	return names
 }
 
-// claims is what the cluster's pods had at one time.
+// claims holds the ENIs and addresses that the cluster's pods used at one time.
 type claims struct {
 	enis      sets.Set[string]
 	addresses sets.Set[netip.Addr]
@@ -51,7 +51,7 @@ func (c claims) add(pod *corev1.Pod) {
 	for _, branch := range branches {
 		c.enis.Insert(branch.ID)
 	}
-	// The status counts too, since nothing guards the annotations once the chart has gone.
+	// Count the pod's IP too. Once the chart is uninstalled, no webhook keeps the annotation from being removed.
 	for _, text := range []string{pod.Annotations[vpc.IPv4Address], pod.Status.PodIP} {
 		if address, ok := vpc.ParseAddress(text); ok {
 			c.addresses.Insert(address)
@@ -68,8 +68,8 @@ func (c claims) has(r resource) bool {
 	return c.enis.Has(r.eni)
 }
 
-// partition takes two readings of the pods that are a cool-down apart. Nobody else hands anything out
-// while the lease is held, so what neither shows has been unused for all of that time.
+// partition compares two lists of the pods, read one cool-down apart. No other controller assigns anything while the
+// lease is held, so a resource that is in neither list has been unused for the whole cool-down.
 func partition(resources []resource, before, now claims) (inUse, cooling, unused []resource) {
 	for _, r := range resources {
 		switch {
@@ -88,7 +88,8 @@ func partition(resources []resource, before, now claims) (inUse, cooling, unused
 type inventory struct {
 	resources []resource
 	trunks    []cloud.Attached
-	// notNodes names the ENIs of instances whose pods this cluster cannot show.
+	// notNodes names the ENIs of instances that are not nodes of this cluster, so that there is no way to see whether
+	// pods use them.
 	notNodes []string
 	// unmanaged names the instances whose secondary addresses may be somebody else's.
 	unmanaged []string

@@ -28,7 +28,7 @@ func Applies(pod *corev1.Pod) bool {
 	return pods.Live(pod) && !pods.Static(pod) && (kind == vpc.LinuxPod || kind == vpc.FargatePod)
 }
 
-// Missing says why only a new pod can have these groups of its policies, or returns no problem.
+// Missing returns why a pod cannot have these groups without being recreated, or no problem if it can.
 func Missing(pod *corev1.Pod, groups []string) cause.Problem {
 	switch {
 	case len(groups) == 0:
@@ -42,7 +42,8 @@ func Missing(pod *corev1.Pod, groups []string) cause.Problem {
 	return cause.Problem{}
 }
 
-// OffFargate is the problem of a pod that was given its groups as a Fargate pod is, and runs on an instance, where nothing reads them.
+// OffFargate returns a problem for a pod that has the Fargate label but runs on an EC2 instance. The webhook put its
+// groups in the Fargate annotation, which nothing on an instance reads.
 func OffFargate(pod *corev1.Pod, node *corev1.Node, groups []string) cause.Problem {
 	if len(groups) == 0 || vpc.KindOf(pod) != vpc.FargatePod || nodes.InstanceID(node) == "" {
 		return cause.Problem{}
@@ -60,7 +61,8 @@ func missingRequest(pod *corev1.Pod) cause.Problem {
 	return cause.Problem{}
 }
 
-// Check judges a pod that the watch has delivered, by the caches. One that seems to lack its groups is read again before anything is done.
+// Check uses the caches to see whether a pod from the watch lacks its groups. If it seems to, it is queued, and is read
+// from the API server before anything is done.
 func (t *Tracker) Check(ctx context.Context, pod *corev1.Pod) {
 	k := key{RefOf(pod), events.GroupsMissing}
 	if !pods.Live(pod) {
@@ -69,16 +71,19 @@ func (t *Tracker) Check(ctx context.Context, pod *corev1.Pod) {
 		delete(t.inherited, pod.UID)
 		t.mu.Unlock()
 		t.resolve(k)
-	} else if !t.suspect(ctx, pod) {
-		t.unsuspect(k)
+	} else if !t.reportIfMissingGroups(ctx, pod) {
+		t.clearMissingGroups(k)
 	}
 }
 
-func (t *Tracker) suspect(ctx context.Context, pod *corev1.Pod) bool {
+// reportIfMissingGroups queues a pod, and returns true, if the caches suggest that a policy selects it but it has no
+// ENI.
+func (t *Tracker) reportIfMissingGroups(ctx context.Context, pod *corev1.Pod) bool {
 	if !Applies(pod) || vpc.KindOf(pod) == vpc.LinuxPod && !missingRequest(pod).Exists() {
 		return false
 	}
-	// A ServiceAccount that cannot be read is no evidence either way.
+	// Other errors are ignored. If the ServiceAccount cannot be read, there is no reason to think that the pod lacks
+	// anything.
 	groups, err := t.config.Policies.Match(ctx, pod)
 	unusable, _ := errors.AsType[*sgpolicy.UnusableError](err)
 	// Most pods have no policy, and need no look at their node.
@@ -111,8 +116,8 @@ const (
 	restRatio = 4
 )
 
-// Scan reads the pods of each namespace whose policies change, until ctx ends. Berth keeps no copy of a pod that asked
-// for nothing, so that its memory does not grow with the cluster, and a new policy may select any of them.
+// Scan lists the pods of each namespace whose policies change, until ctx ends. A new policy may select any pod, and to
+// save memory Berth keeps no copy of the pods that requested no ENI.
 func (t *Tracker) Scan(ctx context.Context, changes *sgpolicy.Changes) {
 	for due := sets.New[string](); ; {
 		if len(due) == 0 {
@@ -144,9 +149,10 @@ func (t *Tracker) scan(ctx context.Context, namespace string) error {
 		if err := t.config.Live.List(ctx, &page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
 			return fmt.Errorf("listing the pods in namespace %s: %w", namespace, err)
 		}
-		// A page may be older than the watch, so it clears no pod.
+		// A page may be older than what the watch has delivered, so it can add pods to the tracker but never removes
+		// any.
 		for i := range page.Items {
-			t.suspect(ctx, &page.Items[i])
+			t.reportIfMissingGroups(ctx, &page.Items[i])
 		}
 		if next = page.Continue; next == "" {
 			break

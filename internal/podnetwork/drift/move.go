@@ -22,8 +22,8 @@ import (
 const (
 	// Requester is on the Surges that pod network creates.
 	Requester = "security-group-policy"
-	// surgeTime is how long a stand-in has to become available.
-	surgeTime = 10 * time.Minute
+	// surgeTimeout is how long a stand-in has to become available.
+	surgeTimeout = 10 * time.Minute
 )
 
 func moving(words string) outcome {
@@ -36,7 +36,7 @@ func cannotMove(transient bool, format string, args ...any) outcome {
 	return outcome{state: Stuck, problem: problem, transient: transient}
 }
 
-// move has a Surge replace the pod, or reads the one that is doing so.
+// move creates a Surge to replace the pod, or reports on the one that exists.
 func (t *Tracker) move(ctx context.Context, k key, e *entry, pod *corev1.Pod, groups []string) (outcome, error) {
 	const beingMoved = "Berth is moving it with a Surge"
 	controller, owner := metav1.GetControllerOfNoCopy(pod), pods.OwnedBy(pod, "ReplicaSet")
@@ -51,7 +51,8 @@ func (t *Tracker) move(ctx context.Context, k key, e *entry, pod *corev1.Pod, gr
 		return cannotMove(false, "%s", t.config.NoSurges), nil
 	}
 
-	// A Surge that exists goes on, since its stand-in starts as soon as EC2 takes the groups.
+	// Create no Surge while EC2 rejects these groups. An existing one is left alone, because its stand-in starts as
+	// soon as EC2 accepts them.
 	if rejection, rejected := t.rejections.Get(strings.Join(groups, ",")); rejected {
 		return outcome{state: Stuck, problem: rejection.(cause.Problem).Prefixed("No pod can start in its place: "), transient: true}, nil
 	}
@@ -64,7 +65,8 @@ func (t *Tracker) move(ctx context.Context, k key, e *entry, pod *corev1.Pod, gr
 	case err != nil:
 		return outcome{}, fmt.Errorf("reading Surge %s: %w", name, err)
 	case surge.Status.Phase == v1alpha1.SurgeFailed || surge.Status.Phase == v1alpha1.SurgeUndoing:
-		// Its controller deletes it some minutes after its deadline, and the next look then makes another.
+		// The Surge controller deletes a failed Surge some minutes after its deadline, and the next check then creates
+		// another.
 		return cannotMove(true, "%s", surge.Status.Message), nil
 	default:
 		t.beginSurge(k, e, owner.UID, true)
@@ -74,17 +76,17 @@ func (t *Tracker) move(ctx context.Context, k key, e *entry, pod *corev1.Pod, gr
 	if !t.beginSurge(k, e, owner.UID, false) {
 		return moving(beingMoved), nil
 	}
-	if obstacle := t.trySuccessor(ctx, pod, owner, groups); obstacle != "" {
+	if obstacle := t.dryRunSuccessor(ctx, pod, owner, groups); obstacle != "" {
 		return cannotMove(true, "%s", obstacle), nil
 	}
-	// A pod that has no node serves nothing, and must not be left to start without its groups.
+	// Evict a pod that has no node yet. It serves no traffic, and must not start without its groups.
 	if pod.Spec.NodeName == "" && pod.Status.Phase == corev1.PodPending && t.evictUnchanged(ctx, pod) == nil {
 		return moving("It has no node yet, so Berth has evicted it"), nil
 	}
 	err := t.config.Live.Create(ctx, &v1alpha1.Surge{
 		ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
 		Spec: v1alpha1.SurgeSpec{
-			Pod: v1alpha1.SurgedPod{Name: pod.Name, UID: pod.UID}, Requester: Requester, Deadline: metav1.NewTime(time.Now().Add(surgeTime)),
+			Pod: v1alpha1.SurgedPod{Name: pod.Name, UID: pod.UID}, Requester: Requester, Deadline: metav1.NewTime(time.Now().Add(surgeTimeout)),
 		},
 	})
 	if client.IgnoreAlreadyExists(err) != nil {
@@ -106,9 +108,9 @@ func (t *Tracker) evictUnchanged(ctx context.Context, pod *corev1.Pod) error {
 // withdraw deletes the Surge of a pod that is no longer to be moved. Its ReplicaSet then drops the stand-in.
 func (t *Tracker) withdraw(ctx context.Context, e *entry, pod *corev1.Pod) error {
 	t.mu.Lock()
-	hadTurn := e.owner != ""
+	mayHaveSurge := e.owner != ""
 	t.mu.Unlock()
-	if !hadTurn {
+	if !mayHaveSurge {
 		return nil
 	}
 	name := surgeKey(pod)
@@ -118,15 +120,16 @@ func (t *Tracker) withdraw(ctx context.Context, e *entry, pod *corev1.Pod) error
 	return nil
 }
 
-// trySuccessor says why the pod that would take this one's place would not have the groups either. Without this dry run,
-// a webhook that is never called would have Berth replace the same pods for ever.
-func (t *Tracker) trySuccessor(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, groups []string) (obstacle string) {
+// dryRunSuccessor returns why a new pod from the same ReplicaSet would not get the groups either, or "" if it would.
+// Without this check, Berth would replace the same pods for ever if its webhook were never called.
+func (t *Tracker) dryRunSuccessor(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, groups []string) (obstacle string) {
 	var set appsv1.ReplicaSet
 	if err := t.config.Live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, &set); err != nil {
 		return fmt.Sprintf("its ReplicaSet cannot be read: %v", err)
 	}
 	template := set.Spec.Template
-	// A fixed name keeps a refusal's text the same from one try to the next. The owner is for rules against bare pods.
+	// A fixed name keeps the text of a refusal the same on each try, so the warning is not repeated. The owner is set
+	// because some admission rules refuse pods that have none.
 	next := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: pod.Namespace, Name: "after-" + string(pod.UID), OwnerReferences: []metav1.OwnerReference{*owner},

@@ -18,7 +18,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/sgpolicy"
 )
 
-// NotFollowing is the problem of every pod that would be put right if the settings allowed it.
+// NotFollowing is the problem of a pod that Berth would fix if follow-security-group-policies were true.
 var NotFollowing = cause.NotFollowing.Because("%s is false in the ConfigMap", settings.FollowKey)
 
 var podsWithoutGroups = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
@@ -27,16 +27,16 @@ var podsWithoutGroups = promauto.With(metrics.Registry).NewCounter(prometheus.Co
 })
 
 const (
-	// pollInterval is how often a Surge is read, and a pod without one looks for its turn.
+	// pollInterval is how often a pod's Surge is read, and how often a waiting pod checks whether it may have one.
 	pollInterval = 5 * time.Second
 	// recheckInterval is how often a stuck pod is looked at, so that its warning is sent again before it expires.
 	recheckInterval = 20 * time.Minute
 )
 
-// outcome is where one look at a pod leaves it. The zero value means that it needs nothing.
+// outcome is the result of checking one pod. The zero value means that the pod has its groups or has ended.
 type outcome struct {
 	state State
-	// problem follows the words that say what the pod lacks.
+	// problem becomes the pod's warning.
 	problem cause.Problem
 	// transient means that a move which failed now may soon succeed.
 	transient bool
@@ -55,7 +55,7 @@ func (t *Tracker) reconcile(ctx context.Context, k key) (again time.Duration, _ 
 	case waits:
 		return pollInterval, nil
 	}
-	if err := t.pace.Wait(ctx); err != nil {
+	if err := t.limiter.Wait(ctx); err != nil {
 		return 0, err
 	}
 	result, err := t.judge(ctx, k, e)
@@ -106,7 +106,7 @@ func (t *Tracker) judge(ctx context.Context, k key, e *entry) (outcome, error) {
 func (t *Tracker) record(k key, e *entry, result outcome) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// A new report has taken its place, and has asked for another look.
+	// A newer report has replaced this entry, and has queued the pod again.
 	if t.entries[k] != e {
 		return 0
 	}

@@ -1,6 +1,6 @@
-// Package drift looks after running pods that lack the security groups of their policies. It finds those that have no
-// ENI of their own, hears from package branch of those whose ENI is outdated, warns of both, and has a Surge move each
-// pod that only a new one can put right. It stores nothing but the Surges.
+// Package drift handles running pods that lack the security groups of their policies. It finds those that have no ENI
+// of their own, and package branch reports those whose ENI has the wrong groups. It warns about both kinds. If only a
+// new pod can get the right groups, it creates a Surge to replace the pod. The Surges are its only stored state.
 package drift
 
 import (
@@ -68,28 +68,29 @@ const (
 // Pod is a pod that lacks its groups.
 type Pod struct {
 	Ref
-	// State is empty until the API server has confirmed that it does.
+	// State is empty until a read from the API server has confirmed that the pod lacks its groups.
 	State State `json:"state"`
 	// Problem is the pod's latest warning.
 	cause.Problem
 }
 
-// key has the reason of the pod's warnings, since both this package and package branch may report one pod.
+// key includes the reason of the pod's warnings, because this package and package branch may each report the same pod.
 type key struct {
 	Ref
 	Reason string
 }
 
 type entry struct {
-	// move means that only a new pod can have the right groups. Otherwise, a cause is to be reported and no more.
+	// move means that only a new pod can have the right groups. If it is false, Berth only warns about the cause.
 	move  bool
 	cause cause.Problem
 
 	state   State
 	warning cause.Problem
-	// retry is how long the last failed move was left before the next.
+	// retry is the current back-off after a failed move.
 	retry time.Duration
-	// owner is the ReplicaSet of a pod that has a Surge or waits for its turn, and surging means the first.
+	// owner is the pod's ReplicaSet. It is set once the pod has a Surge, or is waiting because too many are running.
+	// surging means that it has one, and that it counts towards the limits.
 	owner   types.UID
 	surging bool
 }
@@ -97,17 +98,18 @@ type entry struct {
 // Tracker holds the pods that lack their groups. It is safe for concurrent use, and acts only between Attach and Detach.
 type Tracker struct {
 	config Config
-	// pace bounds the reads and warnings for a change that touches many pods, which would otherwise overflow the queue of events.
-	pace *rate.Limiter
+	// limiter slows down the reads and warnings after a change that affects many pods. They would otherwise overflow
+	// the event recorder's queue.
+	limiter *rate.Limiter
 
-	// inheriting is held while the Surges are listed, and comes before mu.
+	// inheriting is held while the Surges are listed. Take it before mu.
 	inheriting sync.Mutex
 
 	mu      sync.Mutex
 	entries map[key]*entry
 	// surges counts the unfinished Surges of each ReplicaSet.
 	surges map[types.UID]int
-	// inherited is by pod, and is nil until this leader has listed the Surges.
+	// inherited holds an earlier leader's Surges, by pod UID. It is nil until this leader has listed them.
 	inherited map[types.UID]inheritedSurge
 	// rejections holds, by the groups joined with commas, why EC2 has lately refused to make an ENI with them.
 	rejections *cache.Expiring
@@ -118,7 +120,7 @@ const podsPerSecond = 50
 
 // NewTracker returns an empty Tracker.
 func NewTracker(config Config) *Tracker {
-	return &Tracker{config: config, pace: rate.NewLimiter(podsPerSecond, podsPerSecond), rejections: cache.NewExpiring(), entries: map[key]*entry{}, surges: map[types.UID]int{}}
+	return &Tracker{config: config, limiter: rate.NewLimiter(podsPerSecond, podsPerSecond), rejections: cache.NewExpiring(), entries: map[key]*entry{}, surges: map[types.UID]int{}}
 }
 
 // Attach adds the tracker's worker pool to a leader's group.
@@ -143,7 +145,7 @@ func (t *Tracker) Detach() {
 	}
 }
 
-// Recheck has the pods in some namespaces looked at again now.
+// Recheck queues the tracked pods of some namespaces, to be checked again now.
 func (t *Tracker) Recheck(in func(namespace string) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -154,7 +156,8 @@ func (t *Tracker) Recheck(in func(namespace string) bool) {
 	}
 }
 
-// Changing records that a pod's ENI is about to be changed. An earlier problem stands until it has been.
+// Changing records that a pod's ENI is about to be changed. An earlier problem is still shown until the change
+// succeeds.
 func (t *Tracker) Changing(pod Ref) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -175,7 +178,8 @@ func (t *Tracker) Move(pod Ref, why cause.Problem) {
 	t.report(key{pod, events.GroupsOutdated}, true, why)
 }
 
-// rejectionTTL outlasts the time between two tries for a stand-in that waits for its ENI.
+// rejectionTTL is longer than the longest back-off between two attempts to create a stand-in's ENI, so a rejection is
+// renewed before it expires.
 const rejectionTTL = 90 * time.Second
 
 // Rejected records that EC2 will make no ENI with these groups, so that no stand-in could start with them.
@@ -203,8 +207,9 @@ func (t *Tracker) resolve(k key) {
 	t.remove(k)
 }
 
-// unsuspect is resolve for a pod that still runs. If it may have a Surge, it gets another look, which withdraws that.
-func (t *Tracker) unsuspect(k key) {
+// clearMissingGroups is like resolve, for a pod that is still running. If the pod may have a Surge, it is queued
+// instead, so that reconcile deletes the Surge.
+func (t *Tracker) clearMissingGroups(k key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if e := t.entries[k]; e != nil && e.owner != "" {
@@ -233,7 +238,8 @@ func (t *Tracker) Pods() []Pod {
 	defer t.mu.Unlock()
 	byUID := map[types.UID]Pod{}
 	for k, e := range t.entries {
-		// The groups of an ENI that the CNI ignores are the lesser trouble.
+		// If a pod has both problems, show the missing groups. The CNI does not use its ENI, so that ENI's groups do
+		// not matter.
 		if _, listed := byUID[k.UID]; e.state != "" && (!listed || k.Reason == events.GroupsMissing) {
 			byUID[k.UID] = Pod{Ref: k.Ref, State: e.state, Problem: e.warning}
 		}

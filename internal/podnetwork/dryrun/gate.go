@@ -27,7 +27,8 @@ const (
 const (
 	// RepeatInterval is how often the event Refused is sent while it holds, so that it never expires.
 	RepeatInterval = 10 * time.Minute
-	// probeTimeout outlasts a webhook that hangs for its default 10 s and then fails open.
+	// probeTimeout is longer than the default time-out of 10 s, so a probe survives a webhook that hangs and then fails
+	// open.
 	probeTimeout = 15 * time.Second
 )
 
@@ -37,7 +38,8 @@ var sharedLease = &corev1.ObjectReference{
 
 // Config is what a Gate needs.
 type Config struct {
-	// Client reads from the API server. It must not be fenced, since the dry runs come before the lease.
+	// Client reads from the API server. It must be able to write without the lease, because the dry runs decide whether
+	// to take it.
 	Client client.Client
 	Events record.EventRecorder
 	Log    logr.Logger
@@ -45,34 +47,35 @@ type Config struct {
 	Interval time.Duration
 }
 
-// Gate holds work back while Berth's annotations would be refused.
+// Gate keeps pod network from running while admission would refuse Berth's annotations. It is open if they would be
+// accepted, and shut if not.
 type Gate struct {
 	config Config
-	latest atomic.Pointer[verdict]
+	latest atomic.Pointer[probeResult]
 }
 
-// verdict is what the probes have shown so far.
-type verdict struct {
+// probeResult is what the probes have shown so far.
+type probeResult struct {
 	// known is false until the first probe has ended.
 	known bool
 	// refusal is the API server's answer, or "" if it would accept the annotations.
 	refusal string
-	// outdated closes when there is a different verdict.
+	// outdated closes when a different result replaces this one.
 	outdated chan struct{}
 }
 
 // NewGate returns a Gate that is shut until Start has made its first probe.
 func NewGate(config Config) *Gate {
 	g := &Gate{config: config}
-	g.latest.Store(&verdict{outdated: make(chan struct{})})
+	g.latest.Store(&probeResult{outdated: make(chan struct{})})
 	return g
 }
 
 // NeedLeaderElection is false, so that a standby has the answer before it takes over.
 func (*Gate) NeedLeaderElection() bool { return false }
 
-// Start probes until ctx ends. A probe that cannot tell leaves the gate as it is, or opens it if it was
-// the first: neither a cluster without pods nor a webhook that is down may keep Berth from starting.
+// Start probes until ctx ends. An inconclusive probe leaves the gate as it is, except that the first one opens it. A
+// cluster without pods, or a webhook that is down, must not keep Berth from starting.
 func (g *Gate) Start(ctx context.Context) error {
 	p, failing := prober{client: g.config.Client}, false
 	for {
@@ -88,7 +91,7 @@ func (g *Gate) Start(ctx context.Context) error {
 		}
 		failing = failed
 		if last := g.latest.Load(); !last.known || err == nil && (refusal == "") != (last.refusal == "") {
-			g.latest.Store(&verdict{known: true, refusal: refusal, outdated: make(chan struct{})})
+			g.latest.Store(&probeResult{known: true, refusal: refusal, outdated: make(chan struct{})})
 			close(last.outdated)
 		}
 		if sleep.For(ctx, g.config.Interval) != nil {
@@ -107,7 +110,7 @@ func (g *Gate) Run(ctx context.Context, work func(context.Context) error) error 
 				return nil
 			case v.refusal != "":
 				refused = true
-				g.explain(ctx, v.refusal)
+				g.reportRefusal(ctx, v.refusal)
 				return nil
 			case refused:
 				const message = "Berth's annotations would no longer be refused, so it seeks the lease"
@@ -123,8 +126,8 @@ func (g *Gate) Run(ctx context.Context, work func(context.Context) error) error 
 	return nil
 }
 
-// explain says why pod network stands by, until ctx ends.
-func (g *Gate) explain(ctx context.Context, refusal string) {
+// reportRefusal logs why pod network is not running, and repeats that as an event until ctx ends.
+func (g *Gate) reportRefusal(ctx context.Context, refusal string) {
 	const message = "Berth's annotations on pods would be refused, so it leaves the lease to another controller"
 	g.config.Log.Info(message, "lease", vpc.LeaseName, "refusal", refusal)
 	wait.UntilWithContext(ctx, func(context.Context) {
@@ -132,7 +135,8 @@ func (g *Gate) explain(ctx context.Context, refusal string) {
 	}, RepeatInterval)
 }
 
-// until calls work with a context that ends when done closes. Unless work fails, it then waits for that.
+// until calls work with a context that ends when done closes. If work returns nil early, until still waits for done or
+// ctx.
 func until(ctx context.Context, done <-chan struct{}, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var waiting sync.WaitGroup

@@ -19,18 +19,20 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// controlAnnotation means nothing to anybody. Whatever refuses it too has nothing against pod network in particular.
+// controlAnnotation is one that no program reads. If it is refused too, the refusal is not aimed at pod network's
+// annotations.
 const controlAnnotation = "berth.dev/dry-run"
 
-// sampleLife spares the API server, which may have to read many pods to find one of another namespace.
-const sampleLife = time.Minute
+// sampleTTL is how long the chosen pods are reused. Choosing is costly, because the API server may read many pods to
+// find one in another namespace.
+const sampleTTL = time.Minute
 
 var errNoPods = errors.New("the cluster has no pod to try")
 
 // prober makes the dry runs. It is for one goroutine.
 type prober struct {
 	client client.Client
-	// accepted is the pod on which the last dry run passed. While it lasts, a probe is one request.
+	// accepted is the pod on which the last dry run passed. While that pod exists, a probe takes only one request.
 	accepted *client.ObjectKey
 	sample   []client.ObjectKey
 	sampled  time.Time
@@ -44,7 +46,7 @@ func (p *prober) probe(ctx context.Context) (refusal string, err error) {
 		}
 		p.accepted, p.sample = nil, nil
 	}
-	if len(p.sample) > 0 && time.Since(p.sampled) < sampleLife {
+	if len(p.sample) > 0 && time.Since(p.sampled) < sampleTTL {
 		if refusal, err = p.trySample(ctx); !apierrors.IsNotFound(err) {
 			return refusal, err
 		}
@@ -56,8 +58,8 @@ func (p *prober) probe(ctx context.Context) (refusal string, err error) {
 	return p.trySample(ctx)
 }
 
-// choosePods takes pods of two namespaces, so that a rule for a single one cannot stop pod network for all the
-// others. Webhooks often pass over kube-system, so a pod from there is taken only if there is no other.
+// choosePods picks pods from two namespaces, so that an admission rule for one namespace cannot stop pod network for
+// all of them. Webhooks often skip kube-system, so a pod from there is picked only if there is no other.
 func (p *prober) choosePods(ctx context.Context) ([]client.ObjectKey, error) {
 	const namespace = "metadata.namespace"
 	elsewhere := fields.OneTermNotEqualSelector(namespace, metav1.NamespaceSystem)
@@ -105,7 +107,8 @@ func (p *prober) trySample(ctx context.Context) (refusal string, err error) {
 	return p.confirm(ctx, p.sample[0])
 }
 
-// confirm tells a refusal of the annotation from a refusal of any change to the pod, even one that has just ended.
+// confirm checks that the refusal is about Berth's annotation, and not about any change to the pod. It tries
+// controlAnnotation, and then Berth's again in case a general refusal has just been lifted.
 func (p *prober) confirm(ctx context.Context, pod client.ObjectKey) (refusal string, err error) {
 	if err := p.patch(ctx, pod, controlAnnotation); isRefusal(err) {
 		return "", nil
@@ -125,7 +128,8 @@ func (p *prober) patch(ctx context.Context, pod client.ObjectKey, annotation str
 	return p.client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch), client.DryRunAll)
 }
 
-// isRefusal knows the codes with which webhooks and admission policies deny. A webhook that cannot be reached gives 500.
+// isRefusal reports whether err has a status code that webhooks and admission policies deny with. A webhook that cannot
+// be reached gives 500, which does not count.
 func isRefusal(err error) bool {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {

@@ -38,7 +38,7 @@ func NewRecorder(sink record.EventRecorder) *Recorder {
 	return &Recorder{sink: sink, sent: lru.New(rememberedWarnings)}
 }
 
-// Normal sends an event that is no warning.
+// Normal sends an event of type Normal.
 func (r *Recorder) Normal(about runtime.Object, reason, message string) {
 	r.sink.Event(about, corev1.EventTypeNormal, reason, message)
 }

@@ -6,7 +6,8 @@ const (
 	BranchWait       = "BranchAllocationFailed"
 	AddressWait      = "ResourceAllocationFailed"
 	AnnotationFailed = "BranchENIAnnotationFailed"
-	// Groups names a pod's groups. It is a warning if they are the node's, and holds nothing up.
+	// Groups reports which security groups a pod gets. It is a warning if they are the node's, but the pod still
+	// starts.
 	Groups = "SecurityGroupRequested"
 
 	Version           = "ControllerVersionNotice"
@@ -32,7 +33,7 @@ const (
 	InvalidPolicy  = "InvalidPolicy"
 	AddressMissing = "WindowsAddressMissing"
 	InvalidSetting = "InvalidSetting"
-	// TrunkDrift and TaggingFailed are on a node, and hold nothing up.
+	// TrunkDrift and TaggingFailed are warnings on a node. Neither delays any pod.
 	TrunkDrift    = "TrunkConfigDrift"
 	TaggingFailed = "BranchENITaggingFailed"
 )

@@ -32,7 +32,8 @@ type Change struct {
 	taken bool
 }
 
-// settleDelay gives an assign whose reply was lost the time to show in a listing.
+// settleDelay is how long to wait after a failed change before listing. If only the reply was lost, the change needs
+// time to show.
 const settleDelay = time.Second
 
 // Addresses is the ledger of a Windows node's primary ENI.
@@ -40,21 +41,22 @@ const settleDelay = time.Second
 // It has one change under way at most. Assigning by count has no client token,
 // so overlapping changes could not be told apart after a lost reply.
 type Addresses struct {
-	book[Address]
+	slotTable[Address]
 	change *Change
 	// After a failed change nothing more is changed until a listing begun at settleAt.
 	settleAt time.Time
-	// unseen is how many blocks a change with a lost reply may have assigned.
-	unseen int
-	// strangerAt is when the ledger last met an address that it had not asked for.
-	strangerAt time.Time
-	backoff    Backoff
+	// maybeAssigned is how many blocks a change whose reply was lost may have assigned.
+	maybeAssigned int
+	// unknownAddressAt is when an annotation or a listing last showed an address that this ledger had not asked EC2
+	// for.
+	unknownAddressAt time.Time
+	backoff          Backoff
 	// assignRefused means that the last change was an assign, and had no effect.
 	assignRefused bool
 }
 
 // NewAddresses returns an empty ledger.
-func NewAddresses() *Addresses { return &Addresses{book: newBook[Address]()} }
+func NewAddresses() *Addresses { return &Addresses{slotTable: newSlotTable[Address]()} }
 
 // Wait records a live pod that has no annotation.
 func (l *Addresses) Wait(pod Pod, now time.Time) { l.wait(pod, now) }
@@ -66,10 +68,10 @@ func (l *Addresses) Claim(pod Pod, annotation string, now time.Time) {
 		s := l.find(addr.String())
 		if s == nil {
 			s = l.add(addr.String(), Address{Addr: addr}, Assigned, now)
-			l.strangerAt = now
+			l.unknownAddressAt = now
 		}
 		if s.state == Deleting && l.change != nil && !l.change.taken {
-			// The next plan leaves this block out.
+			// Cancel the planned unassign, because a pod uses this address. The next plan leaves its block out.
 			l.change = nil
 		}
 		named = append(named, s)
@@ -77,17 +79,17 @@ func (l *Addresses) Claim(pod Pod, annotation string, now time.Time) {
 	l.claim(pod, named, now)
 }
 
-// Release records that a pod has finished or gone. However it ended, its
-// address is reused after the cool-down: one cannot be cut out of a prefix.
+// Release records that a pod has finished or been deleted. However the pod ended, its address is reused after the
+// cool-down, because one address cannot be unassigned from a prefix.
 func (l *Addresses) Release(uid types.UID, _ bool, now time.Time) { l.release(uid, true, now) }
 
 // Observe records a listing of the ENI's blocks that began at the given time.
 func (l *Addresses) Observe(blocks []netip.Prefix, began, now time.Time) {
 	blocks = slices.DeleteFunc(slices.Clone(blocks), func(block netip.Prefix) bool { return l.superseded(block, began) })
-	recovered := l.lostBlocks(blocks, now)
+	recovered := l.blocksFromLostReply(blocks, now)
 	listed := map[*addressSlot]bool{}
 	for _, block := range blocks {
-		unassigned := l.gaveBack(block)
+		unassigned := l.wasUnassigned(block)
 		for _, s := range l.slotsOf(block, now) {
 			listed[s] = true
 			switch {
@@ -96,29 +98,30 @@ func (l *Addresses) Observe(blocks []netip.Prefix, began, now time.Time) {
 				s.madeAt = now
 				s.enter(Spare, now)
 			default:
-				// Its last pod may have only just gone. And if we gave it back, the
-				// listing may be stale: giving it back again is safe, using it is not.
+				// The address's last pod may have only just ended, so it must cool down. If Berth has recently
+				// unassigned it, the listing may be stale. It is then unassigned again, which is safe, and never given
+				// to a pod.
 				s.unverified, s.clean = true, !unassigned
 				s.enter(Cooling, now)
 				if !unassigned {
-					l.strangerAt = now
+					l.unknownAddressAt = now
 				}
 			}
-			s.ours, s.fit = true, true
+			s.ours, s.upToDate = true, true
 		}
 	}
 	for _, state := range []State{Spare, Assigned, Cooling, Deleting} {
 		for _, s := range l.in(state) {
-			if listed[s] || state != Deleting && !s.predates(began) {
+			if listed[s] || state != Deleting && !s.mustShowIn(began) {
 				continue
 			}
-			if !s.predates(began) {
+			if !s.mustShowIn(began) {
 				// It may only be too new to show.
-				l.Relist(s.madeAt.Add(staleAllowance))
+				l.Relist(s.madeAt.Add(listingLag))
 			}
 			s.ours = false
 			if state == Spare || state == Deleting {
-				l.bury(s, now)
+				l.removeDeleted(s, now)
 			}
 		}
 	}
@@ -128,25 +131,26 @@ func (l *Addresses) Observe(blocks []netip.Prefix, began, now time.Time) {
 // superseded reports whether a listed block is one whose addresses EC2 has since given us in another form.
 func (l *Addresses) superseded(block netip.Prefix, began time.Time) bool {
 	return slices.ContainsFunc(l.slots, func(s *addressSlot) bool {
-		return s.ours && !s.predates(began) && s.resource.Block != block && block.Contains(s.resource.Addr)
+		return s.ours && !s.mustShowIn(began) && s.resource.Block != block && block.Contains(s.resource.Addr)
 	})
 }
 
-func (l *Addresses) gaveBack(block netip.Prefix) bool {
+func (l *Addresses) wasUnassigned(block netip.Prefix) bool {
 	_, buried := l.tombstones[block.Addr().String()]
 	return buried
 }
 
-// lostBlocks returns the listed blocks that can only come from an assign whose reply was lost. While an
-// earlier controller's blocks may still be coming into view there are none: pods may have used those.
-func (l *Addresses) lostBlocks(blocks []netip.Prefix, now time.Time) []netip.Prefix {
+// blocksFromLostReply returns the listed blocks that can only come from an assign whose reply was lost, and so need no
+// cool-down. It returns none if an unknown address has appeared recently. The listings may then still be catching up
+// with an earlier controller, whose blocks pods may have used.
+func (l *Addresses) blocksFromLostReply(blocks []netip.Prefix, now time.Time) []netip.Prefix {
 	unknown := slices.DeleteFunc(slices.Clone(blocks), func(block netip.Prefix) bool {
-		return l.gaveBack(block) || slices.ContainsFunc(l.slots, func(s *addressSlot) bool { return block.Contains(s.resource.Addr) })
+		return l.wasUnassigned(block) || slices.ContainsFunc(l.slots, func(s *addressSlot) bool { return block.Contains(s.resource.Addr) })
 	})
-	if len(unknown) > l.unseen || now.Sub(l.strangerAt) < staleAllowance {
+	if len(unknown) > l.maybeAssigned || now.Sub(l.unknownAddressAt) < listingLag {
 		return nil
 	}
-	l.unseen -= len(unknown)
+	l.maybeAssigned -= len(unknown)
 	return unknown
 }
 
@@ -164,7 +168,7 @@ func (l *Addresses) slotsOf(block netip.Prefix, now time.Time) []*addressSlot {
 	return slots
 }
 
-// TakeChange hands the planned change to one caller, who reports Changed or ChangeFailed.
+// TakeChange gives the planned change to one caller, which must then call Changed or ChangeFailed.
 func (l *Addresses) TakeChange() (Change, bool) {
 	if l.change == nil || l.change.taken {
 		return Change{}, false
@@ -179,18 +183,19 @@ func (l *Addresses) Changed(assigned []netip.Prefix, now time.Time) {
 		for _, s := range l.slotsOf(block, now) {
 			s.ours = false
 			if s.state == Deleting || s.state == Creating {
-				l.bury(s, now)
+				l.removeDeleted(s, now)
 			}
 		}
 	}
 	for _, block := range assigned {
 		for _, s := range l.slotsOf(block, now) {
-			// EC2 hands out only free addresses, so one that a listing showed first is new too.
-			if s.state == Creating || s.state == Deleting || s.unverified && !s.contested {
+			// EC2 assigns only free addresses. So if a listing showed this one before the reply came, it still needs no
+			// cool-down.
+			if s.state == Creating || s.state == Deleting || s.unverified && !s.seenInUse {
 				s.unverified = false
 				s.enter(Spare, now)
 			}
-			s.ours, s.fit, s.madeAt = true, true, now
+			s.ours, s.upToDate, s.madeAt = true, true, now
 			delete(l.tombstones, s.key)
 		}
 	}
@@ -200,8 +205,8 @@ func (l *Addresses) Changed(assigned []netip.Prefix, now time.Time) {
 // ChangeFailed records that the change failed. If uncertain, it may have been made all the same.
 func (l *Addresses) ChangeFailed(problem cause.Problem, uncertain bool, now time.Time) {
 	if uncertain {
-		l.unseen = l.change.Assign
-		l.Relist(now.Add(staleAllowance))
+		l.maybeAssigned = l.change.Assign
+		l.Relist(now.Add(listingLag))
 	}
 	l.change, l.assignRefused = nil, l.change.Assign > 0 && !uncertain
 	l.backoff.Record(problem, now)

@@ -27,7 +27,7 @@ type eniModel struct {
 	history history[netip.Prefix]
 }
 
-func (m *eniModel) newLedger() book {
+func (m *eniModel) newLedger() anyLedger {
 	m.ledger = ledger.NewAddresses()
 	return m.ledger
 }

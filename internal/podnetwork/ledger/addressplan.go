@@ -33,7 +33,7 @@ func (t Targets) Capacity(blocks int) int { return blocks * t.blockSize() }
 type AddressConditions struct {
 	// Usable means that the ENI is known, and that the fields below it are set.
 	Usable bool
-	// Obstacle tells waiting pods why not. It is empty while set-up is merely under way.
+	// Obstacle tells waiting pods why the ENI is not usable. It is empty during a normal set-up.
 	Obstacle cause.Problem
 	// Limit is how many blocks the ENI can hold. A prefix takes the place of one address.
 	Limit int
@@ -71,7 +71,8 @@ func (b block) all(match func(*addressSlot) bool) bool { return b.count(match) =
 func isSpare(s *addressSlot) bool    { return s.state == Spare }
 func isDeleting(s *addressSlot) bool { return s.state == Deleting }
 
-// blocks groups the slots that EC2 holds for us: those of the present mode, and the rest.
+// blocks groups the slots by the address or prefix that EC2 assigned. current has the kind that the settings choose,
+// and draining the other kind, which is unassigned as it empties.
 func (l *Addresses) blocks(t Targets) (current, draining []block) {
 	var all []block
 	index := map[netip.Prefix]int{}
@@ -100,13 +101,13 @@ func (l *Addresses) blocks(t Targets) (current, draining []block) {
 func (l *Addresses) Plan(c AddressConditions, now time.Time) AddressPlan {
 	p := AddressPlan{Plan: Plan{now: now}}
 	if !l.begin(&p.Plan) || !c.Usable {
-		l.explainAll(c.Obstacle, &p.Plan)
+		l.reportAllWaits(c.Obstacle, &p.Plan)
 		return p
 	}
-	l.cool(c.Cooldown, true, &p.Plan)
+	l.endCooldowns(c.Cooldown, true, &p.Plan)
 	current, draining := l.blocks(c.Targets)
 	for _, b := range slices.Concat(current, draining) {
-		reprieve(b, c.Cooldown, &p.Plan)
+		cancelPartialDelete(b, c.Cooldown, &p.Plan)
 	}
 	for _, h := range slices.Clone(l.waiting) {
 		if s := pickAddress(current); s != nil {
@@ -119,14 +120,15 @@ func (l *Addresses) Plan(c AddressConditions, now time.Time) AddressPlan {
 	}
 	p.Prepared = l.change == nil
 	if l.backoff.Problem.Exists() {
-		l.explainAll(l.backoff.Problem, &p.Plan)
+		l.reportAllWaits(l.backoff.Problem, &p.Plan)
 	} else if l.change == nil {
-		l.explainAll(cause.SlotsCooling.Because("every address that the node can hold is in use or cooling down; an address cools for %s after its pod ends", c.Cooldown), &p.Plan)
+		l.reportAllWaits(cause.SlotsCooling.Because("every address that the node can hold is in use or cooling down; an address cools for %s after its pod ends", c.Cooldown), &p.Plan)
 	}
 	return p
 }
 
-// pickAddress takes from the fullest block, so that others can empty, the address that has been free longest.
+// pickAddress picks from the block with the fewest free addresses, so that other blocks can empty and be unassigned.
+// Within it, it picks the address that has been free longest.
 func pickAddress(blocks []block) *addressSlot {
 	var best *addressSlot
 	fewest := 0
@@ -141,7 +143,7 @@ func pickAddress(blocks []block) *addressSlot {
 	return best
 }
 
-// annotateAddress keeps to upstream's masks, since it compares annotations as strings when it takes over.
+// annotateAddress uses the same masks as upstream, which compares annotations as strings if it takes over from Berth.
 func annotateAddress(a Address, subnetBits int) string {
 	if !a.Block.IsSingleIP() {
 		subnetBits = a.Addr.BitLen()
@@ -152,9 +154,10 @@ func annotateAddress(a Address, subnetBits int) string {
 func (l *Addresses) nextChange(c AddressConditions, current, draining []block, now time.Time) *Change {
 	missing := l.missingBlocks(c.Targets, current)
 	assign := min(missing, c.Limit-len(current)-len(draining))
-	// After a refusal, what we give back may be just what the subnet lacks.
+	// If EC2 has just refused an assign, unassign the surplus first. The subnet may be full, and this frees addresses
+	// in it.
 	if assign <= 0 || l.assignRefused {
-		if surplus := doomSurplus(current, draining, -missing, now); len(surplus) > 0 {
+		if surplus := markSurplusDeleting(current, draining, -missing, now); len(surplus) > 0 {
 			return &Change{Unassign: surplus}
 		}
 	}
@@ -162,16 +165,18 @@ func (l *Addresses) nextChange(c AddressConditions, current, draining []block, n
 		l.backoff = Backoff{}
 		return nil
 	}
-	// EC2 gives all or nothing, and the subnet may still have enough for one pod.
+	// EC2 assigns all that was asked for or nothing. After a refusal ask for one block only, which the subnet may still
+	// have.
 	if l.assignRefused && len(l.waiting) > 0 {
 		assign = 1
 	}
-	l.unseen = 0
+	l.maybeAssigned = 0
 	return &Change{Assign: assign, AsPrefixes: c.Targets.Prefixes}
 }
 
-// doomSurplus returns the blocks to give back: those already doomed, the free draining ones, and up to excess others.
-func doomSurplus(current, draining []block, excess int, now time.Time) []netip.Prefix {
+// markSurplusDeleting returns the blocks to unassign, and marks their slots as Deleting. They are the blocks already
+// marked, the unused draining ones, and up to excess unused current ones.
+func markSurplusDeleting(current, draining []block, excess int, now time.Time) []netip.Prefix {
 	var surplus []netip.Prefix
 	for i, b := range slices.Concat(current, draining) {
 		switch {
@@ -190,9 +195,9 @@ func doomSurplus(current, draining []block, excess int, now time.Time) []netip.P
 	return surplus
 }
 
-// reprieve takes back the doomed addresses of a prefix that a late annotation has claimed part of.
-// The prefix may have gone all the same, so they wait for a listing.
-func reprieve(b block, cooldown time.Duration, p *Plan) {
+// cancelPartialDelete keeps a prefix that was to be unassigned, if a pod's annotation has since named one of its
+// addresses. The unassign may have happened already, so the other addresses are not used until a listing confirms them.
+func cancelPartialDelete(b block, cooldown time.Duration, p *Plan) {
 	if b.all(isDeleting) {
 		return
 	}
@@ -211,7 +216,8 @@ func (l *Addresses) missingBlocks(t Targets, current []block) int {
 	if missing <= 0 || len(l.waiting) > 0 {
 		return missing
 	}
-	// What a restart found unclaimed will soon be free, and is replaced only for a pod that cannot wait.
+	// After a restart, unused addresses cool down and will soon be free. Count them as free unless a pod is waiting, so
+	// that a restart does not grow the pool.
 	return max(0, l.shortfall(t, current, func(s *addressSlot) bool { return isSpare(s) || s.unverified && s.clean }))
 }
 

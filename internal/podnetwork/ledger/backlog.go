@@ -2,10 +2,10 @@ package ledger
 
 import "time"
 
-// Backlog returns how many pods lack their annotation, and when the first of them came. Unlike Waiting, it
-// includes those whose slots are chosen and whose patch has yet to land.
-func (b *book[R]) Backlog() (pods int, since time.Time) {
-	add := func(h *holder[R]) {
+// Backlog returns how many pods lack their annotation, and when the first of them arrived. Unlike Waiting, it includes
+// pods whose slots are chosen but whose annotation has not been written yet.
+func (b *slotTable[R]) Backlog() (pods int, since time.Time) {
+	add := func(h *podState[R]) {
 		if pods++; pods == 1 || h.arrived.Before(since) {
 			since = h.arrived
 		}
@@ -14,7 +14,7 @@ func (b *book[R]) Backlog() (pods int, since time.Time) {
 		add(h)
 	}
 	for _, h := range b.pods {
-		if h.offer != "" {
+		if h.pendingAnnotation != "" {
 			add(h)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// Branch is a branch ENI and where it sits.
+// Branch is a branch ENI with its subnet, security groups and pod tags.
 type Branch struct {
 	vpc.Branch
 	Subnet string
@@ -21,7 +21,7 @@ type Branch struct {
 	TaggedFor types.NamespacedName
 }
 
-// class names the branches that can stand in for each other.
+// class is a subnet and a set of security groups. A pod can use any spare of its class.
 type class string
 
 func classOf(subnet string, groups []string) class {
@@ -32,10 +32,10 @@ type branch struct {
 	Branch
 	class class
 	build *Build
-	// trouble is why the last attempt to make or delete it failed.
-	trouble cause.Problem
-	// queued and hurried record that its deletion has been asked for, and asked for urgently.
-	queued, hurried bool
+	// lastFailure is why the last attempt to make or delete it failed.
+	lastFailure cause.Problem
+	// deleteRequested and urgentDeleteRequested record that a plan has already had the branch in Delete or DeleteNow.
+	deleteRequested, urgentDeleteRequested bool
 	// groupsSetAt and taggedAt are when a call last changed its groups or its pod tags, or may have.
 	groupsSetAt, taggedAt time.Time
 	// tagging means that a change of its pod tags has been asked for.
@@ -46,9 +46,9 @@ type branchSlot = slot[branch]
 
 // Branches is the ledger of one trunk.
 type Branches struct {
-	book[branch]
+	slotTable[branch]
 	newToken func() string
-	// freed is when each VLAN id last became free, or will.
+	// freed is when each VLAN id last became free. A time in the future keeps the id out of use until then.
 	freed    map[int]time.Time
 	backoffs map[class]*Backoff
 	// demand holds, for each set of policy groups, when pods last asked for it.
@@ -57,21 +57,21 @@ type Branches struct {
 
 // NewBranches returns an empty ledger. newToken must never repeat, even across restarts.
 func NewBranches(newToken func() string) *Branches {
-	return &Branches{book: newBook[branch](), newToken: newToken, freed: map[int]time.Time{}, backoffs: map[class]*Backoff{}}
+	return &Branches{slotTable: newSlotTable[branch](), newToken: newToken, freed: map[int]time.Time{}, backoffs: map[class]*Backoff{}}
 }
 
-// Claim records a live pod's annotation. It holds every known branch that it names. Unknown ones may
-// be invented, so they take no more of the node's slots than the scheduler has charged the pod. If one
-// that is left out does exist, a listing finds it, and Verified keeps it for as long as it is named.
+// Claim records a live pod's annotation, and assigns the pod every known branch that it names. Unknown branches may be
+// forged, so they are added only up to the number that the pod requested. If one that is left out does exist, a listing
+// finds it, and Verified keeps it from being deleted for as long as the pod names it.
 func (l *Branches) Claim(pod Pod, annotation string, now time.Time) {
 	entries, _ := vpc.ParseBranches(annotation)
 	var named []*branchSlot
-	if h := l.pods[pod.UID]; h != nil && h.offer == "" {
+	if h := l.pods[pod.UID]; h != nil && h.pendingAnnotation == "" {
 		named = slices.Clone(h.slots)
 	}
 	for _, entry := range entries {
 		if s := l.find(entry.ID); s != nil && !slices.Contains(named, s) {
-			s.resource.build, s.resource.queued, s.resource.hurried = nil, false, false
+			s.resource.build, s.resource.deleteRequested, s.resource.urgentDeleteRequested = nil, false, false
 			named = append(named, s)
 		}
 	}
@@ -79,7 +79,8 @@ func (l *Branches) Claim(pod Pod, annotation string, now time.Time) {
 		if len(named) >= min(max(pod.Count, 1), vpc.MaxVLAN) || l.find(entry.ID) != nil {
 			continue
 		}
-		// No listing can confirm an association, and ending a wrong one would cut off another pod.
+		// Ignore the annotation's association id. No listing can confirm it, and disassociating a wrong one would
+		// disconnect another pod.
 		entry.AssociationID = ""
 		named = append(named, l.add(entry.ID, branch{Branch: Branch{Branch: entry}}, Assigned, now))
 		if l.Listed() {
@@ -96,8 +97,8 @@ func (l *Branches) Release(uid types.UID, clean bool, now time.Time) { l.release
 // Found is a branch in an EC2 listing.
 type Found struct {
 	Branch
-	// Fit means associated, and tagged as a new branch would be.
-	Fit bool
+	// UpToDate means that it is associated with the trunk, and has the tags and addresses that a new branch would get.
+	UpToDate bool
 }
 
 // Observe records a listing of the trunk's branches that began at the given time.
@@ -113,34 +114,35 @@ func (l *Branches) Observe(listing []Found, began, now time.Time) {
 			s.unverified = true
 		}
 		listed[s] = true
-		if s.predates(began) {
+		if s.mustShowIn(began) {
 			found.AssociationID = s.resource.AssociationID
-			if began.Sub(s.resource.groupsSetAt) < staleAllowance {
+			if began.Sub(s.resource.groupsSetAt) < listingLag {
 				found.Groups = s.resource.Groups
 			}
-			if began.Sub(s.resource.taggedAt) < staleAllowance {
+			if began.Sub(s.resource.taggedAt) < listingLag {
 				found.TaggedFor = s.resource.TaggedFor
 			}
 			s.resource.Branch, s.resource.class = found.Branch, classOf(found.Subnet, found.Groups)
-			s.ours, s.fit = true, found.Fit && validVLAN(found.VLAN)
+			s.ours, s.upToDate = true, found.UpToDate && validVLAN(found.VLAN)
 		}
 	}
 	for _, s := range l.slots {
-		if !listed[s] && s.predates(began) {
-			s.fit = false
+		if !listed[s] && s.mustShowIn(began) {
+			s.upToDate = false
 		}
 	}
 	l.listed(began)
 }
 
-// accountedFor reports whether an unknown branch is one just deleted, or one whose create has yet to answer.
+// accountedFor reports whether a listed branch that the ledger lacks can be ignored for now: it has just been deleted,
+// or it may come from a create call that has not returned yet.
 func (l *Branches) accountedFor(found Found, now time.Time) bool {
-	if at, deleted := l.tombstones[found.ID]; deleted && now.Sub(at) < staleAllowance {
-		l.Relist(at.Add(staleAllowance))
+	if at, deleted := l.tombstones[found.ID]; deleted && now.Sub(at) < listingLag {
+		l.Relist(at.Add(listingLag))
 		return true
 	}
 	if slices.ContainsFunc(l.slots, func(s *branchSlot) bool { return s.key == "" && s.resource.VLAN == found.VLAN }) {
-		l.Relist(now.Add(staleAllowance))
+		l.Relist(now.Add(listingLag))
 		return true
 	}
 	return false
@@ -162,21 +164,21 @@ func (l *Branches) Deleting(id string) (Branch, bool) {
 // Disassociated records that a branch which is being deleted is off its trunk.
 func (l *Branches) Disassociated(id string) {
 	if s := l.find(id); s != nil {
-		s.resource.AssociationID, s.fit = "", false
+		s.resource.AssociationID, s.upToDate = "", false
 	}
 }
 
 // DeleteFailed records why a branch which is being deleted is still there.
 func (l *Branches) DeleteFailed(id string, problem cause.Problem) {
 	if s := l.find(id); s != nil {
-		s.resource.trouble = problem
+		s.resource.lastFailure = problem
 	}
 }
 
 // Deleted records that a branch which is being deleted is gone.
 func (l *Branches) Deleted(id string, now time.Time) {
 	if s := l.find(id); s != nil && s.state == Deleting {
-		l.bury(s, now)
+		l.removeDeleted(s, now)
 		l.freeVLAN(s.resource.VLAN, now)
 	}
 }

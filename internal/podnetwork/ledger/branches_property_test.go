@@ -44,7 +44,7 @@ type trunkModel struct {
 	history history[ledger.Found]
 }
 
-func (m *trunkModel) newLedger() book {
+func (m *trunkModel) newLedger() anyLedger {
 	m.ledger = ledger.NewBranches(func() string {
 		m.tokens++
 		return fmt.Sprint(m.tokens)
@@ -66,7 +66,7 @@ func (m *trunkModel) changed(what string, e *eni) bool {
 	var listing []ledger.Found
 	for _, e := range m.enis {
 		if !e.foreign {
-			found := ledger.Found{Branch: e.Branch, Fit: e.AssociationID != ""}
+			found := ledger.Found{Branch: e.Branch, UpToDate: e.AssociationID != ""}
 			found.AssociationID = ""
 			listing = append(listing, found)
 		}

@@ -13,11 +13,13 @@ import (
 type BranchConditions struct {
 	// Usable means that the trunk can take branches, and that the fields below it are set.
 	Usable bool
-	// Ahead means that it soon will. The fields are set, and spares may be started.
-	Ahead bool
-	// Obstacle tells waiting pods why not. It is empty while set-up is merely under way.
+	// TrunkAttaching means that the trunk is still being attached. The fields below are set, and builds of spares may
+	// start.
+	TrunkAttaching bool
+	// Obstacle tells waiting pods why the trunk is not usable. It is empty during a normal set-up.
 	Obstacle cause.Problem
-	Limit    int
+	// Limit is how many branches the trunk can have.
+	Limit int
 	// Subnet and its ranges are where branches go.
 	Subnet, SubnetCIDR, SubnetV6CIDR string
 	// NodeGroups is sorted, and goes to pods that match no policy.
@@ -27,11 +29,11 @@ type BranchConditions struct {
 	Warm     Warm
 	// Retiring means that the node will need no more branches.
 	Retiring bool
-	// SubnetFull means that somebody has just been refused an address in Subnet.
+	// SubnetFull means that EC2 has recently had no free address in Subnet, for this node or another.
 	SubnetFull bool
 	// Wanted reports whether the policies can still give a pod exactly these groups.
 	Wanted func(groups []string) bool
-	// Headroom is how many spares may be started without delaying any pod.
+	// Headroom is how many builds of spares fit in EC2's rate limit without delaying any pod.
 	Headroom int
 	// PodTags means that a branch should have tags that name its pod.
 	PodTags bool
@@ -66,29 +68,31 @@ func (l *Branches) Wait(pod Pod, now time.Time) {
 
 // Plan brings the ledger up to the given time and returns the work that follows.
 func (l *Branches) Plan(c BranchConditions, now time.Time) BranchPlan {
-	p := &planner{Branches: l, BranchConditions: c, promised: map[*branchSlot]bool{}}
+	p := &planner{Branches: l, BranchConditions: c, reserved: map[*branchSlot]bool{}}
 	p.out.now = now
 	if !l.begin(&p.out.Plan) {
-		l.explainAll(c.Obstacle, &p.out.Plan)
+		l.reportAllWaits(c.Obstacle, &p.out.Plan)
 		return p.out
 	}
 	return p.run()
 }
 
+// planner holds the state of one call of Branches.Plan.
 type planner struct {
 	*Branches
 	BranchConditions
 	out BranchPlan
-	// promised holds the slots that a waiting pod counts on, to use or to take the place of.
-	promised map[*branchSlot]bool
-	// short is set if a pod is waiting for room.
-	short bool
+	// reserved holds the slots that this plan has set aside for a waiting pod. The pod will either use the slot or get
+	// a new branch in its place.
+	reserved map[*branchSlot]bool
+	// podNeedsRoom is set if a pod is waiting for a free slot. No spares are started then.
+	podNeedsRoom bool
 }
 
 func (p *planner) run() BranchPlan {
 	maps.DeleteFunc(p.backoffs, func(_ class, s *Backoff) bool { return p.out.now.Sub(s.Until) > maxBackoff })
-	for _, s := range p.cool(p.Cooldown, p.Warm.Enabled, &p.out.Plan) {
-		// Only an annotation named it. If it does exist, a listing will say so.
+	for _, s := range p.endCooldowns(p.Cooldown, p.Warm.Enabled, &p.out.Plan) {
+		// This branch was known only from an annotation. If it does exist, the next listing adds it again.
 		p.freeVLAN(s.resource.VLAN, p.out.now)
 		p.Relist(p.out.now)
 	}
@@ -97,18 +101,18 @@ func (p *planner) run() BranchPlan {
 			p.provide(h)
 		}
 	} else {
-		p.explainAll(p.Obstacle, &p.out.Plan)
+		p.reportAllWaits(p.Obstacle, &p.out.Plan)
 	}
 	p.trimSpares()
 	p.addSpares()
 	p.out.Prepared = p.Usable && p.prepared()
 	for _, s := range p.in(Deleting) {
 		switch r := &s.resource; {
-		case (p.promised[s] || p.SubnetFull) && !r.hurried:
-			r.queued, r.hurried = true, true
+		case (p.reserved[s] || p.SubnetFull) && !r.urgentDeleteRequested:
+			r.deleteRequested, r.urgentDeleteRequested = true, true
 			p.out.DeleteNow = append(p.out.DeleteNow, s.key)
-		case !r.queued:
-			r.queued = true
+		case !r.deleteRequested:
+			r.deleteRequested = true
 			p.out.Delete = append(p.out.Delete, s.key)
 		}
 	}
@@ -117,23 +121,23 @@ func (p *planner) run() BranchPlan {
 	return p.out
 }
 
-// provide serves a pod, or sets in motion what it lacks. Pods come here oldest
-// first and each takes what it needs, so none can be passed over for ever.
-func (p *planner) provide(h *holder[branch]) {
+// provide gives a pod spares if there are enough, and otherwise starts the builds that it needs. It is called for the
+// oldest pod first, and each pod reserves what it needs, so newer pods cannot starve it.
+func (p *planner) provide(h *podState[branch]) {
 	if h.Blocked.Exists() {
-		h.explain(h.Blocked, &p.out.Plan)
+		h.reportWait(h.Blocked, &p.out.Plan)
 		return
 	}
 	if h.Count > p.Limit {
-		h.explain(cause.TooManyRequested.Because("the pod asks for %d branch ENIs, and the node has room for %d", h.Count, p.Limit), &p.out.Plan)
+		h.reportWait(cause.TooManyRequested.Because("the pod asks for %d branch ENIs, and the node has room for %d", h.Count, p.Limit), &p.out.Plan)
 		return
 	}
 	groups := p.groups(h.Groups)
 	want := classOf(p.Subnet, groups)
 	var ready []*branchSlot
 	for len(ready) < h.Count {
-		// Taking the newest lets a surplus sit idle and expire.
-		s := p.promise(Spare, newest, func(s *branchSlot) bool { return s.fit && s.resource.class == want })
+		// Take the newest spare, so that surplus ones stay idle long enough to expire.
+		s := p.reserve(Spare, newest, func(s *branchSlot) bool { return s.upToDate && s.resource.class == want })
 		if s == nil {
 			break
 		}
@@ -144,31 +148,33 @@ func (p *planner) provide(h *holder[branch]) {
 		return
 	}
 	for range h.Count - len(ready) {
-		h.explain(p.obtain(h, want, groups), &p.out.Plan)
+		h.reportWait(p.obtainBranch(h, want, groups), &p.out.Plan)
 	}
 }
 
-// obtain gets one more branch on its way to a pod, and returns what holds it up, if anything.
-func (p *planner) obtain(h *holder[branch], want class, groups []string) (problem cause.Problem) {
-	s := p.promise(Creating, oldest, func(s *branchSlot) bool { return s.resource.class == want })
+// obtainBranch reserves a build for a pod, and starts one if there is none. It returns what is delaying the pod, if
+// anything.
+func (p *planner) obtainBranch(h *podState[branch], want class, groups []string) (problem cause.Problem) {
+	s := p.reserve(Creating, oldest, func(s *branchSlot) bool { return s.resource.class == want })
 	if s == nil {
 		if backoff := p.backoffs[want]; backoff != nil && (!p.out.reached(backoff.Until) || p.count(Creating, want) > 0) {
 			return backoff.Problem
 		}
 		if s = p.start(groups); s == nil {
-			p.short = true
-			// A build that had yet to make a call leaves its slot at once.
+			p.podNeedsRoom = true
+			// Try again after makeRoom, because it frees a slot at once if it cancels a build that has made no call
+			// yet.
 			if problem, s = p.makeRoom(), p.start(groups); s == nil {
 				return problem
 			}
 		}
-		p.promised[s] = true
+		p.reserved[s] = true
 	}
 	if s.resource.build.For == "" {
 		s.resource.build.For = h.UID
 		p.out.BuildFor = append(p.out.BuildFor, h.Pod)
 	}
-	return s.resource.trouble
+	return s.resource.lastFailure
 }
 
 // start begins a build, if there is room for one.
@@ -189,37 +195,38 @@ func (p *planner) start(groups []string) *branchSlot {
 
 func (p *planner) room() int { return p.Limit - len(p.slots) }
 
-// makeRoom picks a slot that will make way for a pod, and says why if that cannot be soon.
+// makeRoom reserves a slot that will be freed for a pod, and cancels or deletes a spare if it must. It returns a
+// problem if the slot will not be free soon.
 func (p *planner) makeRoom() (problem cause.Problem) {
-	if p.promise(Deleting, oldest, func(s *branchSlot) bool { return !s.resource.trouble.Exists() }) != nil {
+	if p.reserve(Deleting, oldest, func(s *branchSlot) bool { return !s.resource.lastFailure.Exists() }) != nil {
 		return cause.Problem{}
 	}
-	if s := p.promise(Creating, newest, isIdleSpareBuild); s != nil {
+	if s := p.reserve(Creating, newest, isIdleSpareBuild); s != nil {
 		p.abandon(s, p.out.now)
 		return cause.Problem{}
 	}
-	s := p.promise(Spare, oldest, func(s *branchSlot) bool { return !p.awaited(s.resource.class) })
+	s := p.reserve(Spare, oldest, func(s *branchSlot) bool { return !p.podWaitsFor(s.resource.class) })
 	if s == nil {
-		s = p.promise(Spare, oldest, anySlot)
+		s = p.reserve(Spare, oldest, anySlot)
 	}
 	if s != nil {
 		s.enter(Deleting, p.out.now)
 		return cause.Problem{}
 	}
-	if s := p.promise(Creating, oldest, anySlot); s != nil {
-		return s.resource.trouble
+	if s := p.reserve(Creating, oldest, anySlot); s != nil {
+		return s.resource.lastFailure
 	}
-	if p.promise(Cooling, oldest, anySlot) != nil {
+	if p.reserve(Cooling, oldest, anySlot) != nil {
 		return cause.SlotsCooling.Because("all %d branch ENI slots on the node are in use or cooling down; a slot cools for %s after its pod ends", p.Limit, p.Cooldown)
 	}
-	if s := p.promise(Deleting, oldest, anySlot); s != nil {
-		return s.resource.trouble.Prefixed("the node's last free branch ENI slot cannot be cleared: ")
+	if s := p.reserve(Deleting, oldest, anySlot); s != nil {
+		return s.resource.lastFailure.Prefixed("the node's last free branch ENI slot cannot be cleared: ")
 	}
 	return cause.SlotsInUse.Because("all %d branch ENI slots on the node are in use", p.Limit)
 }
 
-func (p *planner) awaited(c class) bool {
-	return slices.ContainsFunc(p.waiting, func(h *holder[branch]) bool {
+func (p *planner) podWaitsFor(c class) bool {
+	return slices.ContainsFunc(p.waiting, func(h *podState[branch]) bool {
 		return !h.Blocked.Exists() && classOf(p.Subnet, p.groups(h.Groups)) == c
 	})
 }
@@ -228,16 +235,17 @@ func anySlot(*branchSlot) bool     { return true }
 func oldest(a, b *branchSlot) bool { return a.since.Before(b.since) }
 func newest(a, b *branchSlot) bool { return a.since.After(b.since) }
 
-// promise sets aside the best slot in a state that matches and is not yet promised.
-func (p *planner) promise(state State, better func(a, b *branchSlot) bool, match func(*branchSlot) bool) *branchSlot {
+// reserve picks the best matching slot in a state that is not reserved yet, and reserves it. It returns nil if there is
+// none.
+func (p *planner) reserve(state State, better func(a, b *branchSlot) bool, match func(*branchSlot) bool) *branchSlot {
 	var best *branchSlot
 	for _, s := range p.slots {
-		if s.state == state && !p.promised[s] && match(s) && (best == nil || better(s, best)) {
+		if s.state == state && !p.reserved[s] && match(s) && (best == nil || better(s, best)) {
 			best = s
 		}
 	}
 	if best != nil {
-		p.promised[best] = true
+		p.reserved[best] = true
 	}
 	return best
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
 )
 
-// Build is a branch being made: created, then permitted, then associated.
+// Build is the creation of one branch ENI. It takes three calls to EC2: CreateNetworkInterface,
+// CreateNetworkInterfacePermission and AssociateTrunkInterface.
 type Build struct {
 	// Token names the build, and is the client token of its calls.
 	Token string
@@ -35,7 +36,8 @@ func (l *Branches) building(token string) *branchSlot {
 	return nil
 }
 
-// isIdleSpareBuild reports a build that no pod waits for and no caller holds, which may stay so for long.
+// isIdleSpareBuild reports whether a slot is a build that no pod waits for and no worker is running. Such a build may
+// stay paused for a long time.
 func isIdleSpareBuild(s *branchSlot) bool {
 	b := s.resource.build
 	return b != nil && b.For == "" && !b.running
@@ -52,8 +54,8 @@ func (l *Branches) BuildsFor(uid types.UID) []string {
 	return tokens
 }
 
-// Take hands a build to one caller at a time, who makes its next call and then
-// reports Advanced, Failed, Refused or Paused.
+// Take gives a build to one caller at a time. The caller makes the build's next call to EC2, and must then call
+// Advanced, Failed, Refused, VLANTaken or Paused.
 func (l *Branches) Take(token string) (Build, bool) {
 	s := l.building(token)
 	if s == nil || s.resource.build.running {
@@ -65,38 +67,39 @@ func (l *Branches) Take(token string) (Build, bool) {
 	return build, true
 }
 
-// Paused hands a build back untouched.
+// Paused records that the caller of Take made no call, so the build can be taken again.
 func (l *Branches) Paused(token string) {
 	if s := l.building(token); s != nil {
 		s.resource.build.running = false
 	}
 }
 
-// Advanced hands a build back with the result of a call filled in. With its association it becomes a spare.
+// Advanced records a call that succeeded, whose result the caller has put in build. After the last call, the branch
+// becomes a spare.
 func (l *Branches) Advanced(build Build, now time.Time) {
 	s := l.building(build.Token)
 	if s == nil {
 		return
 	}
 	s.key, s.ours, s.madeAt = build.ID, true, now
-	s.resource.Branch, s.resource.trouble = build.Branch, cause.Problem{}
+	s.resource.Branch, s.resource.lastFailure = build.Branch, cause.Problem{}
 	b := s.resource.build
 	b.Owner, b.Permitted, b.running = build.Owner, build.Permitted, false
 	if build.AssociationID != "" {
-		s.resource.build, s.fit = nil, true
+		s.resource.build, s.upToDate = nil, true
 		s.enter(Spare, now)
 		delete(l.backoffs, s.resource.class)
 	}
 }
 
-// Failed hands a build back to be tried again with the same token.
+// Failed records a call that should be retried with the same client token.
 func (l *Branches) Failed(token string, problem cause.Problem) {
 	if s := l.building(token); s != nil {
-		s.resource.build.running, s.resource.trouble = false, problem
+		s.resource.build.running, s.resource.lastFailure = false, problem
 	}
 }
 
-// Refused ends a build that EC2 will not finish, and holds back others like it for a while.
+// Refused ends a build that EC2 will not finish. New builds with the same subnet and groups back off.
 func (l *Branches) Refused(token string, problem cause.Problem, now time.Time) {
 	s := l.building(token)
 	if s == nil {
@@ -109,22 +112,22 @@ func (l *Branches) Refused(token string, problem cause.Problem, now time.Time) {
 	l.abandon(s, now)
 }
 
-// VLANTaken ends a build whose VLAN belongs to a branch that the listing missed. The next one takes another.
+// VLANTaken ends a build whose VLAN id is used by a branch that the listing missed. The next build picks another id.
 func (l *Branches) VLANTaken(token string, now time.Time) {
 	if s := l.building(token); s != nil {
-		l.freeVLAN(s.resource.VLAN, now.Add(staleAllowance))
+		l.freeVLAN(s.resource.VLAN, now.Add(listingLag))
 		l.Relist(now)
-		l.Relist(now.Add(staleAllowance))
+		l.Relist(now.Add(listingLag))
 		l.abandon(s, now)
 	}
 }
 
 func (l *Branches) abandon(s *branchSlot, now time.Time) {
-	if s.resource.trouble.Exists() {
+	if s.resource.lastFailure.Exists() {
 		// An earlier attempt may have made an ENI that we never heard of.
-		l.Relist(now.Add(staleAllowance))
+		l.Relist(now.Add(listingLag))
 	}
-	s.resource.build, s.resource.trouble = nil, cause.Problem{}
+	s.resource.build, s.resource.lastFailure = nil, cause.Problem{}
 	if s.key == "" {
 		l.remove(s)
 	} else {

@@ -5,25 +5,26 @@ import (
 	"time"
 )
 
-// expectation holds the pods that are about to move to the node. They count as demand, so what is made for them is ordinary spares.
+// expectation holds the pods that are about to move to the node. They raise the number of spares that the node keeps,
+// but no spare is reserved for any one of them.
 type expectation struct {
 	pods  []Pod
 	until time.Time
 }
 
 // Expect replaces the pods that are expected, until the given time.
-func (b *book[R]) Expect(pods []Pod, until time.Time) {
+func (b *slotTable[R]) Expect(pods []Pod, until time.Time) {
 	b.expected = expectation{slices.Clone(pods), until}
 }
 
-// arrive takes a pod that has come off those expected.
+// arrive removes one expected pod that needs the same as a pod that has just arrived.
 func (e *expectation) arrive(pod Pod) {
 	if at := slices.IndexFunc(e.pods, func(p Pod) bool { return p.Count == pod.Count && slices.Equal(p.Groups, pod.Groups) }); at >= 0 {
 		e.pods = slices.Delete(e.pods, at, at+1)
 	}
 }
 
-func (e *expectation) lapse(p *Plan) {
+func (e *expectation) expire(p *Plan) {
 	if len(e.pods) > 0 && p.reached(e.until) {
 		e.pods = nil
 	}
@@ -44,7 +45,7 @@ func (p *planner) prepared() bool {
 	return !slices.ContainsFunc(p.expected.pods, func(pod Pod) bool {
 		groups := p.groups(pod.Groups)
 		c := classOf(p.Subnet, groups)
-		coming := p.count(Creating, c) > 0 || p.keeps(groups) && p.backoffs[c] == nil && p.room() > 0
+		coming := p.count(Creating, c) > 0 || p.wantsSpares(groups) && p.backoffs[c] == nil && p.room() > 0
 		return p.count(Spare, c) < counts[c] && coming
 	})
 }

@@ -133,7 +133,7 @@ func newTrunk(t *testing.T, limit, target int, found ...ledger.Found) *trunk {
 }
 
 func foundBranch(id string, vlan int, groups []string) ledger.Found {
-	return ledger.Found{Fit: true, Branch: ledger.Branch{Branch: vpc.Branch{ID: id, VLAN: vlan}, Subnet: "subnet-a", Groups: groups}}
+	return ledger.Found{UpToDate: true, Branch: ledger.Branch{Branch: vpc.Branch{ID: id, VLAN: vlan}, Subnet: "subnet-a", Groups: groups}}
 }
 
 func (n *trunk) work() {
@@ -179,7 +179,7 @@ func (n *trunk) build(token string) {
 		return
 	}
 	b.ID, b.Permitted, b.AssociationID = "eni-"+token, true, "assoc-"+token
-	n.enis, n.created = append(n.enis, ledger.Found{Branch: b.Branch, Fit: true}), append(n.created, b.ID)
+	n.enis, n.created = append(n.enis, ledger.Found{Branch: b.Branch, UpToDate: true}), append(n.created, b.ID)
 	n.Advanced(b, n.now)
 }
 
@@ -202,7 +202,7 @@ func (n *trunk) end(name string, clean bool) {
 
 // got returns the branch that a pod was offered, or the zero one.
 func (n *trunk) got(name string) vpc.Branch {
-	offer, _ := n.Offer(types.UID(name))
+	offer, _ := n.PendingAnnotation(types.UID(name))
 	if branches, ok := vpc.ParseBranches(offer.Value); ok {
 		return branches[0]
 	}
@@ -295,7 +295,7 @@ func (n *primary) end(last int) {
 }
 
 func (n *primary) got(i int) string {
-	offer, _ := n.Offer(types.UID(fmt.Sprint(i)))
+	offer, _ := n.PendingAnnotation(types.UID(fmt.Sprint(i)))
 	return offer.Value
 }
 

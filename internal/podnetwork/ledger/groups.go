@@ -18,12 +18,12 @@ func (l *Branches) ServedPods() []Pod {
 }
 
 // BranchesOf returns the branches whose groups may be changed for a pod: those that EC2 shows as Berth's, and that no
-// other pod names. An annotation alone never gives a pod power over an ENI.
+// other pod names. Otherwise a forged annotation could make Berth change somebody else's ENI.
 func (l *Branches) BranchesOf(uid types.UID) []Branch {
 	var branches []Branch
 	if h := l.pods[uid]; h != nil {
 		for _, s := range h.slots {
-			if s.ours && s.holders == 1 {
+			if s.ours && s.podCount == 1 {
 				branches = append(branches, s.resource.Branch)
 			}
 		}
@@ -31,11 +31,12 @@ func (l *Branches) BranchesOf(uid types.UID) []Branch {
 	return branches
 }
 
-// ChangingGroups records that a call is about to change the groups of one of BranchesOf the pod, and reports whether it may.
+// ChangingGroups records that a call is about to change a branch's groups. It returns false, and the call must not be
+// made, if the branch is no longer one of BranchesOf the pod.
 func (l *Branches) ChangingGroups(uid types.UID, id string, now time.Time) bool {
 	for _, branch := range l.BranchesOf(uid) {
 		if branch.ID == id {
-			l.find(id).altered = true
+			l.find(id).groupsChanged = true
 			l.SetGroups(id, nil, now)
 			return true
 		}

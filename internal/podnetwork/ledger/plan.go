@@ -6,10 +6,10 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
 )
 
-// Plan is the work that both kinds of ledger ask for. List and Verify stay set
-// until they are answered; everything else is asked for once.
+// Plan is the work that both kinds of ledger ask for. List and Verify are set in every plan until the result is
+// recorded. Everything else appears in one plan only.
 type Plan struct {
-	// Annotate names the pods that now have an Offer.
+	// Annotate names the pods that now have a PendingAnnotation.
 	Annotate []Pod
 	// Waits names the pods that are held up for a new reason.
 	Waits []Wait
@@ -19,7 +19,7 @@ type Plan struct {
 	Verify bool
 	// Prepared means that the expected pods have all the spares that they are going to get.
 	Prepared bool
-	// Wake, unless zero, is when time alone will change the plan.
+	// Wake, unless zero, is when to plan again even if nothing else happens.
 	Wake time.Time
 
 	now time.Time
@@ -31,7 +31,7 @@ type Wait struct {
 	Problem cause.Problem
 }
 
-// reached reports whether the time has come, and asks to be woken for it if not.
+// reached reports whether a time has come. If it has not, it makes sure that Wake is no later than that time.
 func (p *Plan) reached(at time.Time) bool {
 	if !at.After(p.now) {
 		return true

@@ -19,11 +19,13 @@ const (
 	// MaxWarmTarget bounds Warm.Target, and with it the demand that is remembered.
 	MaxWarmTarget = 120
 
-	// Never-used spares leave lastSlots free unless a pod arrived within recentDemand.
+	// New spares do not take the node's last lastSlots slots, unless a pod arrived within recentDemand. A pod with
+	// other groups would otherwise have to wait for a spare to be deleted.
 	lastSlots    = 2
 	recentDemand = time.Minute
 
-	// A branch that cools within this time is about as near as a new one would be.
+	// buildTime is about how long a new branch takes. One whose cool-down ends sooner than this counts as a spare
+	// already.
 	buildTime = 2 * time.Second
 
 	headroomRetry = time.Second
@@ -67,58 +69,60 @@ func (p *planner) demandIsRecent() bool {
 	})
 }
 
-// keeps reports whether spares with these groups are of any use.
-func (p *planner) keeps(groups []string) bool {
+// wantsSpares reports whether the node should keep spares with these groups.
+func (p *planner) wantsSpares(groups []string) bool {
 	return p.Warm.Enabled && !p.Retiring && !p.SubnetFull && (slices.Equal(groups, p.NodeGroups) || p.Wanted(groups))
 }
 
-// stock counts, by class, the spares and builds that no pod counts on.
-func (p *planner) stock() map[class]int {
-	stock := map[class]int{}
+// unreserved counts, by class, the spares and builds that are not reserved for a pod.
+func (p *planner) unreserved() map[class]int {
+	unreserved := map[class]int{}
 	for _, s := range p.slots {
-		if (s.state == Spare || s.state == Creating) && !p.promised[s] {
-			stock[s.resource.class]++
+		if (s.state == Spare || s.state == Creating) && !p.reserved[s] {
+			unreserved[s.resource.class]++
 		}
 	}
-	return stock
+	return unreserved
 }
 
+// trimSpares deletes the spares that no pod could use, that exceed the limit, or that are surplus and have expired.
 func (p *planner) trimSpares() {
 	for _, s := range p.in(Creating) {
-		if isIdleSpareBuild(s) && !p.promised[s] && !p.keeps(s.resource.Groups) {
+		if isIdleSpareBuild(s) && !p.reserved[s] && !p.wantsSpares(s.resource.Groups) {
 			p.abandon(s, p.out.now)
 		}
 	}
-	targets, stock := p.targets(), p.stock()
+	targets, unreserved := p.targets(), p.unreserved()
 	free := p.room() + len(p.in(Deleting))
 	spares := p.in(Spare)
 	slices.SortStableFunc(spares, func(a, b *branchSlot) int { return a.since.Compare(b.since) })
 	for _, s := range spares {
 		r := &s.resource
 		switch {
-		case p.promised[s]:
+		case p.reserved[s]:
 			continue
-		case !s.fit, !p.keeps(r.Groups):
+		case !s.upToDate, !p.wantsSpares(r.Groups):
 		case p.Usable && (r.Subnet != p.Subnet || free < 0):
-		case p.Usable && !s.used && free < lastSlots && !p.demandIsRecent():
-		case stock[r.class] > targets[r.class] && p.out.reached(s.since.Add(p.Warm.Expiry)):
+		case p.Usable && !s.everUsed && free < lastSlots && !p.demandIsRecent():
+		case unreserved[r.class] > targets[r.class] && p.out.reached(s.since.Add(p.Warm.Expiry)):
 		default:
 			continue
 		}
 		s.enter(Deleting, p.out.now)
-		stock[r.class]--
+		unreserved[r.class]--
 		free++
 	}
 }
 
+// addSpares starts builds until each class has its target, as far as free slots and EC2's rate limit allow.
 func (p *planner) addSpares() {
-	if !p.Usable && !p.Ahead || p.short {
+	if !p.Usable && !p.TrunkAttaching || p.podNeedsRoom {
 		return
 	}
-	targets, stock := p.targets(), p.stock()
+	targets, unreserved := p.targets(), p.unreserved()
 	for _, s := range p.in(Cooling) {
 		if s.reusable() && s.since.Add(p.Cooldown).Sub(p.out.now) <= buildTime {
-			stock[s.resource.class]++
+			unreserved[s.resource.class]++
 		}
 	}
 	var asked [][]string
@@ -131,10 +135,10 @@ func (p *planner) addSpares() {
 	for _, policyGroups := range asked {
 		groups := p.groups(policyGroups)
 		c := classOf(p.Subnet, groups)
-		if !p.keeps(groups) || p.backoffs[c] != nil {
+		if !p.wantsSpares(groups) || p.backoffs[c] != nil {
 			continue
 		}
-		for ; stock[c] < targets[c] && p.room() > 0 && (p.room() > lastSlots || p.demandIsRecent()); stock[c]++ {
+		for ; unreserved[c] < targets[c] && p.room() > 0 && (p.room() > lastSlots || p.demandIsRecent()); unreserved[c]++ {
 			if len(p.out.BuildSpares) >= p.Headroom {
 				p.out.reached(p.out.now.Add(headroomRetry))
 				return

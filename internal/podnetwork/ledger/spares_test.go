@@ -47,7 +47,7 @@ func TestBranchCoolsAndIsDeletedWhenItCannotBeReused(t *testing.T) {
 		},
 		"it is not as a new one would be": func(t *testing.T) *trunk {
 			found := foundBranch("eni-old", 7, web)
-			found.Fit = false
+			found.UpToDate = false
 			n := newTrunk(t, 1, 0, found)
 			n.claim("old", found)
 			n.end("old", true)

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// wantedTags returns the pod that a branch's tags should name, and whether it is time to see to them. A pod's tags are
-// written after its annotation. They stay while the branch cools, since any traffic then is meant for that pod.
+// wantedTags returns the pod that a branch's tags should name, and whether they may be written now. A pod's tags are
+// written only after its annotation. They stay during the cool-down, because any traffic then was meant for that pod.
 func (l *Branches) wantedTags(s *branchSlot, enabled bool) (pod types.NamespacedName, due bool) {
 	if !s.ours || s.state != Spare && s.state != Assigned {
 		return pod, false
@@ -16,7 +16,7 @@ func (l *Branches) wantedTags(s *branchSlot, enabled bool) (pod types.Namespaced
 		for _, h := range l.pods {
 			for _, held := range h.slots {
 				if held == s {
-					return types.NamespacedName{Namespace: h.Namespace, Name: h.Name}, h.offer == "" && s.holders == 1
+					return types.NamespacedName{Namespace: h.Namespace, Name: h.Name}, h.pendingAnnotation == "" && s.podCount == 1
 				}
 			}
 		}

@@ -13,11 +13,13 @@ import (
 
 // The sizes of pools.
 const (
-	// UrgentWorkers is for calls to EC2 that a pod or a new node waits for. They can spend a full token bucket at once.
+	// UrgentWorkers is for calls to EC2 that a pod or a new node waits for. It is large enough to use the whole burst
+	// of EC2's rate limit at once.
 	UrgentWorkers = 100
 	// APIWorkers is for calls to the API server.
 	APIWorkers = 16
-	// BackgroundWorkers bounds how many calls an urgent one can find ahead of it at a token bucket.
+	// BackgroundWorkers is small, so that an urgent call never finds many background calls ahead of it at the rate
+	// limiter.
 	BackgroundWorkers = 4
 )
 
@@ -54,7 +56,8 @@ func AddRequeuing[J comparable](g *Group, name string, workers int, handle func(
 	g.waits = append(g.waits, pool.Wait)
 	g.starts = append(g.starts, func() error {
 		return pool.Start(func(ctx context.Context, job J) (reconcile.Result, error) {
-			// The next leader finds unfinished work in EC2 and the cluster.
+			// Drop the job once the lease is lost. The next leader finds unfinished work by reading EC2 and the
+			// cluster.
 			if ctx.Err() != nil {
 				return reconcile.Result{}, nil
 			}

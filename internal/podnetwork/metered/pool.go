@@ -1,4 +1,5 @@
-// Package metered measures pod network's worker pools, at a cost for each job that package worker spares its other users.
+// Package metered adds metrics to pod network's worker pools. They are not in package worker, because timing each job
+// would slow down its other users.
 package metered
 
 import (
@@ -35,7 +36,7 @@ type Pool[J comparable] struct {
 	unexport func()
 }
 
-// NewPool is worker.NewPool.
+// NewPool calls worker.NewPool, and starts exporting the pool's gauges.
 func NewPool[J comparable](ctx context.Context, opts worker.Options[J]) *Pool[J] {
 	p := &Pool[J]{Pool: worker.NewPool(ctx, opts), name: opts.Name}
 	pool := prometheus.Labels{"pool": opts.Name}
@@ -50,7 +51,7 @@ func NewPool[J comparable](ctx context.Context, opts worker.Options[J]) *Pool[J]
 	return p
 }
 
-// Start is worker.Pool.Start.
+// Start calls worker.Pool.Start with a handler that also records each job's duration and errors.
 func (p *Pool[J]) Start(handle worker.Handler[J]) error {
 	seconds, failures := jobSeconds.WithLabelValues(p.name), jobErrors.WithLabelValues(p.name)
 	return p.Pool.Start(func(ctx context.Context, job J) (reconcile.Result, error) {
@@ -66,7 +67,7 @@ func (p *Pool[J]) Start(handle worker.Handler[J]) error {
 	})
 }
 
-// Wait is worker.Pool.Wait.
+// Wait calls worker.Pool.Wait, and then stops exporting the gauges.
 func (p *Pool[J]) Wait() {
 	p.Pool.Wait()
 	p.unexport()

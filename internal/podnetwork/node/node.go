@@ -1,5 +1,5 @@
-// Package node holds what pod network knows of one instance, whatever its operating system, and the interface behind
-// which packages branch and windows do the rest.
+// Package node holds what pod network knows about one instance, whatever its operating system. Packages branch and
+// windows implement its Provider interface for Linux and Windows.
 package node
 
 import (
@@ -24,8 +24,9 @@ type Config struct {
 	Dispatch func(Plan)
 }
 
-// Node is one instance: what the cluster asks of it, what EC2 shows, and the provider of its resource. There is one for
-// each instance and not for each name, because node names are reused. No call is made while its lock is held.
+// Node is one instance: what the cluster's objects ask of it, what EC2 shows, and the provider of its resource. There
+// is one for each instance rather than each node name, because node names are reused. Never call EC2 or the API server
+// while its lock is held.
 type Node struct {
 	InstanceID string
 	Resource   Resource
@@ -42,7 +43,7 @@ type Node struct {
 	ManagedAt time.Time
 	// ExpectedUntil is when the pods that a replacement is about to move here stop being expected.
 	ExpectedUntil time.Time
-	// LastPlan is the provider's latest.
+	// LastPlan is what the provider's Plan last returned.
 	LastPlan Plan
 
 	// warnings holds the present problem for each reason, so that a lasting one is reported once.
@@ -80,7 +81,7 @@ func (n *Node) Update(change func()) {
 	})
 }
 
-// Read calls read under the lock, without planning.
+// Read calls read under the lock, without planning again. read may change state that no plan depends on.
 func (n *Node) Read(read func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -106,7 +107,8 @@ func (n *Node) Unlocked() bool {
 	return true
 }
 
-// Reached reports, during a plan, whether a time has come. If not, the node is planned again at that time.
+// Reached reports whether a time has come. If it has not, the node will be planned again at that time. Call it only
+// from a provider's Plan.
 func (n *Node) Reached(at, now time.Time) bool {
 	if at.After(now) && (n.wake.IsZero() || at.Before(n.wake)) {
 		n.wake = at
@@ -114,7 +116,8 @@ func (n *Node) Reached(at, now time.Time) bool {
 	return !at.After(now)
 }
 
-// Warn reports a node's problem when it starts or changes. The zero problem ends it.
+// Warn sends a warning about the node when the problem for a reason starts or changes. Pass the zero Problem when it
+// has ended.
 func (n *Node) Warn(reason string, problem cause.Problem) {
 	if n.warnings[reason] == problem {
 		return
@@ -139,10 +142,12 @@ func (n *Node) Retiring() bool { return !n.Spec.Managed || n.View.Instance.Gone 
 // ExpectsPods reports whether a replacement is about to move pods here.
 func (n *Node) ExpectsPods() bool { return time.Now().Before(n.ExpectedUntil) }
 
-// AwaitsCNI reports a node whose CNI is likely to ask for a trunk, since pods that need one are on their way.
+// AwaitsCNI reports whether the node is not managed yet but is about to receive pods that need ENIs. Its CNI is then
+// likely to ask for a trunk soon.
 func (n *Node) AwaitsCNI() bool { return n.Spec.Present && !n.Spec.Managed && n.ExpectsPods() }
 
-// UnknownType is the problem of an instance type that needs a limit in the ConfigMap, under this key prefix.
+// UnknownType returns the problem of an instance type that is not in the table. The message names the ConfigMap key,
+// starting with keyPrefix, that would give its limit.
 func UnknownType(instanceType, keyPrefix string) cause.Problem {
 	return cause.InstanceType.Because("instance type %s is not in Berth's table; give its limit as %s%s in ConfigMap %s/%s",
 		instanceType, keyPrefix, instanceType, vpc.Namespace, vpc.ConfigMapName)

@@ -18,24 +18,25 @@ type Provider interface {
 	Ledger() Ledger
 	// Plan brings the ledger up to the given time, starts the calls to EC2 that follow, and returns the other work.
 	Plan(now time.Time) Plan
-	// Cooldown is how long a resource rests after its pod.
+	// Cooldown is how long an ENI or address stays unused after its pod has ended.
 	Cooldown() time.Duration
 	// RetryNow ends any back-off, because its cause may have gone.
 	RetryNow()
 
-	// Request returns what a pod needs. With admitted false the pod is only expected, and the answer comes from caches
-	// alone. It is called without the lock. An error is also in the result's Blocked, and asks for another try.
+	// Request returns what a pod needs. It is called without the lock. admitted is false for a pod that is only
+	// expected, and the answer then comes from caches alone. An error should be retried, and is also set in the
+	// result's Blocked.
 	Request(ctx context.Context, pod *corev1.Pod, admitted bool) (ledger.Pod, error)
-	// Annotated is told, without the lock, how the patch of a pod ended.
-	Annotated(offer ledger.Offer, began time.Time, err error)
-	// PodChanged is told of an annotated pod whenever it, or the policies of its namespace, may have changed.
+	// Annotated is called, without the lock, with the result of patching a pod's annotation.
+	Annotated(offer ledger.PendingAnnotation, began time.Time, err error)
+	// PodChanged is called for an annotated pod whenever it, or the policies of its namespace, may have changed.
 	PodChanged(pod ledger.Pod)
-	// Advertised is told, without the lock, how the patch of the Node's capacity ended.
+	// Advertised is called, without the lock, with the result of patching the Node's capacity.
 	Advertised(spec Spec, capacity int, err error)
 
 	// Listing says which ENIs to list for the instance, as EC2 has just described it.
 	Listing(instance cloud.Instance) Listing
-	// Observe records a read of EC2. The node's View already has it.
+	// Observe records a read of EC2. The node's View has already been updated from it.
 	Observe(read Read, now time.Time)
 	// InUse adds the ENIs that the leak sweep must leave alone.
 	InUse(enis map[string]bool)
@@ -45,7 +46,7 @@ type Provider interface {
 	Close()
 }
 
-// Ledger is what the two kinds of ledger share.
+// Ledger has the methods that ledger.Branches and ledger.Addresses share. Package ledger documents them.
 type Ledger interface {
 	Wait(ledger.Pod, time.Time)
 	Claim(pod ledger.Pod, annotation string, now time.Time)
@@ -53,7 +54,7 @@ type Ledger interface {
 	Release(uid types.UID, clean bool, now time.Time)
 	Knows(types.UID) bool
 	Served(types.UID) bool
-	Offer(types.UID) (ledger.Offer, bool)
+	PendingAnnotation(types.UID) (ledger.PendingAnnotation, bool)
 	Annotated(types.UID)
 	Verified(named map[string]bool, began time.Time, cooldown time.Duration)
 	Expect(pods []ledger.Pod, until time.Time)
@@ -63,15 +64,15 @@ type Ledger interface {
 	Counts() ledger.Counts
 }
 
-// Plan is a provider's account of its node.
+// Plan is the ledger's plan, with the provider's summary of the node's state.
 type Plan struct {
 	ledger.Plan
 	// Serving means that the node is set up, and can serve pods.
 	Serving bool
-	// Drained means that nothing of Berth's is left on the instance.
-	Drained bool
-	// Hurry means that the next read of EC2 should not wait for others to share it.
-	Hurry bool
+	// NothingLeft means that nothing of Berth's is left on the instance.
+	NothingLeft bool
+	// UrgentRead means that the next read of EC2 should not wait for other nodes to join its batch.
+	UrgentRead bool
 }
 
 // Listing asks for the branches of a trunk. The zero value asks for nothing.
@@ -79,11 +80,12 @@ type Listing struct {
 	Trunk string
 	// Subnets are where its branches are known or expected to be.
 	Subnets []string
-	// SearchVPC means that there is a sign of branches elsewhere. That search is slow, so no pod is kept waiting for it.
+	// SearchVPC means that there may be branches in other subnets, so the whole VPC must be searched. That is slow, so
+	// only routine reads do it, and no pod waits for it.
 	SearchVPC bool
 }
 
-// Read is one node's share of a read of EC2.
+// Read is the part of a batched read of EC2 that concerns one node.
 type Read struct {
 	Began time.Time
 	// Instance is the zero value if EC2 did not list it.

@@ -17,7 +17,7 @@ import (
 type Resource struct {
 	// Name is both the extended resource and the key of the pod's annotation.
 	Name string
-	// Noun is how messages speak of one.
+	// Noun names one such resource in messages, as in "a branch ENI".
 	Noun string
 	// WaitReason and PatchFailedReason are the reasons of a pod's warnings.
 	WaitReason, PatchFailedReason string
@@ -47,8 +47,9 @@ type Spec struct {
 	Resource   Resource
 	// Present means that the Node exists and is this instance.
 	Present bool
-	// Foreign means that another controller looks after it.
+	// Foreign means that another controller manages the node, as EKS Auto Mode does.
 	Foreign bool
+	// Managed means that Berth should give the node's pods ENIs or addresses.
 	Managed bool
 	Ready   bool
 	// Advertised is the capacity that the Node shows for its resource, or NoCapacity.
@@ -56,13 +57,14 @@ type Spec struct {
 
 	// Placement comes from the node's ENIConfig, if it has one.
 	Placement Placement
-	// ByDefault means that the node names no ENIConfig, and that Placement is from the one named "default".
-	ByDefault bool
+	// UsesDefaultENIConfig means that the node names no ENIConfig, and that Placement is from the one named "default".
+	UsesDefaultENIConfig bool
 	// ENIConfigProblem says why the placement is unknown.
 	ENIConfigProblem cause.Problem
 }
 
-// Placement is where a node's trunk and branches go. What is empty comes from its primary ENI.
+// Placement is the subnet and security groups of a node's trunk and branches. An empty field means that of the primary
+// ENI.
 type Placement struct {
 	Subnet string
 	// Groups is sorted.
@@ -108,7 +110,7 @@ func SpecOf(object *corev1.Node, cni v1alpha1.CNINodeSpec, windowsIPAM bool, eni
 		_, labelled := object.Labels[vpc.TrunkLabel]
 		_, asked := feature(cni, v1alpha1.SecurityGroupsForPods)
 		spec.Managed = labelled || asked
-		spec.Placement, spec.ByDefault, spec.ENIConfigProblem = placementOf(object, cni, eniConfig)
+		spec.Placement, spec.UsesDefaultENIConfig, spec.ENIConfigProblem = placementOf(object, cni, eniConfig)
 	}
 	return spec
 }
@@ -125,7 +127,7 @@ func placementOf(object *corev1.Node, cni v1alpha1.CNINodeSpec, eniConfig func(s
 		name, named = feature(cni, v1alpha1.CustomNetworking)
 	}
 	if !named {
-		// The CNI tells nobody when it falls back on this one.
+		// The CNI uses the ENIConfig named "default" without recording that anywhere, so Berth must look for it too.
 		if p, found := eniConfig(vpc.DefaultENIConfig); found && vpc.IsSubnetID(p.Subnet) {
 			return p, true, problem
 		}

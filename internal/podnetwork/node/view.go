@@ -19,13 +19,14 @@ type View struct {
 	Subnet cloud.Subnet
 	// Subnets holds every subnet in which it has been seen to have an ENI, or was meant to.
 	Subnets []string
-	// Missing is what the read failed to find, and when to look again.
+	// Missing records that the last read did not find the instance, its primary ENI or its subnet, and when to read
+	// again.
 	Missing ledger.Backoff
 	// Failure is why the last read failed.
 	Failure cause.Problem
 
-	// outOfReach is the subnet of the default ENIConfig, if the instance can have no ENI there.
-	outOfReach string
+	// unusableDefaultSubnet is the subnet of the default ENIConfig, if the instance can have no ENI there.
+	unusableDefaultSubnet string
 }
 
 // NoTrunkRequested is the problem of a Linux node that is not managed.
@@ -35,9 +36,9 @@ var NoTrunkRequested = cause.NoTrunkRequested.Because("the node has not asked fo
 func (n *Node) Placement() Placement {
 	primary, _ := n.View.Instance.Primary()
 	asked := n.Spec.Placement
-	// An ENIConfig named "default" does not show that custom networking is on. With it on, the CNI would keep pods
-	// off the primary ENI, and could not work at all with a subnet in another zone.
-	if n.Spec.ByDefault && (len(primary.Blocks) > 0 || asked.Subnet == n.View.outOfReach) {
+	// An ENIConfig named "default" can exist while custom networking is off. Ignore it if the CNI has put pod addresses
+	// on the primary ENI, or if its subnet is in another zone: neither could be so with custom networking on.
+	if n.Spec.UsesDefaultENIConfig && (len(primary.Blocks) > 0 || asked.Subnet == n.View.unusableDefaultSubnet) {
 		asked = Placement{}
 	}
 	if len(asked.Groups) == 0 {
@@ -46,16 +47,17 @@ func (n *Node) Placement() Placement {
 	return Placement{Subnet: cmp.Or(asked.Subnet, primary.Subnet), Groups: asked.Groups}
 }
 
-// Placed reports whether EC2 has shown the subnet of the node's placement.
-func (n *Node) Placed() bool {
+// SubnetKnown reports whether EC2 has described the subnet that Placement names.
+func (n *Node) SubnetKnown() bool {
 	return n.View.Subnet.ID != "" && n.View.Subnet.ID == n.Placement().Subnet
 }
 
 func (n *Node) lacksSubnet() bool {
-	return (n.Spec.Managed || n.AwaitsCNI()) && !n.View.Instance.Gone && !n.Placed()
+	return (n.Spec.Managed || n.AwaitsCNI()) && !n.View.Instance.Gone && !n.SubnetKnown()
 }
 
-// Obstacle says why the node can serve no pod whatever its resource, and whether EC2 has shown enough to go on.
+// Obstacle returns what keeps the node from serving any pod. usable is true if nothing does. While the first read of
+// EC2 is still under way, usable is false and there is no problem to report.
 func (n *Node) Obstacle() (problem cause.Problem, usable bool) {
 	switch {
 	case !n.Spec.Present || n.View.Instance.Gone:
@@ -64,7 +66,7 @@ func (n *Node) Obstacle() (problem cause.Problem, usable bool) {
 		return NoTrunkRequested, false
 	case n.Spec.ENIConfigProblem.Exists():
 		return n.Spec.ENIConfigProblem, false
-	case !n.Placed():
+	case !n.SubnetKnown():
 		return cmp.Or(n.View.Failure, n.View.Missing.Problem), false
 	}
 	return problem, true
@@ -77,7 +79,7 @@ func (n *Node) SubnetsToDescribe(instance cloud.Instance) []string {
 	}
 	primary, _ := instance.Primary()
 	ids := []string{n.Spec.Placement.Subnet}
-	if n.Spec.Placement.Subnet == "" || n.Spec.ByDefault {
+	if n.Spec.Placement.Subnet == "" || n.Spec.UsesDefaultENIConfig {
 		ids = append(ids, primary.Subnet)
 	}
 	return slices.DeleteFunc(ids, func(id string) bool { return id == "" })
@@ -87,16 +89,16 @@ func (n *Node) SubnetsToDescribe(instance cloud.Instance) []string {
 func (n *Node) Observe(read Read, subnets map[string]cloud.Subnet, now time.Time) {
 	v, instance := &n.View, read.Instance
 	v.ReadAt, v.Failure = read.Began, cause.Problem{}
-	_, whole := instance.Primary()
-	if whole || instance.Gone {
+	_, hasPrimary := instance.Primary()
+	if hasPrimary || instance.Gone {
 		v.Instance = instance
 	}
 	for _, eni := range instance.Interfaces {
 		v.addSubnet(eni.Subnet)
 	}
-	if fallback, asked := subnets[n.Spec.Placement.Subnet]; n.Spec.ByDefault && asked && whole {
-		if v.outOfReach = ""; fallback.ID == "" || fallback.Zone != instance.Zone {
-			v.outOfReach = n.Spec.Placement.Subnet
+	if fallback, asked := subnets[n.Spec.Placement.Subnet]; n.Spec.UsesDefaultENIConfig && asked && hasPrimary {
+		if v.unusableDefaultSubnet = ""; fallback.ID == "" || fallback.Zone != instance.Zone {
+			v.unusableDefaultSubnet = n.Spec.Placement.Subnet
 		}
 	}
 
@@ -106,7 +108,7 @@ func (n *Node) Observe(read Read, subnets map[string]cloud.Subnet, now time.Time
 		v.Missing.Record(cause.Other.Because("EC2 does not list instance %s", n.InstanceID), now)
 	case instance.Gone:
 		v.Missing = ledger.Backoff{}
-	case !whole:
+	case !hasPrimary:
 		v.Missing.Record(cause.Other.Because("EC2 shows no primary ENI on instance %s", n.InstanceID), now)
 	case subnet.ID != "":
 		v.Subnet, v.Missing = subnet, ledger.Backoff{}

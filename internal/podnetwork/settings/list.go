@@ -32,7 +32,7 @@ func (s Settings) List() []Entry {
 	if !s.WindowsIPAM {
 		return entries
 	}
-	// These are the targets of a Nitro instance, which any type that is not in the table is taken for.
+	// An unknown instance type counts as Nitro, so "" gives the targets of a Nitro instance.
 	targets := s.WindowsTargets("")
 	entries = append(entries,
 		Entry{prefixesKey, strconv.FormatBool(s.Prefixes)},

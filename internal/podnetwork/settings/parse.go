@@ -12,7 +12,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// The keys that an instance type is appended to.
+// These are followed by an instance type to make a key, as in branch-eni-limit.m5.large.
 const (
 	BranchLimitPrefix  = "branch-eni-limit."
 	AddressLimitPrefix = "windows-ip-limit."
@@ -41,8 +41,8 @@ const (
 	maxAddresses = 10000
 )
 
-// Parse reads the ConfigMap's data. A bad value keeps its setting as it is in
-// last and gives a message. Keys that it does not know belong to the CNI.
+// Parse reads the ConfigMap's data. For an invalid value it keeps the setting from last, and returns a message. It
+// ignores unknown keys, which belong to the CNI, unless they look like a misspelling of Berth's.
 func Parse(data map[string]string, last Settings) (Settings, []string) {
 	p := newParser(data)
 	// Removing the cool-down keeps the present one, as it does upstream.
@@ -54,7 +54,8 @@ func Parse(data map[string]string, last Settings) (Settings, []string) {
 	set(p, warmKey, &s.Warm.Enabled, last.Warm.Enabled, input.Bool)
 	set(p, warmTargetKey, &s.Warm.Target, last.Warm.Target, integer(0, ledger.MaxWarmTarget))
 	set(p, warmExpiryKey, &s.Warm.Expiry, last.Warm.Expiry, duration(time.Second))
-	// Whoever writes this key wants pods left alone, so a bad value must not come to mean true at the next restart.
+	// This key defaults to true, so anyone who sets it wants false. An invalid value therefore counts as false. Keeping
+	// the last good value would turn it into true at the next restart.
 	setOr(p, FollowKey, &s.Follow, false, "it counts as false", input.Bool)
 	set(p, podTagsKey, &s.PodTags, last.PodTags, input.Bool)
 	set(p, ipamKey, &s.WindowsIPAM, last.WindowsIPAM, input.Bool)
@@ -73,7 +74,8 @@ func Parse(data map[string]string, last Settings) (Settings, []string) {
 	return s, p.problems
 }
 
-// looksLikeOurs tells a slip in one of our keys from a key of the CNI's.
+// looksLikeOurs reports whether an unknown key is probably a misspelling of one of Berth's, rather than one of the
+// CNI's.
 func looksLikeOurs(key string) bool {
 	key = strings.ReplaceAll(key, "_", "-")
 	parts := []string{"branch-eni", "windows", "ip-target", "prefix-target", "follow", "security-group", "pod-tag"}
@@ -103,7 +105,8 @@ func set[T any](p *parser, key string, dst *T, last T, parse func(string) (T, er
 	return setOr(p, key, dst, last, "the last good setting stays", parse)
 }
 
-// setOr is set with any fallback for a bad value. The problem's message ends with outcome, which describes that.
+// setOr is like set, but stores fallback if the value is invalid. outcome describes the fallback, and ends the
+// problem's message.
 func setOr[T any](p *parser, key string, dst *T, fallback T, outcome string, parse func(string) (T, error)) bool {
 	p.asked[key] = true
 	values := p.values[key]
@@ -124,7 +127,8 @@ func setOr[T any](p *parser, key string, dst *T, fallback T, outcome string, par
 	return false
 }
 
-// table reads the keys that name picks out.
+// table reads a family of keys into a map. name returns a key's name in the map, or false if the key is not in the
+// family.
 func (p *parser) table(last map[string]int, parse func(string) (int, error), name func(key string) (string, bool)) map[string]int {
 	table := map[string]int{}
 	for _, key := range slices.Sorted(maps.Keys(p.values)) {

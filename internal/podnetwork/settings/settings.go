@@ -14,9 +14,9 @@ type Settings struct {
 	Warm           ledger.Warm
 	WindowsIPAM    bool
 	Prefixes       bool
-	// Follow has running pods follow changes to their policies.
+	// Follow means that running pods are updated when their policies change.
 	Follow bool
-	// PodTags has each branch tagged with its pod's namespace and name.
+	// PodTags means that each branch is tagged with its pod's namespace and name.
 	PodTags bool
 
 	// Windows targets by key, as written.
@@ -54,7 +54,7 @@ func (s Settings) AddressLimit(instanceType string) (int, bool) {
 
 // WindowsTargets sizes a Windows node's pool by upstream's rules.
 func (s Settings) WindowsTargets(instanceType string) ledger.Targets {
-	// A type that is too new for the table is a Nitro one.
+	// A type that is not in the table is newer than the table, and so is assumed to be Nitro.
 	known, listed := limits.Lookup(instanceType)
 	prefixes := s.Prefixes && (known.Nitro || !listed)
 	defaults := ledger.Targets{Prefixes: prefixes, Warm: 3, Minimum: 3}
@@ -82,7 +82,7 @@ func (s Settings) WindowsTargets(instanceType string) ledger.Targets {
 	return ledger.Targets{Prefixes: prefixes, Warm: warm, Minimum: minimum}
 }
 
-// target prefers the older spelling, as upstream does.
+// target reads a Windows target. The key without "windows-" wins if both are set, as it does upstream.
 func (s Settings) target(key string) (int, bool) {
 	if n, ok := s.targets[key]; ok {
 		return n, true

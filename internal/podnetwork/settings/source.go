@@ -33,7 +33,7 @@ type Snapshot struct {
 	LegacyIPAM bool
 	// ConfigMap is nil if there is none.
 	ConfigMap *corev1.ConfigMap
-	// Problems explains each key that does not do what it says.
+	// Problems has a message for each key that is invalid or has no effect.
 	Problems []string
 }
 
@@ -69,7 +69,7 @@ func (s *Source) WindowsIPAM(ctx context.Context) (bool, error) {
 	}
 }
 
-// LegacyDeployment returns the empty object through which the older controller is looked for.
+// LegacyDeployment returns an empty object for reading the metadata of the older controller's Deployment.
 func LegacyDeployment() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}}
 }

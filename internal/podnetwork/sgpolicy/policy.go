@@ -15,7 +15,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
 )
 
-// rule is one version of a policy, and does not change.
+// rule is one version of a policy, parsed for matching. It is never modified once it is stored.
 type rule struct {
 	policy *corev1.ObjectReference
 	// A selector that cannot be read selects everything, since it may have been meant for any pod.
@@ -106,7 +106,8 @@ func union(groups []string) []string {
 	return slices.Compact(groups)
 }
 
-// UnusableError is a policy that selects a pod, or may, and whose groups cannot be told. The pod must not start.
+// UnusableError means that a policy selects the pod, or may, but its groups cannot be determined. The pod must not
+// start.
 type UnusableError struct {
 	Policy  string
 	Problem cause.Problem
@@ -126,14 +127,16 @@ type Selection struct {
 	Policies []*corev1.ObjectReference
 	// NoCRD means that there can be no policies, since their CRD is not installed.
 	NoCRD bool
-	// ByAccount means that the labels of the pod's ServiceAccount had a say.
+	// ByAccount means that the result depended on the labels of the pod's ServiceAccount.
 	ByAccount bool
 }
 
-// match asks for the account's labels only when they decide something; nil means no account.
+// match returns what the rules give a pod. It calls account only if the ServiceAccount's labels could change the
+// result. account returns nil labels for a pod that has no ServiceAccount.
 func match(rules []*rule, pod labels.Set, account func() (labels.Labels, error)) (Selection, error) {
 	rules = slices.DeleteFunc(slices.Clone(rules), func(r *rule) bool { return !r.pods.Matches(pod) })
-	// Those that need no account go first, and the order makes the first problem always the same one.
+	// Try the rules that need no ServiceAccount first. Then sort by name, so that the same problem is reported each
+	// time.
 	slices.SortFunc(rules, func(a, b *rule) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.policy.Name, b.policy.Name))
 	})

@@ -15,8 +15,8 @@ import (
 // ListGroups returns the security groups of the VPC.
 type ListGroups func(context.Context) ([]cloud.SecurityGroup, error)
 
-// Resolve asks EC2 which groups the policies' names and tags stand for, if they have any. It reports whether each
-// now stands for one. While EC2 cannot be read, what it last said stays.
+// Resolve asks EC2 which security groups the names and tags in the policies refer to. It reports whether each refers to
+// exactly one. If EC2 cannot be read, the earlier answers are kept.
 func (s *Store) Resolve(ctx context.Context, list ListGroups) (resolved bool, err error) {
 	lookUps := map[groupRef]lookUp{}
 	s.mu.RLock()
@@ -57,7 +57,7 @@ func (s *Store) Resolve(ctx context.Context, list ListGroups) (resolved bool, er
 const (
 	// A name is looked up again this often, and sooner while pods may be waiting for its group to be created.
 	resolveInterval, unresolvedInterval = time.Minute, 10 * time.Second
-	// resolveGap keeps a burst of new policies from making a listing each.
+	// resolveGap is the least time between two look-ups, so that a burst of new policies shares one call.
 	resolveGap = time.Second
 )
 

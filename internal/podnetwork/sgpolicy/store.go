@@ -18,7 +18,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
 )
 
-// Sources are a Store's ways to the cluster.
+// Sources are how a Store reads from the cluster.
 type Sources struct {
 	// Cache and Live read ServiceAccounts.
 	Cache, Live client.Reader
@@ -48,7 +48,7 @@ func NewStore(sources Sources) *Store {
 	}
 }
 
-// MarkSynced says that Set has seen every policy.
+// MarkSynced must be called once, after Set has been called for every existing policy.
 func (s *Store) MarkSynced() { close(s.synced) }
 
 // Synced is closed by MarkSynced.
@@ -121,13 +121,14 @@ func (s *Store) Covers(namespace string) bool {
 	return len(s.rules[namespace]) > 0
 }
 
-// Problem is a policy that cannot be used as things are.
+// Problem is a policy that cannot be used at present, and why.
 type Problem struct {
 	Policy *corev1.ObjectReference
 	cause.Problem
 }
 
-// Problems returns the policies that hold their pods back, other than for the moment that a look-up takes.
+// Problems returns the policies that keep their pods from starting. It leaves out those that only wait for a look-up in
+// EC2.
 func (s *Store) Problems() []Problem {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -155,8 +156,8 @@ func (s *Store) Produces(groups []string) bool {
 	return produced
 }
 
-// Giving returns the policies that have exactly these sorted groups.
-func (s *Store) Giving(groups []string) []*corev1.ObjectReference {
+// WithGroups returns the policies that have exactly these sorted groups.
+func (s *Store) WithGroups(groups []string) []*corev1.ObjectReference {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var policies []*corev1.ObjectReference
@@ -198,8 +199,8 @@ func (s *Store) MatchAdmitted(ctx context.Context, pod *corev1.Pod) ([]string, e
 	return selection.Groups, err
 }
 
-// MatchLive is Match over the policies that the API server has now. It goes before any change to a running pod,
-// since a cache can be a minute behind.
+// MatchLive is like Match, but reads the policies from the API server. Call it before any change to a running pod,
+// because the cache can be a minute behind.
 func (s *Store) MatchLive(ctx context.Context, pod *corev1.Pod) (Selection, error) {
 	policies, err := s.sources.List(ctx, pod.Namespace)
 	if apierrors.IsNotFound(err) {
@@ -239,7 +240,7 @@ func account(ctx context.Context, pod *corev1.Pod, readers ...client.Reader) fun
 	})
 }
 
-// Account returns the empty object through which ServiceAccounts are read and cached.
+// Account returns an empty object for reading and caching the metadata of ServiceAccounts.
 func Account() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}}
 }

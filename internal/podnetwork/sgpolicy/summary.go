@@ -7,7 +7,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
 )
 
-// Summary is the groups that a policy stands for, or why they cannot be told.
+// Summary is a policy's security group ids, or why they cannot be determined.
 type Summary struct {
 	Namespace string   `json:"namespace"`
 	Name      string   `json:"name"`

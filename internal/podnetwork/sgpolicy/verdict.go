@@ -13,7 +13,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
 )
 
-// Verdict is what one policy makes of a pod.
+// Verdict says whether one policy selects a pod, and why.
 type Verdict struct {
 	Policy string
 	// Groups is empty if the policy has a Problem.
@@ -77,7 +77,7 @@ func (r *rule) why(pod *corev1.Pod, account func() (labels.Labels, error)) strin
 	return byPod + ", and " + byAccount
 }
 
-// firstUnmet words the first requirement that the labels fail, or returns "".
+// firstUnmet describes the first requirement that the labels fail, or returns "".
 func firstUnmet(selector labels.Selector, have labels.Labels) string {
 	requirements, _ := selector.Requirements()
 	for _, need := range requirements {

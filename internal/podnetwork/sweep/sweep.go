@@ -28,28 +28,31 @@ type Sweeper struct {
 	// Cluster limits the sweep to one cluster's ENIs. If empty, it covers the VPC.
 	Cluster  string
 	Interval time.Duration
-	// OwnGrace, if set, is how soon the controller's own leaks may go. It is for
-	// the process that makes them, whose InUse knows about any that are half made.
+	// OwnGrace, if set, returns a shorter wait than Interval before the controller's own ENIs are deleted. Only the
+	// process that creates them may set it, because only its InUse includes those that are still being created.
 	OwnGrace func() time.Duration
-	// InUse, if set, returns the ENIs that must stay, by id or by Unanswered.
+	// InUse, if set, returns the ENIs that must not be deleted, by id or by UnansweredCreateKey.
 	InUse func() map[string]bool
 	// Subnets, if set, returns the subnets that the cluster's nodes use. The whole VPC is then searched only once in
 	// each Interval, and not at the start, because that can take minutes and a call for every thousand ENIs in it.
 	Subnets func() []string
 }
 
-// Unanswered stands for the ENI of a create that will be repeated, and whose id is not known yet. The
-// repeat would be answered with that ENI even after its deletion. A trunk has VLAN 0.
-func Unanswered(instanceID string, vlan int) string { return fmt.Sprint(instanceID, "/", vlan) }
+// UnansweredCreateKey identifies an ENI whose create call got no reply, so that its id is not known. The sweep must
+// keep it: the call will be retried with the same client token, and EC2 would return that ENI even if it had been
+// deleted. For a trunk, vlan is 0.
+func UnansweredCreateKey(instanceID string, vlan int) string {
+	return fmt.Sprint(instanceID, "/", vlan)
+}
 
-func spared(inUse map[string]bool, eni cloud.Interface) bool {
+func isInUse(inUse map[string]bool, eni cloud.Interface) bool {
 	vlan, _ := strconv.Atoi(eni.Tags[vpc.VLANTag]) // A trunk has no such tag.
-	return inUse[eni.ID] || eni.Tags[vpc.OwnerTag] == vpc.OwnerController && inUse[Unanswered(eni.Tags[vpc.InstanceTag], vlan)]
+	return inUse[eni.ID] || eni.Tags[vpc.OwnerTag] == vpc.OwnerController && inUse[UnansweredCreateKey(eni.Tags[vpc.InstanceTag], vlan)]
 }
 
 type sweepJob struct{}
 
-// Run sweeps until ctx ends. An ENI goes only if every sweep for its whole grace has found it unattached.
+// Run sweeps until ctx ends. An ENI is deleted only if every sweep during its grace period has found it unattached.
 func (s Sweeper) Run(ctx context.Context) error {
 	defer undeleted.Reset()
 	pool := metered.NewPool(ctx, worker.Options[sweepJob]{
@@ -57,13 +60,13 @@ func (s Sweeper) Run(ctx context.Context) error {
 		BaseDelay: time.Second, MaxDelay: s.Interval, Logger: log.FromContext(ctx),
 	})
 	var (
-		sighted map[string]time.Time
-		found   []cloud.Interface
+		firstSeen map[string]time.Time
+		found     []cloud.Interface
 	)
 	nextWhole := time.Now().Add(s.Interval)
 	err := pool.Start(func(ctx context.Context, _ sweepJob) (reconcile.Result, error) {
 		next := s.Interval
-		if sighted == nil {
+		if firstSeen == nil {
 			// The first listing may be too early to show what the last process left.
 			next = s.grace(vpc.OwnerController)
 		}
@@ -81,7 +84,7 @@ func (s Sweeper) Run(ctx context.Context) error {
 		}
 		var due []cloud.Interface
 		var wait time.Duration
-		sighted, due, wait = s.judge(found, sighted, time.Now())
+		firstSeen, due, wait = s.findDue(found, firstSeen, time.Now())
 		failures := s.delete(ctx, due)
 		undeleted.WithLabelValues().Set(float64(len(failures)))
 		return reconcile.Result{RequeueAfter: max(min(next, wait, time.Until(nextWhole)), time.Second)}, errors.Join(failures...)
@@ -95,7 +98,8 @@ func (s Sweeper) Run(ctx context.Context) error {
 	return nil
 }
 
-// withSubnetsOf adds the subnets in which leaks have been sighted. A cluster with no subnets yet gets nil, for the whole VPC.
+// withSubnetsOf adds the subnets in which leaks have been found. If the cluster has no subnets yet it returns nil,
+// which means the whole VPC.
 func withSubnetsOf(leaks []cloud.Interface, subnets []string) []string {
 	if len(subnets) == 0 {
 		return nil
@@ -114,25 +118,26 @@ func (s Sweeper) grace(owner string) time.Duration {
 	return s.Interval
 }
 
-// judge returns when each leak was first sighted, those whose grace is over, and the time until the next one's is.
-func (s Sweeper) judge(found []cloud.Interface, before map[string]time.Time, now time.Time) (sighted map[string]time.Time, due []cloud.Interface, wait time.Duration) {
-	sighted, wait = map[string]time.Time{}, s.Interval
+// findDue returns when each leak was first seen, the leaks whose grace period has ended, and the time until the next
+// one ends.
+func (s Sweeper) findDue(found []cloud.Interface, before map[string]time.Time, now time.Time) (firstSeen map[string]time.Time, due []cloud.Interface, wait time.Duration) {
+	firstSeen, wait = map[string]time.Time{}, s.Interval
 	for _, eni := range found {
-		if _, repeated := sighted[eni.ID]; repeated {
+		if _, repeated := firstSeen[eni.ID]; repeated {
 			continue
 		}
 		first, again := before[eni.ID]
 		if !again {
 			first = now
 		}
-		sighted[eni.ID] = first
+		firstSeen[eni.ID] = first
 		if left := first.Add(s.grace(eni.Tags[vpc.OwnerTag])).Sub(now); left > 0 {
 			wait = min(wait, left)
 		} else {
 			due = append(due, eni)
 		}
 	}
-	return sighted, due, wait
+	return firstSeen, due, wait
 }
 
 // list returns the cluster's leaks in these subnets, or in the whole VPC for nil.
@@ -152,7 +157,7 @@ func (s Sweeper) leaks(ctx context.Context, subnets []string) ([]cloud.Interface
 		return nil, nil
 	}
 	inUse := s.inUse()
-	return slices.DeleteFunc(listed, func(eni cloud.Interface) bool { return spared(inUse, eni) }), nil
+	return slices.DeleteFunc(listed, func(eni cloud.Interface) bool { return isInUse(inUse, eni) }), nil
 }
 
 func (s Sweeper) inUse() map[string]bool {
@@ -165,7 +170,8 @@ func (s Sweeper) inUse() map[string]bool {
 // Departed is an instance whose Node has gone.
 type Departed struct {
 	ID string
-	// Terminated includes the CNI's ENIs in the sweep. While the instance lives, its CNI may be about to attach one.
+	// Terminated means that the CNI's unattached ENIs are deleted too. While the instance is running, its CNI may be
+	// about to attach one.
 	Terminated bool
 	// Subnets are where its ENIs can be. If they are not known, the whole VPC is searched.
 	Subnets []string
@@ -206,8 +212,9 @@ func (s Sweeper) Instances(ctx context.Context, departed []Departed) map[string]
 
 func (s Sweeper) delete(ctx context.Context, leaks []cloud.Interface) (errs []error) {
 	for _, eni := range leaks {
-		// The queue can be long, a retried create can bring a leak back into use, and EC2 deletes associated branches.
-		if spared(s.inUse(), eni) {
+		// Check again just before each delete. Earlier deletes may have taken a long time, and a retried create can
+		// have put this ENI into use. EC2 would delete it even then.
+		if isInUse(s.inUse(), eni) {
 			continue
 		}
 		if err := s.EC2.DeleteInterface(ctx, eni.ID); err != nil {

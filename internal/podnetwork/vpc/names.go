@@ -22,7 +22,7 @@ const (
 // DefaultENIConfig is the ENIConfig that the CNI uses, under custom networking, for a node that names none.
 const DefaultENIConfig = "default"
 
-// PolicyAnnotation is where Berth's webhook records, on a new pod, what the SecurityGroupPolicies made of it.
+// PolicyAnnotation is where Berth's webhook records whether a SecurityGroupPolicy selected a new pod.
 const (
 	PolicyAnnotation = "berth.dev/security-group-policy"
 	// PolicySelected means that a policy selected the pod, which therefore never starts with the node's groups.
@@ -32,7 +32,7 @@ const (
 	PolicyNotSelected = "not-selected"
 )
 
-// Marks of a Fargate pod.
+// The label that identifies a Fargate pod, and the annotation that gives it its security groups.
 const (
 	FargateProfileLabel     = "eks.amazonaws.com/fargate-profile"
 	FargateGroupsAnnotation = "fargate.amazonaws.com/pod-sg"

@@ -24,7 +24,7 @@ func isID(id, prefix string) bool {
 	})
 }
 
-// CleanID undoes what typing and pasting do to an EC2 id, which is always lower case.
+// CleanID removes the spaces and quotes around an EC2 id that a person typed or pasted, and makes it lower case.
 func CleanID(id string) string { return input.Clean(id) }
 
 // NodeOS returns the node's operating system, or "" if it has no such label.

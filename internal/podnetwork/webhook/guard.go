@@ -26,7 +26,8 @@ var upstreamUsers = []string{
 
 const cniUser = "system:serviceaccount:kube-system:aws-node"
 
-// guardPod compares the two pods in the request, never a cached one, which could be behind.
+// guardPod keeps users from writing the annotations that assign ENIs and addresses. It compares the old and new pod in
+// the request, never a cached one, which could be behind.
 func (w Webhooks) guardPod(ctx context.Context, req admission.Request) admission.Response {
 	var before, after metav1.PartialObjectMetadata
 	create := req.Operation == admissionv1.Create
@@ -67,7 +68,8 @@ func (w Webhooks) guardPod(ctx context.Context, req admission.Request) admission
 	return admission.Allowed("")
 }
 
-// guardRequest sees the final pod. The API server calls a mutating webhook at most twice, so another can have the last word.
+// guardRequest refuses a new pod whose request for an ENI is not in its first container. The mutating webhook cannot
+// guarantee that: the API server calls it at most twice, and another webhook may add a container afterwards.
 func guardRequest(raw []byte) admission.Response {
 	pod := &corev1.Pod{}
 	if err := json.Unmarshal(raw, pod); err != nil {

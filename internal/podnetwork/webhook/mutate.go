@@ -37,7 +37,8 @@ func (w Webhooks) mutatePod(ctx context.Context, req admission.Request) admissio
 	if edit == nil {
 		return admission.Allowed("")
 	}
-	// Comparing with the request itself would erase the fields of a newer Kubernetes.
+	// Compute the patch between two encodings of the decoded pod. A patch against the raw request would remove any
+	// field that is newer than Berth's Kubernetes types.
 	before, err := json.Marshal(pod)
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
@@ -97,8 +98,9 @@ func (w Webhooks) editFor(ctx context.Context, pod *corev1.Pod) (func(*corev1.Po
 	return markSelected, nil
 }
 
-// markUnselected returns the change for a pod that no policy selects, which for most is nil. A pod can bring a mark
-// that is not true of it: it may be a copy of another, or a later webhook may have changed its labels since the first call.
+// markUnselected returns the change for a pod that no policy selects, which for most pods is nil. It removes
+// annotations that wrongly say that one does. The pod may be a copy of another, or a later webhook may have changed its
+// labels since this one was first called.
 func markUnselected(pod *corev1.Pod, byAccount bool) func(*corev1.Pod) {
 	_, marked := pod.Annotations[vpc.PolicyAnnotation]
 	fargate, misplaced := vpc.KindOf(pod) == vpc.FargatePod, vpc.BranchMisplaced(pod)
@@ -122,8 +124,9 @@ func markSelected(pod *corev1.Pod) {
 	requestInFirst(vpc.PodENI, 1)(pod)
 }
 
-// requestInFirst leaves the request in the first container alone, which is the only one that the CNI looks at.
-// Another has it if a later webhook has put its own container first, and the API server then calls this one again.
+// requestInFirst puts the request in the first container, which is the only one that the CNI reads, and removes it from
+// the others. Another container has it if a later webhook has inserted its own container first, after which the API
+// server calls this webhook again.
 func requestInFirst(name corev1.ResourceName, count int) func(*corev1.Pod) {
 	return func(pod *corev1.Pod) {
 		for _, other := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers[1:]) {

@@ -9,8 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
-// A webhook that fails open can prove that the API server reaches it only by a refusal. Each one for
-// pods refuses, with ProbeReply, the dry run of a pod whose ProbeAnnotation is the webhook's path.
+// berth doctor checks that the API server reaches the webhooks. One that fails open admits a pod whether or not it was
+// reached, so only a refusal proves it. Each webhook for pods therefore refuses, with ProbeReply, the dry run of a pod
+// whose ProbeAnnotation is that webhook's path.
 const (
 	ProbeAnnotation = "berth.dev/webhook-probe"
 	ProbeReply      = "Berth has received the probe"

@@ -90,7 +90,8 @@ func (p *provider) Plan(now time.Time) node.Plan {
 	return node.Plan{Plan: plan.Plan, Serving: c.Usable && n.Capacity > 0}
 }
 
-// change is never retried as it is: the ledger reads EC2 and plans anew.
+// change makes the call that the ledger has planned. A failed call is not repeated, because it has no client token and
+// may have taken effect. The ledger reads EC2 and plans again instead.
 func (p *provider) change(ctx context.Context) {
 	var (
 		change  ledger.Change
@@ -134,7 +135,7 @@ func (p *provider) change(ctx context.Context) {
 		p.config.Log.Error(err, "Changing a Windows node's addresses", "instance", n.InstanceID)
 	}
 	if podsWait && errors.Is(err, cloud.ErrSubnetFull) {
-		p.config.Subnets.RanOut(primary.Subnet)
+		p.config.Subnets.MarkFull(primary.Subnet)
 	}
 	if err == nil && change.Assign == 0 {
 		p.config.Subnets.Freed(primary.Subnet)
@@ -148,7 +149,7 @@ func (p *provider) Request(_ context.Context, pod *corev1.Pod, _ bool) (ledger.P
 func (p *provider) Observe(read node.Read, now time.Time) {
 	primary, _ := read.Instance.Primary()
 	p.ledger.Observe(primary.Blocks, read.Began, now)
-	// The first read may be too early to show the last controller's last changes.
+	// Read again later, because the first listing may not show the previous controller's last changes yet.
 	if !p.seen && read.Instance.ID != "" {
 		p.seen = true
 		p.ledger.Relist(now.Add(p.config.Cooldown))
@@ -185,9 +186,9 @@ func describePool(entries []ledger.Entry[ledger.Address], secondary bool) *node.
 
 // A Windows node has no ENIs of Berth's, its pods have no groups, and upstream has no metrics of its patches.
 
-func (*provider) Listing(cloud.Instance) node.Listing      { return node.Listing{} }
-func (*provider) InUse(map[string]bool)                    {}
-func (*provider) PodChanged(ledger.Pod)                    {}
-func (*provider) Annotated(ledger.Offer, time.Time, error) {}
-func (*provider) Advertised(node.Spec, int, error)         {}
-func (*provider) Close()                                   {}
+func (*provider) Listing(cloud.Instance) node.Listing                  { return node.Listing{} }
+func (*provider) InUse(map[string]bool)                                {}
+func (*provider) PodChanged(ledger.Pod)                                {}
+func (*provider) Annotated(ledger.PendingAnnotation, time.Time, error) {}
+func (*provider) Advertised(node.Spec, int, error)                     {}
+func (*provider) Close()                                               {}

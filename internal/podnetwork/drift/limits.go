@@ -11,7 +11,8 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// These bound the Surges that are unfinished at once, so that a ReplicaSet whose stand-ins never start holds up no other.
+// These limit how many Surges are unfinished at once. The limit for each ReplicaSet keeps one whose stand-ins never
+// start from using up the total.
 const maxSurges, maxSurgesPerOwner = 50, 5
 
 // inheritedSurge is one that an earlier leader created, for a pod that this one has not yet looked at.
@@ -20,8 +21,8 @@ type inheritedSurge struct {
 	deadline time.Time
 }
 
-// inherit lists the Surges, once for each leader. Without that, each new leader would begin a full set of its own
-// before it came to the pods that already have one.
+// inherit lists the existing Surges, once for each leader, so that they count towards the limits. Otherwise each new
+// leader could create maxSurges more before it reached the pods that already have one.
 func (t *Tracker) inherit(ctx context.Context) error {
 	t.inheriting.Lock()
 	defer t.inheriting.Unlock()

@@ -19,13 +19,15 @@ import (
 	"github.com/berth-k8s/berth/internal/sleep"
 )
 
-// identityPrefix keeps a clean-up from passing for a Berth controller, from which the next leader takes this lease at once.
+// identityPrefix makes a clean-up's identity differ from a Berth controller's. A new Berth leader takes this lease from
+// another Berth controller at once, and must not take it from a clean-up.
 const identityPrefix = "cleanup-"
 
-// These are how many retry periods the lease must go unchanged before a clean-up seeks it. That lets any controller
-// that wants it win: client-go's elector, in AWS's, tries again within 2.2 periods. If the lease was not released,
-// it can be that late twice, in seeing the last renewal and in seeing the lease run out.
-const quietPeriods, unreleasedPeriods = 3, 5
+// These are how many retry periods the lease must go unchanged before a clean-up tries to take it, so that any
+// controller that wants it gets it first. AWS's controller uses client-go's elector, which tries at least every 2.2
+// periods. If the lease was not released, that delay can occur twice: before it sees the last renewal, and before it
+// sees the lease expire.
+const idlePeriods, unreleasedPeriods = 3, 5
 
 // NewLock returns a lock on the lease that Berth's pod network and AWS's controller both need in order to act.
 // Berth's own lease is left alone, since its other parts may still be running.
@@ -38,17 +40,18 @@ func isBerth(holder string) bool {
 	return is
 }
 
-// inTurn calls work once, with the lease held, unless another controller turns out to be in charge.
-func (r *run) inTurn(ctx context.Context, work func(context.Context) error) error {
+// withLease calls work once, with the lease held, unless another controller turns out to be in charge.
+func (r *run) withLease(ctx context.Context, work func(context.Context) error) error {
 	r.config.Progress(fmt.Sprintf("Waiting until no controller wants lease %s", r.config.Lock))
 	for {
-		duration, err := r.awaitQuiet(ctx)
+		duration, err := r.waitForIdleLease(ctx)
 		if err != nil || r.report.Successor != "" {
 			return err
 		}
-		// A lease that was not released must still run out. If it is not ours by then, somebody else has taken it.
+		// If the last holder did not release the lease, it must expire first. If it cannot be taken by then, another
+		// process has it, so start over.
 		seeking, giveUp := context.WithCancel(ctx)
-		limit := time.AfterFunc(duration+quietPeriods*r.config.Timing.RetryPeriod, giveUp)
+		limit := time.AfterFunc(duration+idlePeriods*r.config.Timing.RetryPeriod, giveUp)
 		worked := false
 		err = r.config.Lock.Hold(seeking, func(held context.Context) error {
 			if worked = limit.Stop(); !worked {
@@ -68,9 +71,9 @@ func (r *run) inTurn(ctx context.Context, work func(context.Context) error) erro
 	}
 }
 
-// awaitQuiet waits until nobody has touched the lease for a while, and returns the duration that it was last given.
+// waitForIdleLease waits until nobody has touched the lease for a while, and returns the duration that it was last given.
 // It returns early, with the report's Successor set, if it sees a renewal that is not a Berth's.
-func (r *run) awaitQuiet(ctx context.Context) (time.Duration, error) {
+func (r *run) waitForIdleLease(ctx context.Context) (time.Duration, error) {
 	var (
 		period  = r.config.Timing.RetryPeriod
 		last    leaseState
@@ -88,7 +91,7 @@ func (r *run) awaitQuiet(ctx context.Context) (time.Duration, error) {
 		case since.IsZero():
 			last, since = now, time.Now()
 		case equality.Semantic.DeepEqual(now, last):
-			if time.Since(since) >= now.quietTime(period) {
+			if time.Since(since) >= now.idleTime(period) {
 				return now.Duration, nil
 			}
 		case now.Holder != "" && !isBerth(now.Holder):
@@ -113,11 +116,11 @@ type leaseState struct {
 	Duration time.Duration
 }
 
-func (s leaseState) quietTime(period time.Duration) time.Duration {
+func (s leaseState) idleTime(period time.Duration) time.Duration {
 	if s.Holder != "" {
 		return unreleasedPeriods * period
 	}
-	return quietPeriods * period
+	return idlePeriods * period
 }
 
 func (r *run) readLease(ctx context.Context) (leaseState, error) {
