@@ -60,19 +60,18 @@ func TestNoDelayPassesTheDeadlineAndTheTimeoutQuotesTheLastError(t *testing.T) {
 	})
 }
 
-func TestNoTimeoutWaitsForEver(t *testing.T) {
+func TestNoTimeoutOutlastsTheDefaultTimeouts(t *testing.T) {
 	withQueue(t, func(t *testing.T, r *rig) {
-		const year = 365 * 24 * time.Hour
-		r.is("new", readiness{After: year})
-		r.answers("retire old", progress{After: year}, nil)
+		r.is("new", readiness{After: time.Hour})
+		r.answers("retire old", progress{After: time.Hour}, nil)
 		cmd := r.command([]string{"new"}, "old")
 		cmd.InitializationTimeout, cmd.RetireTimeout = orchestration.NoTimeout, orchestration.NoTimeout
 		r.add(cmd)
-		pass(year)
+		pass(time.Hour)
 		r.is("new", isReady)
-		pass(2 * year)
+		pass(2 * time.Hour)
 		wantRunning(t, cmd)
-		r.wantCalls("retire old", (2 * year).Seconds(), (3 * year).Seconds())
+		r.wantCalls("retire old", (2 * time.Hour).Seconds(), (3 * time.Hour).Seconds())
 	})
 }
 

@@ -27,7 +27,7 @@ type eniModel struct {
 	history history[netip.Prefix]
 }
 
-func (m *eniModel) newLedger() anyLedger {
+func (m *eniModel) newLedger() book {
 	m.ledger = ledger.NewAddresses()
 	return m.ledger
 }

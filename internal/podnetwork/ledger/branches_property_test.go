@@ -44,7 +44,7 @@ type trunkModel struct {
 	history history[ledger.Found]
 }
 
-func (m *trunkModel) newLedger() anyLedger {
+func (m *trunkModel) newLedger() book {
 	m.ledger = ledger.NewBranches(func() string {
 		m.tokens++
 		return fmt.Sprint(m.tokens)

@@ -24,8 +24,8 @@ const (
 	maxEvents = 100_000
 )
 
-// anyLedger is what the world needs of both kinds of ledger.
-type anyLedger interface {
+// book is what the world needs of both kinds of ledger.
+type book interface {
 	Wait(ledger.Pod, time.Time)
 	Claim(ledger.Pod, string, time.Time)
 	Release(types.UID, bool, time.Time)
@@ -39,7 +39,7 @@ type anyLedger interface {
 
 // cloud is the model of EC2 for one kind of resource, with the calls that the controller makes to it.
 type cloud interface {
-	newLedger() anyLedger
+	newLedger() book
 	// plan asks the ledger for work, and starts what is particular to this kind.
 	plan() ledger.Plan
 	// list reads EC2 as it was some time ago, and returns what tells the ledger.
@@ -96,7 +96,7 @@ type world struct {
 	deadline time.Time
 
 	life                          int
-	anyLedger                          anyLedger
+	book                          book
 	wake, cacheAt                 time.Time
 	listing, verifying, hasListed bool
 }
@@ -118,7 +118,7 @@ func explore(t *testing.T, seeds uint64, newCloud func(*world) cloud) {
 		}
 		w.faulty, w.deadline = false, w.now.Add(recovery)
 		w.runUntil(w.now.Add(24 * time.Hour))
-		if counts := w.anyLedger.Counts(); len(w.events) > 0 || counts[ledger.Creating]+counts[ledger.Cooling]+counts[ledger.Deleting] > 0 {
+		if counts := w.book.Counts(); len(w.events) > 0 || counts[ledger.Creating]+counts[ledger.Cooling]+counts[ledger.Deleting] > 0 {
 			w.fail("not quiet after a day: %d events to come, and slots %v", len(w.events), counts)
 		}
 		w.cloud.checkQuiet()
@@ -227,7 +227,7 @@ func (w *world) act() {
 		}
 		w.plan()
 	case n < 90:
-		w.job(0, func() { w.anyLedger.Relist(w.now) })
+		w.job(0, func() { w.book.Relist(w.now) })
 	case n < 93 && len(live) > 0:
 		w.notify(pick(w, live...))
 	case w.faulty:
@@ -238,7 +238,7 @@ func (w *world) act() {
 func (w *world) restart() {
 	w.log("start")
 	w.life++
-	w.anyLedger, w.wake, w.cacheAt = w.cloud.newLedger(), time.Time{}, w.now
+	w.book, w.wake, w.cacheAt = w.cloud.newLedger(), time.Time{}, w.now
 	w.listing, w.verifying, w.hasListed = false, false, false
 	for _, p := range w.live() {
 		w.deliver(p, *p)
@@ -260,12 +260,12 @@ func (w *world) notify(p *pod) {
 func (w *world) deliver(p *pod, seen pod) {
 	switch {
 	case !seen.live():
-		w.anyLedger.Release(p.UID, seen.clean, w.now)
+		w.book.Release(p.UID, seen.clean, w.now)
 	case seen.annotation != "":
 		p.unnoticed = false
-		w.anyLedger.Claim(p.Pod, seen.annotation, w.now)
-	case !w.anyLedger.Served(p.UID):
-		w.anyLedger.Wait(p.Pod, w.now)
+		w.book.Claim(p.Pod, seen.annotation, w.now)
+	case !w.book.Served(p.UID):
+		w.book.Wait(p.Pod, w.now)
 	}
 }
 
@@ -296,7 +296,7 @@ func (w *world) plan() {
 }
 
 func (w *world) patch(p *pod) {
-	offer, ok := w.anyLedger.PendingAnnotation(p.UID)
+	offer, ok := w.book.PendingAnnotation(p.UID)
 	if !ok {
 		return
 	}
@@ -312,7 +312,7 @@ func (w *world) patch(p *pod) {
 		if result != done {
 			w.job(w.upTo(5*time.Second), func() { w.patch(p) })
 		} else if p.annotation == offer.Value {
-			w.anyLedger.Annotated(p.UID)
+			w.book.Annotated(p.UID)
 		}
 	})
 }
@@ -355,7 +355,7 @@ func (w *world) list() {
 			observe(began)
 			if !w.hasListed {
 				w.hasListed = true
-				w.anyLedger.Relist(w.now.Add(w.cooldown))
+				w.book.Relist(w.now.Add(w.cooldown))
 			}
 		})
 	})
@@ -371,7 +371,7 @@ func (w *world) verify() {
 	}
 	w.job(w.upTo(time.Second), func() {
 		w.verifying = false
-		w.anyLedger.Verified(named, began, w.cooldown)
+		w.book.Verified(named, began, w.cooldown)
 	})
 }
 
