@@ -18,8 +18,9 @@ func newFollowCommand() *cobra.Command {
 		Short: "Follow a replacement to its end",
 		Long: `Follow a replacement to its end, as berth replace does and with the same exit codes.
 
-Name the NodeReplacement or one of its nodes, or nothing if only one is under
-way. For one that has ended, it shows the result. Ctrl-C stops only the watching.`,
+Name the NodeReplacement or one of its nodes. With no name, it takes the only one
+under way, or else the last that was requested. For one that has ended, it shows
+the result. Ctrl-C stops only the watching.`,
 		Example: `  berth follow
   berth follow ip-10-0-1-23.ec2.internal`,
 		ValidArgsFunction: completeRolls(kube, false),

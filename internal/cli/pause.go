@@ -20,9 +20,9 @@ func newPauseCommand() *cobra.Command {
 		Short: "Pause a replacement or a policy between pods",
 		Long: `Pause a replacement, or a policy with its replacements, between pods.
 
-No further node or pod starts to move, and the time-outs stand still. It returns
-once the pods that were moving have arrived. With no name, it pauses the only
-replacement that is under way.`,
+No further node or pod starts to move, and the drain's time-out stands still. It
+returns once the launches, moves and terminations under way have ended. With no
+name, it pauses the only replacement that is under way.`,
 		Example: `  berth pause
   berth pause policy/web`,
 		ValidArgsFunction: completeRolls(kube, true),
@@ -38,7 +38,7 @@ replacement that is under way.`,
 			return request.Pause(cmd.Context(), terminal.NewScreen(cmd.OutOrStdout()), c, target, timeout)
 		},
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "how long to wait for moving pods; with 0, only ask for the pause")
+	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "how long to wait for the pause to take effect; with 0, only ask for it")
 	addKubeFlags(cmd, kube)
 	return cmd
 }

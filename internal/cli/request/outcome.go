@@ -73,8 +73,12 @@ func (p *progress) leftOver(nodes []v1alpha1.NodeProgress, blockers map[string][
 			p.screen.Print("  " + remedy.Text)
 		}
 	}
+	label := "Left: "
+	if len(byReason) > 0 {
+		label = "Also left: "
+	}
 	if len(others) > 0 {
-		p.screen.Print("Not started: " + some(others, mostNames))
+		p.screen.Print(label + some(others, mostNames))
 	}
 	p.screen.Print("To see what is left, with the remedies: berth replace --retry " + p.roll[0].Name + " --dry-run")
 }

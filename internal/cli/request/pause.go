@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,7 +44,7 @@ func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Targ
 	}
 	name := nameOf(objects[0])
 	if wait == 0 {
-		screen.Print(name + " will pause, once no pod is in the middle of a move")
+		screen.Print(name + " is asked to pause")
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
@@ -52,11 +53,14 @@ func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Targ
 		why, err := stillMoving(ctx, c, objects)
 		switch {
 		case ctx.Err() != nil:
-			return fmt.Errorf("stopped waiting; %s is still asked to pause, but a pod may be moving", name)
+			return fmt.Errorf("stopped waiting; %s is still asked to pause, but has not come to rest", name)
 		case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
 			return fmt.Errorf("cannot see %s pause: %w", name, err)
 		case err != nil:
 			why = "waiting for the API server: " + err.Error()
+		case why == "" && policy == nil && roll.current() == nil:
+			screen.Print(name + " has ended")
+			return nil
 		case why == "":
 			screen.Print(name + " paused")
 			return nil
@@ -72,18 +76,18 @@ func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Targ
 	}
 }
 
-// stillMoving says what a pause waits for, or returns "".
+// stillMoving says what a pause waits for, or returns "". It brings the replacements among the objects up to date.
 func stillMoving(ctx context.Context, c client.Reader, objects []client.Object) (string, error) {
 	const unseen = "waiting for the controller to see the pause"
 	var replacements []v1alpha1.NodeReplacement
 	for _, object := range objects {
 		key := client.ObjectKeyFromObject(object)
-		if _, isPolicy := object.(*v1alpha1.ReplacementPolicy); !isPolicy {
+		if earlier, isReplacement := object.(*v1alpha1.NodeReplacement); isReplacement {
 			var nr v1alpha1.NodeReplacement
 			if err := c.Get(ctx, key, &nr); err != nil {
 				return "", err
 			}
-			replacements = append(replacements, nr)
+			replacements, *earlier = append(replacements, nr), nr
 			continue
 		}
 		var (
@@ -106,7 +110,11 @@ func stillMoving(ctx context.Context, c client.Reader, objects []client.Object) 
 		case paused == nil:
 			return unseen, nil
 		case paused.Status != metav1.ConditionTrue:
-			return "waiting for " + nameOf(nr) + ": " + nr.Status.Message, nil
+			if at := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return running(n) && !n.Paused }); at >= 0 {
+				n := nr.Status.Nodes[at]
+				return fmt.Sprintf("waiting for %s, which is %s: %s", n.Name, n.Phase, n.Message), nil
+			}
+			return unseen, nil
 		}
 	}
 	return "", nil

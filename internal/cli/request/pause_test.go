@@ -25,7 +25,7 @@ func TestPausingAPolicyWaitsForItsMovingPodsAndResumingForgetsFailures(t *testin
 	synctest.Test(t, func(t *testing.T) {
 		policy := &v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{"team": "shop"}}}
 		nr := rolling("r", draining, draining)
-		nr.Labels, nr.Status.Message = map[string]string{v1alpha1.PolicyLabel: "web"}, "a stand-in\x1b is starting"
+		nr.Labels, nr.Status.Nodes[0].Message = map[string]string{v1alpha1.PolicyLabel: "web"}, "a stand-in\x1b is starting"
 		c := newClient(t, policy, nr, rolling("other", draining, draining))
 		var out strings.Builder
 		screen, paused := terminal.NewScreen(&out), make(chan error, 1)
@@ -46,7 +46,7 @@ func TestPausingAPolicyWaitsForItsMovingPodsAndResumingForgetsFailures(t *testin
 		must(t, request.Resume(t.Context(), screen, c, target(t, "policy web")))
 		equal(t, annotations(t, c, policy), map[string]string{"team": "shop", v1alpha1.ResumeAnnotation: time.Now().UTC().Format(time.RFC3339Nano)})
 		equal(t, out.String(), `waiting for the controller to see the pause
-waiting for nodereplacement/r: a stand-in  is starting
+waiting for r-0, which is Draining: a stand-in  is starting
 replacementpolicy/web paused
 replacementpolicy/web resumed, and forgets the failures that paused b
 `)

@@ -129,7 +129,7 @@ func pauseOf(nr *v1alpha1.NodeReplacement) string {
 	case paused.Status == metav1.ConditionTrue:
 		return "paused; to go on: berth resume " + nr.Name
 	}
-	return "pausing, once no pod is in the middle of a move"
+	return "pausing, once the launches, moves and terminations under way have ended"
 }
 
 // redraw shows the bar, and what each running node waits for.

@@ -1,6 +1,7 @@
 package request
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,7 +75,8 @@ func Submit(ctx context.Context, out io.Writer, c client.Writer, spec v1alpha1.N
 		if len(roll) > 1 {
 			nr.Spec.Sequence = roll.names()
 		}
-		if err := c.Create(ctx, nr); err != nil {
+		// An older CRD would drop the sequence without a word, and its replacements would then run side by side.
+		if err := c.Create(ctx, nr, client.FieldValidation(metav1.FieldValidationStrict)); err != nil {
 			return nil, errors.Join(fmt.Errorf("creating the NodeReplacement: %w", err), withdraw(ctx, c, roll[:i]))
 		}
 	}
@@ -136,7 +139,8 @@ func ParseTarget(args ...string) (t Target, _ error) {
 
 var errNoRoll = errors.New("there is no NodeReplacement")
 
-// Find returns the roll of a NodeReplacement, or the one that is to replace a node. With the zero Target it is the only one under way.
+// Find returns the roll of a NodeReplacement, or the one that is to replace a node.
+// With the zero Target it is the only one under way, or if there is none, the last that a person asked for.
 func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 	if t.kind == kindPolicy {
 		return nil, errors.New("a policy has a NodeReplacement for each node: name one of those, or see them all with berth status --watch")
@@ -165,8 +169,15 @@ func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 	if named != nil && (t.kind == kindReplacement || t.kind == "" && rollOf(named).current() != nil) {
 		return rollOf(named), nil
 	}
-	var running []string
-	for _, nr := range byName {
+	var (
+		running []string
+		latest  *v1alpha1.NodeReplacement
+	)
+	for i := range list.Items {
+		nr := &list.Items[i]
+		if requested := cmp.Or(nr.Spec.Reason, v1alpha1.ReasonRequested) == v1alpha1.ReasonRequested; requested && (latest == nil || latest.CreationTimestamp.Before(&nr.CreationTimestamp)) {
+			latest = nr
+		}
 		if !nr.Status.Phase.Finished() && (t.name == "" || t.kind != kindReplacement && slices.Contains(nr.Spec.NodeNames, t.name)) {
 			running = append(running, rollOf(nr)[0].Name)
 		}
@@ -176,6 +187,8 @@ func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 		return rollOf(byName[running[0]]), nil
 	case len(running) > 1:
 		return nil, fmt.Errorf("several replacements are under way, so name one: %s", some(running, mostNames))
+	case t.name == "" && latest != nil:
+		return rollOf(latest), nil
 	case named != nil && t.kind == "":
 		return rollOf(named), nil
 	case t.name == "":

@@ -169,6 +169,15 @@ func TestARollIsFoundByItsNameOrItsNode(t *testing.T) {
 	}
 }
 
+func TestWithNoneUnderWayTheLastRequestedRollIsFound(t *testing.T) {
+	first, last, ofPolicy := rolling("z", done, done), rolling("m", failed, failed), rolling("a", done, done)
+	first.CreationTimestamp.Time, last.CreationTimestamp.Time, ofPolicy.CreationTimestamp.Time = epoch, epoch.Add(time.Hour), epoch.Add(2*time.Hour)
+	ofPolicy.Spec.Reason = v1alpha1.ReasonDrift
+	roll, err := request.Find(t.Context(), newClient(t, first, last, ofPolicy), request.Target{})
+	must(t, err)
+	equal(t, roll[0].Name, "m")
+}
+
 func TestARetryTakesTheNodesThatAreLeftAndTheEarlierOptions(t *testing.T) {
 	earlier := rolling("r", failed, done, skipped, failed, failed, skipped)
 	earlier.CreationTimestamp = metav1.NewTime(epoch)

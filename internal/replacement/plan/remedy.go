@@ -35,7 +35,7 @@ const (
 // remedies holds what can be said from a blocker's reason alone.
 var remedies = map[string]Remedy{
 	"DoNotDisrupt":         {Text: "Ask whoever set the annotation, and then remove it."},
-	reasonLocalData:        {Text: "Move the data, or consent to its loss as the message says."},
+	reasonLocalData:        {Text: "Move the data, or consent to its loss with --scratch-volumes or --allow-local-data-loss."},
 	"NoController":         {Text: "Move the pod yourself, or consent to its loss with --allow-unmanaged-pods.", Flag: "--allow-unmanaged-pods"},
 	"ControlPlane":         {Text: "See to etcd's membership, and consent with --allow-control-plane.", Flag: "--allow-control-plane"},
 	ReasonNotEmpty:         {Text: "None is needed: the node is in use again."},
