@@ -222,7 +222,7 @@ groups:
           summary: A node that is {{ $labels.phase }} has used {{ $value | humanizePercentage }} of its time-out, and will then roll back.
           description: >-
             `berth status` says what it waits for, and `berth explain node NAME` gives the remedy. `berth pause NAME`
-            stops its clock. The runbook is "A wait nears its time-out" in Berth's docs/monitoring.md.
+            stops a drain's clock. The runbook is "A wait nears its time-out" in Berth's docs/monitoring.md.
 
   - name: berth-workloads
     rules:

@@ -149,6 +149,10 @@ func replacementsAreCounted(c *harness.Cluster, r harness.Controller) {
 	})
 	age, err := scrape(c, r).sum(`berth_replacement_longest_phase_seconds{phase="Launching"}`)
 	c.Expect("the time in the phase", errors.Join(err, harness.That(age > 0 && age <= time.Since(cancelled.CreationTimestamp.Time).Seconds(), "it is %v", age)))
+	c.Eventually("its time-out is being used", func() error {
+		used, err := scrape(c, r).sum(`berth_replacement_timeout_used_ratio{phase="Launching"}`)
+		return errors.Join(err, harness.That(used > 0 && used < 1, "the share is %v", used))
+	})
 	c.Patch(cancelled, `{"metadata":{"annotations":{"berth.dev/paused":"true"}}}`)
 	expect(c, r, values{"berth_replacement_paused": 1})
 	c.Delete(cancelled)
