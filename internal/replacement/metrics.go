@@ -96,7 +96,7 @@ func timeoutsUsed(all []v1alpha1.NodeReplacement, now time.Time) map[v1alpha1.Re
 	for i := range all {
 		spec := all[i].Spec
 		// These have minutes from the start, and no rollback that anybody could avert.
-		if notice := spec.Interruption; notice != nil && (notice.Cause == v1alpha1.CauseSpotWarning || notice.Cause == v1alpha1.CauseTerminationHook) {
+		if policy.Urgent(spec.Interruption) {
 			continue
 		}
 		timeouts := map[v1alpha1.ReplacementPhase]time.Duration{

@@ -117,10 +117,14 @@ func (c *Controller) Options(ctx context.Context, node *corev1.Node) (v1alpha1.R
 // postponed reports whether a replacement is for a notice that leaves time, and has not started. That can last for
 // weeks, so meanwhile it takes no budget, and a policy may replace the node itself.
 func postponed(r *v1alpha1.NodeReplacement) bool {
-	notice := r.Spec.Interruption
-	if notice == nil || notice.Cause == v1alpha1.CauseSpotWarning || notice.Cause == v1alpha1.CauseTerminationHook || finished(r) {
+	if r.Spec.Interruption == nil || Urgent(r.Spec.Interruption) || finished(r) {
 		return false
 	}
 	phase := progress(r, subject(r)).Phase
 	return phase == "" || phase == v1alpha1.PhasePending
+}
+
+// Urgent reports whether a notice, which may be nil, has its node drained at once.
+func Urgent(notice *v1alpha1.Interruption) bool {
+	return notice != nil && slices.Contains([]v1alpha1.InterruptionCause{v1alpha1.CauseSpotWarning, v1alpha1.CauseTerminationHook, v1alpha1.CauseStateChange}, notice.Cause)
 }
