@@ -29,7 +29,7 @@ func (s *soak) audit(ctx context.Context) error {
 // violations judges the whole history by the invariants that hold even while work is in progress.
 func (s *soak) violations(ctx context.Context) error {
 	network, errNetwork := s.Violations(ctx)
-	replacement, errReplacement := s.ReplacementViolations(ctx)
+	replacement, errReplacement := s.ReplacementViolations(ctx, s.warnings.exceptions()...)
 	err := errors.Join(errNetwork, errReplacement)
 	for _, v := range network {
 		err = errors.Join(err, errors.New(v.String()))
@@ -60,7 +60,7 @@ func (s *soak) settle(ctx context.Context) error {
 		}
 		return fmt.Errorf("%d are left, and %s has the status %+v", len(surges.Items), surges.Items[0].Name, surges.Items[0].Status)
 	})
-	return errors.Join(err, s.CheckInvariants(ctx), s.CheckReplacements(ctx))
+	return errors.Join(err, s.CheckInvariants(ctx), s.CheckReplacements(ctx, s.warnings.exceptions()...))
 }
 
 // saveState puts beside the logs what it can still get of the cluster, of AWS's calls and of the replicas.

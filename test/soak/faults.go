@@ -170,5 +170,6 @@ func (s *soak) strikeMidCall(ctx context.Context, f fault, leader *replica, stri
 	}
 	s.say("%s: %s, %s", f.kind, leader.name, moment)
 	s.strikes.Add(1)
+	s.warnings.leaderStruck()
 	return true, strike()
 }

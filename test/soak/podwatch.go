@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	berth "github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -21,8 +22,8 @@ func newPodWatch(c kubernetes.Interface) *podWatch {
 	return &podWatch{coreinformers.NewPodInformer(c, namespace, 0, nil)}
 }
 
-// run lasts until ctx ends, or the steady app falls short.
-func (w *podWatch) run(ctx context.Context) error {
+// run lasts until ctx ends, or the steady app falls short by a pod whose node is not excused.
+func (w *podWatch) run(ctx context.Context, excused func(node string) bool) error {
 	watching, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	steady := floor{app: steadyApp, least: steadyReplicas}
@@ -30,7 +31,10 @@ func (w *podWatch) run(ctx context.Context) error {
 		if tombstone, ok := event.(cache.DeletedFinalStateUnknown); ok {
 			event = tombstone.Obj
 		}
-		if err := steady.observe(event.(*corev1.Pod), deleted); err != nil {
+		pod := event.(*corev1.Pod)
+		if err := steady.observe(pod, deleted); err != nil && excused(pod.Spec.NodeName) {
+			steady.reached = false
+		} else if err != nil {
 			fail(err)
 		}
 	}
@@ -51,6 +55,14 @@ func (w *podWatch) get(name string) *corev1.Pod {
 	object, _, _ := w.informer.GetStore().GetByKey(namespace + "/" + name) // An in-memory store cannot fail.
 	pod, _ := object.(*corev1.Pod)
 	return pod
+}
+
+// isEmpty reports whether a node has no pod left but the Workload's.
+func (w *podWatch) isEmpty(node string) bool {
+	return !slices.ContainsFunc(w.informer.GetStore().List(), func(object any) bool {
+		pod := object.(*corev1.Pod)
+		return pod.Spec.NodeName == node && pod.Labels[berth.WorkloadLabel] == ""
+	})
 }
 
 // floor checks that an app, once it has so many Ready pods, never has fewer.

@@ -27,7 +27,7 @@ type pool struct {
 const linuxNodes, windowsNodes, karpenterNodes = 3, 2, 2
 
 var pools = []pool{
-	{"linux", corev1.LabelOSStable + "=linux,!" + karpenter.PoolLabel, linuxNodes, linuxReplaced},
+	{"linux", corev1.LabelOSStable + "=linux,!" + karpenter.PoolLabel + ",!" + harness.GroupLabel, linuxNodes, linuxReplaced},
 	{"windows", corev1.LabelOSStable + "=windows", windowsNodes, windowsReplaced},
 	{"karpenter", karpenter.PoolLabel, karpenterNodes, karpenterReplaced},
 }

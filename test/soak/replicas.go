@@ -43,6 +43,7 @@ func (s *soak) startReplicas(ctx context.Context) error {
 			fmt.Sprint("--leader-lease-renew-deadline=", renew), fmt.Sprint("--leader-lease-duration-seconds=", renew+1),
 			fmt.Sprint("--branch-eni-cooldown=", coolDown), fmt.Sprint("--windows-address-cooldown=", coolDown),
 			fmt.Sprint("--leak-sweep-interval=", s.scaled(5*time.Second, 2*time.Minute)), "--aws-call-timeout=5s",
+			fmt.Sprint("--interruption-poll=", s.scaled(3*time.Second, 30*time.Second)),
 			"--enable-profiling", "--profiling-bind-address=" + r.profiling,
 		}})
 		if err != nil {

@@ -16,24 +16,29 @@ import (
 type measure string
 
 const (
-	branchesServed        measure = "short-lived pods given a branch ENI"
-	addressesServed       measure = "short-lived pods given a Windows address"
-	linuxReplaced         measure = "Linux nodes of a group replaced"
-	windowsReplaced       measure = "Windows nodes of a group replaced"
-	karpenterReplaced     measure = "Karpenter nodes replaced"
-	workloadRollouts      measure = "Workload rollouts"
-	callsFailed           measure = "AWS calls failed"
-	repliesLost           measure = "AWS replies lost"
-	readsStale            measure = "AWS reads while stale"
-	leasesLost            measure = "exits for a lost lease"
-	audits                measure = "checks of the invariants"
-	replacementsCancelled measure = "replacements cancelled"
-	replacementsFailed    measure = "replacements failed, and tried again"
+	branchesServed          measure = "short-lived pods given a branch ENI"
+	addressesServed         measure = "short-lived pods given a Windows address"
+	linuxReplaced           measure = "Linux nodes of a group replaced"
+	windowsReplaced         measure = "Windows nodes of a group replaced"
+	karpenterReplaced       measure = "Karpenter nodes replaced"
+	spotWarnings            measure = "Spot warnings"
+	scaleIns                measure = "scale-ins through the hook"
+	scheduledEvents         measure = "scheduled events"
+	replacementsInterrupted measure = "Spot warnings on top of a scheduled event"
+	warningsUnattended      measure = "Spot warnings excused, since several leaders were struck"
+	workloadRollouts        measure = "Workload rollouts"
+	callsFailed             measure = "AWS calls failed"
+	repliesLost             measure = "AWS replies lost"
+	readsStale              measure = "AWS reads while stale"
+	leasesLost              measure = "exits for a lost lease"
+	audits                  measure = "checks of the invariants"
+	replacementsCancelled   measure = "replacements cancelled"
+	replacementsFailed      measure = "replacements failed, and tried again"
 )
 
 // required are the measures without which a run has proved nothing.
 func required() []measure {
-	all := []measure{branchesServed, addressesServed, linuxReplaced, windowsReplaced, karpenterReplaced, workloadRollouts}
+	all := []measure{branchesServed, addressesServed, linuxReplaced, windowsReplaced, karpenterReplaced, spotWarnings, scaleIns, scheduledEvents, workloadRollouts}
 	for _, l := range lanes {
 		for _, kind := range l.kinds {
 			all = append(all, measure(kind))
@@ -77,7 +82,7 @@ func (s *soak) report(out io.Writer, violations error) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
 	line("Seed %d for %s on Kubernetes %s: %s after %s\n", s.seed, s.duration, s.Version, verdict, time.Since(s.began).Round(time.Second))
-	for _, m := range slices.Concat(required(), []measure{replacementsCancelled, replacementsFailed}) {
+	for _, m := range slices.Concat(required(), []measure{replacementsCancelled, replacementsFailed, replacementsInterrupted, warningsUnattended}) {
 		line("%d\t%s", s.tally.count(m), m)
 	}
 	line("")

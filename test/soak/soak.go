@@ -48,7 +48,8 @@ type soak struct {
 	pods     *podWatch
 	began    time.Time
 	// strikes counts the faults of leaders as they begin.
-	strikes atomic.Int64
+	strikes  atomic.Int64
+	warnings warnings
 	// windingDown is closed once the time is up and the last fault is over.
 	windingDown chan struct{}
 
@@ -67,7 +68,7 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	cluster, err := sandbox.Start(ctx, sandbox.Options{
 		Dir: o.dir, Nodes: linuxNodes, WindowsNodes: windowsNodes, KarpenterNodes: karpenterNodes, Progress: o.progress,
 		BootTime: o.scaled(100*time.Millisecond, 2*time.Second), PodStartTime: o.scaled(0, time.Second),
-		AWS: awssim.Options{Latency: o.latency()},
+		AWS: awssim.Options{Latency: o.latency()}, Interruptions: true,
 	})
 	if err != nil {
 		return err
@@ -102,6 +103,9 @@ func (s *soak) run(ctx context.Context) (err error) {
 	if s.api, err = s.AddAPIServer(ctx); err != nil {
 		return err
 	}
+	if err := s.addSpotPool(ctx); err != nil {
+		return err
+	}
 	if err := s.startReplicas(ctx); err != nil {
 		return err
 	}
@@ -112,7 +116,7 @@ func (s *soak) run(ctx context.Context) (err error) {
 	for _, r := range s.replicas {
 		group.Go(func() error { return s.supervise(running, r) })
 	}
-	group.Go(func() error { return s.pods.run(running) })
+	group.Go(func() error { return s.pods.run(running, s.warnings.unattended) })
 	group.Go(func() error { return s.audit(running) })
 	group.Go(func() error {
 		for _, stage := range []func(context.Context) error{s.deploy, s.stress, s.settle} {
@@ -139,6 +143,7 @@ func (s *soak) stress(ctx context.Context) error {
 	for _, pool := range pools {
 		group.Go(func() error { return s.replaceNodes(ctx, pool) })
 	}
+	group.Go(func() error { return s.interruptNodes(ctx) })
 	group.Go(func() error { return s.changeApps(ctx) })
 	group.Go(func() error { return s.sampleLevels(ctx) })
 	group.Go(func() error {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-k8s/berth/internal/sandbox/invariants/replacements"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -112,5 +113,17 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	} {
 		_, err := parseOptions(strings.Fields(args))
 		expect(t, err, want)
+	}
+}
+
+func TestOnlyAWarningThatSeveralStrikesHaveUsedUpIsExcused(t *testing.T) {
+	var w warnings
+	w.put("fresh", time.Now().Add(100*time.Second))
+	w.put("late", time.Now().Add(10*time.Second))
+	w.put("earlier", time.Now().Add(-time.Second))
+	for _, want := range [][]replacements.Exception{nil, {{Kind: replacements.PodStranded, About: "node late "}}} {
+		if w.leaderStruck(); !slices.Equal(w.exceptions(), want) {
+			t.Errorf("after %d strikes, %v are excused", len(w.strikes), w.exceptions())
+		}
 	}
 }
