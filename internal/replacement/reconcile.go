@@ -17,9 +17,6 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 )
 
-// finalizer holds a deleted replacement until it has been rolled back.
-const finalizer = "berth.dev/roll-back"
-
 // needsReconciling leaves out most of the commands' own writes, which change only a journal or a message.
 var needsReconciling = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*v1alpha1.NodeReplacement), e.ObjectNew.(*v1alpha1.NodeReplacement)
@@ -39,7 +36,7 @@ func (c *Controller) reconcile(ctx context.Context, req reconcile.Request) (resu
 	defer cancel()
 	// The cache is good enough to skip those long finished. Anything else is decided on the object as it is.
 	nr := &v1alpha1.NodeReplacement{}
-	if c.config.Cache.Get(ctx, req.NamespacedName, nr) != nil || !nr.Status.Phase.Finished() || controllerutil.ContainsFinalizer(nr, finalizer) {
+	if c.config.Cache.Get(ctx, req.NamespacedName, nr) != nil || !nr.Status.Phase.Finished() || controllerutil.ContainsFinalizer(nr, v1alpha1.RollBackFinalizer) {
 		nr = &v1alpha1.NodeReplacement{}
 		if err := c.config.Client.Get(ctx, req.NamespacedName, nr); client.IgnoreNotFound(err) != nil {
 			return result, err
@@ -94,7 +91,7 @@ func (c *Controller) advance(ctx context.Context, nr *v1alpha1.NodeReplacement) 
 
 func (c *Controller) setFinalizer(ctx context.Context, nr *v1alpha1.NodeReplacement, edit func(client.Object, string) bool) error {
 	before := nr.DeepCopy()
-	if !edit(nr, finalizer) {
+	if !edit(nr, v1alpha1.RollBackFinalizer) {
 		return nil
 	}
 	return client.IgnoreNotFound(c.config.Client.Patch(ctx, nr, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))

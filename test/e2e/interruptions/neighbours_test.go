@@ -1,0 +1,115 @@
+package interruptions_test
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+	"github.com/berth-k8s/berth/test/internal/harness"
+)
+
+var neighbourTests = harness.Tests{
+	"a budget holds no pod past its last moment": budgetAtTheDeadline,
+	"a warning about a new node":                 warningAboutTheNewNode,
+	"a warning in a paused roll":                 warningAboutAWaitingNode,
+	"the handler is draining":                    handlerIsDraining,
+	"a cancelled event":                          cancelledEvent,
+	"an event and local data":                    eventAndLocalData,
+	"an instance that is shutting down":          shuttingDown,
+}
+
+func withCache(p *corev1.Pod) {
+	p.Spec.Volumes = []corev1.Volume{{Name: "cache", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+}
+
+func budgetAtTheDeadline(c *harness.Cluster) {
+	s := newService(c, c.NewSpotGroup(1))
+	warn(c, s.node, 16*time.Second)
+	c.WaitForEvent(s.pod, "DeletedAtDeadline", "disruption budget")
+	s.release()
+	c.WaitForPhase(noticeOf(c, s.node, v1alpha1.CauseSpotWarning), v1alpha1.PhaseSucceeded, "without a Ready stand-in: 1")
+	c.WaitForPods("web", 1)
+	endsWith(c, s.group, s.node, 1, 1)
+}
+
+func warningAboutTheNewNode(c *harness.Cluster) {
+	s := newService(c, c.NewSpotGroup(1))
+	nr := c.Replace(s.node)
+	s.standInWaits()
+	c.WaitForStatus(nr, "has a new node", func(status v1alpha1.NodeReplacementStatus) bool { return len(status.NewNodes) > 0 })
+	fresh, _ := c.Node(nr.Status.NewNodes[0])
+	warn(c, fresh, 0)
+	c.WaitForPhase(nr, v1alpha1.PhaseFailed, "the new node is lost", "rolled back")
+	c.WaitForPhase(noticeOf(c, fresh, v1alpha1.CauseSpotWarning), v1alpha1.PhaseSucceeded)
+	endsWith(c, s.group, fresh, 1, 1)
+	c.Expect("the old pod", errors.Join(c.Get(s.pod), harness.Equal(s.pod.DeletionTimestamp, nil), harness.Equal(s.least(), 1)))
+}
+
+func warningAboutAWaitingNode(c *harness.Cluster) {
+	g := c.NewSpotGroup(2)
+	roll := c.Replacement(v1alpha1.NodeReplacementSpec{}, g.Nodes...)
+	roll.Annotations = map[string]string{v1alpha1.PausedAnnotation: "true"}
+	c.Create(roll)
+	c.WaitForStatus(roll, "is paused", func(s v1alpha1.NodeReplacementStatus) bool {
+		return meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionPaused)
+	})
+	warn(c, g.Nodes[0], 0)
+	c.WaitForPhase(noticeOf(c, g.Nodes[0], v1alpha1.CauseSpotWarning), v1alpha1.PhaseDraining, "the node is drained")
+	c.Patch(roll, `{"metadata":{"annotations":null}}`)
+	c.WaitForPhase(roll, v1alpha1.PhasePending, "which answers a notice from AWS")
+	c.Expect("the other node", harness.Equal(roll.Status.Nodes[1].Phase, v1alpha1.PhaseSucceeded))
+	take(c, g.Nodes[0])
+	c.WaitForPhase(roll, v1alpha1.PhaseSucceeded)
+	endsWith(c, g, g.Nodes[0], 2, 2)
+}
+
+func handlerIsDraining(c *harness.Cluster) {
+	g := c.NewSpotGroup(1)
+	node := g.Nodes[0]
+	c.Patch(nodeNamed(node.Name), `{"spec":{"unschedulable":true,"taints":[{"key":"aws-node-termination-handler/spot-itn","effect":"NoSchedule"}]}}`)
+	warn(c, node, 0)
+	nr := noticeOf(c, node, v1alpha1.CauseSpotWarning)
+	c.WaitForPhase(nr, v1alpha1.PhasePending, "left to aws-node-termination-handler")
+	c.Expect("the launches", harness.Equal(g.Launches(), nil))
+	take(c, node)
+	c.WaitForPhase(nr, v1alpha1.PhaseSucceeded)
+	endsWith(c, g, node, 1, 1)
+}
+
+func cancelledEvent(c *harness.Cluster) {
+	s := newService(c, c.NewGroup(1), withCache)
+	event, nr := schedule(c, s, 14*24*time.Hour)
+	c.WaitForBlocker(nr, "LocalData", "cache")
+	c.Must(c.AWS.EndEvent(s.node.Instance.ID, event, awssim.Canceled))
+	c.WaitGone(nr)
+	c.Expect("the node and its group", errors.Join(harness.Equal(s.group.Launches(), nil), harness.Equal(c.NodeObject(s.node).Spec.Taints, nil)))
+}
+
+// A node of the control plane stands for anything that a reboot would keep, and a replacement would not.
+func eventAndLocalData(c *harness.Cluster) {
+	s := newService(c, c.NewGroup(1))
+	c.Patch(nodeNamed(s.node.Name), `{"metadata":{"labels":{"node-role.kubernetes.io/etcd":""}}}`)
+	_, nr := schedule(c, s, 30*time.Minute)
+	c.WaitForPhase(nr, v1alpha1.PhasePending, "may outlast the event", "allowControlPlane")
+	c.Patch(nr, `{"spec":{"allowControlPlane":true}}`)
+	s.moves()
+	c.WaitForPhase(nr, v1alpha1.PhaseSucceeded)
+	endsWith(c, s.group, s.node, 1, 1)
+}
+
+func shuttingDown(c *harness.Cluster) {
+	s := newService(c, c.NewGroup(2))
+	s.release()
+	c.Must(c.AWS.ShutDown(s.node.Instance.ID, awssim.CauseOutside))
+	c.Eventually("the pod runs elsewhere", func() error {
+		return harness.That(slices.ContainsFunc(c.Pods("web"), func(p *corev1.Pod) bool {
+			return p.Status.Phase == corev1.PodRunning && p.Spec.NodeName != s.node.Name
+		}), "it does not")
+	})
+	endsWith(c, s.group, s.node, 2, 1)
+}
