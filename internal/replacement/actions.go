@@ -19,7 +19,7 @@ func (c *command) do(ctx context.Context, s *machine.State, action machine.Actio
 	ctx, cancel := untilOverdue(ctx, action, facts)
 	defer cancel()
 	if action.Verb == machine.Release {
-		facts.Release, err = known(c.provider.Release(ctx, releaseOf(s)))
+		facts.Release, err = known(c.provider().Release(ctx, releaseOf(s)))
 		return err
 	}
 	ref, f := action.Node, facts.Nodes[action.Node]
@@ -28,7 +28,7 @@ func (c *command) do(ctx context.Context, s *machine.State, action machine.Actio
 	case machine.ReadNode:
 		f.Node, err = known(c.readNode(ctx, s, ref, f.Instance))
 	case machine.ReadInstance:
-		f.Instance, err = known(c.provider.Observe(ctx, n.Machine))
+		f.Instance, err = known(c.provider().Observe(ctx, n.Machine))
 	case machine.Inspect:
 		f.Inspection, err = known(c.inspect(ctx, s, ref))
 	case machine.Detach:
@@ -42,7 +42,7 @@ func (c *command) do(ctx context.Context, s *machine.State, action machine.Actio
 	case machine.Mark:
 		f.Marked, err = known(c.mark(ctx, s, ref, action.Marks))
 	case machine.Protect:
-		err = c.provider.Protect(ctx, s.Command, n.Machine)
+		err = c.provider().Protect(ctx, s.Command, n.Machine)
 		f.Protected = err == nil
 	case machine.Reuse:
 		err = c.reuse(ctx, s, ref)
@@ -50,9 +50,9 @@ func (c *command) do(ctx context.Context, s *machine.State, action machine.Actio
 	case machine.StartLaunch:
 		f.Launch, err = known(c.launch(ctx, s, ref))
 	case machine.WithdrawLaunch:
-		f.Withdrawal, err = known(c.provider.Withdraw(ctx, c.launchOf(s, ref)))
+		f.Withdrawal, err = known(c.provider().Withdraw(ctx, c.launchOf(s, ref)))
 	case machine.CheckDrift:
-		f.Drift, err = known(check(c.provider.Drift(ctx, n.Machine)))
+		f.Drift, err = known(check(c.provider().Drift(ctx, n.Machine)))
 	case machine.CheckRoom:
 		f.Room, err = known(check(c.checkRoom(ctx, s, ref)))
 	case machine.Warm:
@@ -100,14 +100,16 @@ func untilOverdue(ctx context.Context, action machine.Action, facts *machine.Fac
 func (c *command) inspect(ctx context.Context, s *machine.State, ref machine.Ref) (machine.Inspection, error) {
 	node, err := c.node(ctx, s, ref, rereadAfter)
 	if err != nil || node == nil {
-		return machine.Inspection{Machine: provider.Machine{ProviderID: s.Node(ref).Machine.ProviderID}, Refusal: "the Node has been deleted"}, err
+		return machine.Inspection{Machine: s.Node(ref).Machine, Refusal: "the Node has been deleted"}, err
 	}
 	from, err := c.controller.sources(ctx)
 	if err != nil {
 		return machine.Inspection{}, err
 	}
 	p, err := preflight.Interrupted(ctx, from, c.nr, node)
-	p.Machine.ProviderID = node.Spec.ProviderID
+	if p.Machine.Kind == "" {
+		p.Machine = s.Node(ref).Machine
+	}
 	return machine.Inspection{Machine: p.Machine, LoadBalancerDelay: p.LoadBalancerDelay.Duration, Kept: keptNode(p), Refusal: plan.Explain(p.Blockers())}, err
 }
 
@@ -124,7 +126,7 @@ func check(obstacle string, err error) (machine.Check, error) {
 }
 
 func (c *command) reuse(ctx context.Context, s *machine.State, ref machine.Ref) error {
-	return c.provider.Reuse(ctx, s.Command, s.Node(ref).Machine)
+	return c.provider().Reuse(ctx, s.Command, s.Node(ref).Machine)
 }
 
 func (c *command) launchOf(s *machine.State, ref machine.Ref) provider.LaunchRequest {
@@ -140,7 +142,7 @@ func (c *command) launch(ctx context.Context, s *machine.State, ref machine.Ref)
 	request, old := c.launchOf(s, ref), s.Old[s.Node(ref).Launch.Like].Name
 	request.Pods, request.Volumes = planner.Moving(old)
 	request.NodePods = planner.NodePods(old)
-	launch, err := c.provider.Launch(ctx, request)
+	launch, err := c.provider().Launch(ctx, request)
 	if launch.Warning != "" {
 		c.controller.config.Events.Event(c.nr, corev1.EventTypeWarning, "LaunchDenied", launch.Warning)
 	}
@@ -152,9 +154,9 @@ func terminationOf(s *machine.State, ref machine.Ref) provider.TerminationReques
 }
 
 func (c *command) terminate(ctx context.Context, s *machine.State, action machine.Action) (report machine.TerminationReport, err error) {
-	call := c.provider.PrepareTermination
+	call := c.provider().PrepareTermination
 	if action.Verb == machine.Terminate {
-		call = c.provider.Terminate
+		call = c.provider().Terminate
 	}
 	c.inQueue[action.Node], report.Orders = true, action.Orders
 	report.Termination, err = call(ctx, terminationOf(s, action.Node))

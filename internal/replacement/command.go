@@ -40,11 +40,10 @@ type command struct {
 	// nr is the NodeReplacement as it was when the command began. Only its spec and identity count.
 	nr *v1alpha1.NodeReplacement
 	// entry is the name of the node in the status.
-	entry    string
-	queued   *orchestration.Command
-	limits   machine.Limits
-	provider provider.Provider
-	drains   map[machine.Ref]*drain.Drain
+	entry  string
+	queued *orchestration.Command
+	limits machine.Limits
+	drains map[machine.Ref]*drain.Drain
 
 	cancelled, paused atomic.Bool
 	// stored is what the API server has. It is replaced, never changed.
@@ -83,7 +82,7 @@ func (c *Controller) limits(spec v1alpha1.NodeReplacementSpec) machine.Limits {
 func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodeProgress, opened journal.Opened) *command {
 	s := opened.State
 	cmd := &command{
-		controller: c, nr: nr, entry: n.Name, limits: c.limits(nr.Spec), provider: c.providerOf(s.Old[0].Machine.Kind), migrate: opened.Migrate,
+		controller: c, nr: nr, entry: n.Name, limits: c.limits(nr.Spec), migrate: opened.Migrate,
 		drains: map[machine.Ref]*drain.Drain{}, nodes: map[machine.Ref]nodeReading{}, inQueue: map[machine.Ref]bool{}, attempts: map[machine.Action]attempt{},
 		shown: report{message: n.Message, blockers: blockersOf(nr.Status, n.Name), paused: n.Paused}, opened: time.Now(), lastChange: time.Now(),
 	}
@@ -120,6 +119,14 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 		cmd.queued.Restore(orchestration.Checkpoint{RetireStarted: s.Since})
 	}
 	return cmd
+}
+
+// provider goes by the stored state, since a command for a notice learns its machine's owner only after it has begun.
+func (c *command) provider() provider.Provider {
+	if c.stored.Load().Old[0].Machine.Kind == provider.Karpenter {
+		return c.controller.config.Claims
+	}
+	return c.controller.config.Groups
 }
 
 // follow takes in whether the NodeReplacement has been deleted or paused, and reports whether that is news.
@@ -279,7 +286,7 @@ func (c *command) leaveQueues(wait machine.Wait) {
 	s := c.stored.Load()
 	for ref := range c.inQueue {
 		if wait.Reason != machine.ForQueue && wait.Reason != machine.ForProvider && s.Node(ref).Termination.State == "" {
-			c.provider.LeaveQueue(terminationOf(s, ref))
+			c.provider().LeaveQueue(terminationOf(s, ref))
 			delete(c.inQueue, ref)
 		}
 	}

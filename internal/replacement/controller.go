@@ -257,13 +257,6 @@ func (c *Controller) forget(cmd *command) {
 	}
 }
 
-func (c *Controller) providerOf(kind provider.Kind) provider.Provider {
-	if kind == provider.Karpenter {
-		return c.config.Claims
-	}
-	return c.config.Groups
-}
-
 func (c *Controller) announce(nr *v1alpha1.NodeReplacement, n v1alpha1.NodeProgress) {
 	kind, message := corev1.EventTypeNormal, "Node "+n.Name
 	if n.Phase.Finished() || n.Phase == v1alpha1.PhaseRollingBack {

@@ -186,9 +186,6 @@ func (c *Controller) startForced(ctx context.Context, nr *v1alpha1.NodeReplaceme
 		return c.keepPending(ctx, nr, "the deadline has passed, so the node is left as it is", nil)
 	}
 	old := machine.Node{Name: node.Name, Machine: provider.Machine{Zone: nodes.Zone(node), ProviderID: node.Spec.ProviderID}}
-	if old.Machine.NodeClaim = nodes.NodeClaim(node); old.Machine.NodeClaim != "" {
-		old.Machine.Kind = provider.Karpenter
-	}
 	nr, err := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		if !isWaiting(live) || live.DeletionTimestamp != nil {
 			return errChanged

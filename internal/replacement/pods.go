@@ -168,7 +168,7 @@ func (c *command) lastLook(ctx context.Context, s *machine.State, action machine
 		return look, err
 	}
 	if target, ok := targetOf(s, action.Node); ok {
-		status, err := c.provider.Observe(ctx, s.Node(target).Machine)
+		status, err := c.provider().Observe(ctx, s.Node(target).Machine)
 		if why := plan.Unusable(request.Move.Target, nil); err != nil || why != "" || status.Lifecycle != provider.InService {
 			look.Check.Obstacle = "the new node " + request.Move.Target.Name + " is not in service"
 			return look, err

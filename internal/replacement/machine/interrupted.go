@@ -111,19 +111,11 @@ func (d *decision) retireInterrupted(ref Ref) {
 		d.fail(Cancellation)
 		return
 	}
-	drained, reading := d.evacuate(ref), d.of(ref).Node
-	if reading == nil || !d.inspect(ref) {
+	drained := d.evacuate(ref)
+	if d.of(ref).Node == nil || !d.inspect(ref) {
 		return
 	}
-	if n.Machine.Kind == "" {
-		// With no owner to ask, the end of the Node is all that shows the end of the machine.
-		if reading.Name == "" {
-			n.Termination.State = Gone
-		}
-		d.waitForAWS(ref, drained)
-		return
-	}
-	status := d.of(ref).Instance
+	status := d.readInstance(ref)
 	if status == nil || !d.arrangeSuccession(ref, status) || !drained {
 		return
 	}
@@ -138,15 +130,9 @@ func (d *decision) retireInterrupted(ref Ref) {
 			d.reached(d.now.Add(atOnce))
 		}
 	case !ending(status):
-		d.waitForAWS(ref, drained)
+		d.waitFor(ForProvider, "the node is drained, and AWS has yet to end %s", describe(n.Machine))
 	case looked():
 		n.Termination.State = Accepted
-	}
-}
-
-func (d *decision) waitForAWS(ref Ref, drained bool) {
-	if drained {
-		d.waitFor(ForProvider, "the node is drained, and AWS has yet to end %s", describe(d.s.Node(ref).Machine))
 	}
 }
 
@@ -162,7 +148,7 @@ func (d *decision) evacuate(ref Ref) bool {
 		marked := d.mark(ref, d.drainMarks(ref))
 		drained = d.drain(ref) && marked
 	}
-	if n.Succession != Uninspected && n.Machine.Kind != "" {
+	if n.Succession != Uninspected {
 		d.readInstance(ref)
 	}
 	return drained || d.reached(n.Mode.CutOff())
@@ -189,9 +175,6 @@ func (d *decision) inspect(ref Ref) bool {
 		d.note("Berth launched no node: " + found.Refusal)
 	default:
 		n.Succession, d.s.New = "", []Node{{Launch: Launch{Token: string(d.s.Command)}}}
-	}
-	if n.Machine.Kind != "" {
-		d.readInstance(ref)
 	}
 	return true
 }

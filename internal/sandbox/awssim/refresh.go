@@ -64,12 +64,31 @@ func (s *Sim) StartRefresh(group string) (finish func(), err error) {
 	}, nil
 }
 
+// RefreshInstances stands for an owner who starts an instance refresh of a whole group, with AWS's default preferences and no warm-up.
+func (s *Sim) RefreshInstances(group string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, err := s.scalingGroup(group)
+	if err != nil {
+		return err
+	}
+	f := &refresh{minHealthy: defaultMinHealthy}
+	for _, m := range slices.Concat(g.Members, g.Warmed) {
+		f.remaining = append(f.remaining, m.InstanceID)
+	}
+	defer s.changing(g)
+	return s.addRefresh(g, f)
+}
+
+// defaultMinHealthy is the percentage of a group that a refresh keeps in service.
+const defaultMinHealthy = 90
+
 func (s *Sim) startInstanceRefresh(r *request) (reply, error) {
 	r.onlyUnder("Preferences", "MinHealthyPercentage InstanceWarmup SkipMatching")
 	if strategy := r.get("Strategy"); strategy != "" && strategy != "Rolling" {
 		r.fail(invalid("The strategy '%s' is not simulated.", strategy))
 	}
-	f := &refresh{minHealthy: 90, warmup: time.Duration(r.number("Preferences.InstanceWarmup", 0, math.MaxInt32)) * time.Second}
+	f := &refresh{minHealthy: defaultMinHealthy, warmup: time.Duration(r.number("Preferences.InstanceWarmup", 0, math.MaxInt32)) * time.Second}
 	if r.has("Preferences.MinHealthyPercentage") {
 		f.minHealthy = r.number("Preferences.MinHealthyPercentage", 0, 100)
 	}

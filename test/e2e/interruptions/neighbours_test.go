@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+	"github.com/berth-k8s/berth/internal/sandbox/karpenter"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -18,6 +19,8 @@ var neighbourTests = harness.Tests{
 	"a warning about a new node":                 warningAboutTheNewNode,
 	"a warning in a paused roll":                 warningAboutAWaitingNode,
 	"the handler is draining":                    handlerIsDraining,
+	"an instance refresh":                        instanceRefresh,
+	"a node of Karpenter":                        karpenterNode,
 	"a cancelled event":                          cancelledEvent,
 	"an event and local data":                    eventAndLocalData,
 	"an instance that is shutting down":          shuttingDown,
@@ -77,8 +80,35 @@ func handlerIsDraining(c *harness.Cluster) {
 	c.WaitForPhase(nr, v1alpha1.PhasePending, "left to aws-node-termination-handler")
 	c.Expect("the launches", harness.Equal(g.Launches(), nil))
 	take(c, node)
+	c.Delete(nodeNamed(node.Name)) // The sandbox has no cloud controller here.
 	c.WaitForPhase(nr, v1alpha1.PhaseSucceeded)
 	endsWith(c, g, node, 1, 1)
+}
+
+func instanceRefresh(c *harness.Cluster) {
+	s := newService(c, c.NewGroup(2))
+	s.release()
+	c.Must(c.AWS.RefreshInstances(s.group.Name))
+	for _, node := range s.group.Nodes {
+		c.WaitForPhase(noticeOf(c, node, v1alpha1.CauseTerminationHook), v1alpha1.PhaseSucceeded)
+	}
+	s.moves()
+	endsWith(c, s.group, s.node, 2, 2)
+}
+
+func karpenterNode(c *harness.Cluster) {
+	pool := karpenter.NewPool(c.Namespace)
+	c.Create(pool)
+	c.Create(karpenter.NewClaim(pool, c.Namespace+"-old", c.VPC.Subnets[0].Zone))
+	web := c.Deployment("web", 1, harness.Selecting(karpenter.PoolLabel, c.Namespace))
+	c.Create(web)
+	c.WaitAvailable(web)
+	s := &service{c: c, pod: c.Pods("web")[0], least: c.WatchEndpoints("web", 1), release: func() {}}
+	s.node, _ = c.Node(s.pod.Spec.NodeName)
+	_, nr := schedule(c, s, 30*time.Minute)
+	s.moves()
+	c.WaitForPhase(nr, v1alpha1.PhaseSucceeded, "drained for a ScheduledEvent, and replaced by karpenter-")
+	c.WaitGone(nodeNamed(s.node.Name))
 }
 
 func cancelledEvent(c *harness.Cluster) {

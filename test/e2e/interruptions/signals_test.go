@@ -47,6 +47,8 @@ func spotWarningWithRebalancing(c *harness.Cluster, crash func()) {
 	s.standInWaits()
 	crash()
 	s.moves()
+	// The group's hook may hold the instance by now, or Berth may have protected it first.
+	take(c, s.node)
 	c.WaitForPhase(noticeOf(c, s.node, v1alpha1.CauseSpotWarning), v1alpha1.PhaseSucceeded)
 	endsWith(c, g, s.node, 1, 1)
 }

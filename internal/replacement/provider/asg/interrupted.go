@@ -18,6 +18,19 @@ import (
 // heartbeatsPerTimeout leaves time for a heartbeat to fail, or for a new leader to take over, before the hook times out.
 const heartbeatsPerTimeout = 4
 
+// observeUngrouped asks only EC2, about an instance that is in no group, or that its group had dropped before Berth looked.
+func (g *group) observeUngrouped(ctx context.Context, id string) (provider.Status, error) {
+	switch instance, _, err := g.instance(ctx, id, waitingRead); {
+	case err != nil:
+		return provider.Status{}, err
+	case instance.Terminated:
+		return provider.Status{Lifecycle: provider.Terminated, Message: "instance " + id + " has been terminated"}, nil
+	case instance.Gone:
+		return provider.Status{Lifecycle: provider.Terminating}, nil
+	}
+	return provider.Status{Lifecycle: provider.OutOfService, Message: "instance " + id + " is in no group"}, nil
+}
+
 // findOwnHook looks for Berth's termination hook. Where Berth may not list hooks, it takes none to be its own.
 func (g *group) findOwnHook(ctx context.Context) (_ cloud.Hook, found bool, _ error) {
 	hooks, err := g.hooksAt(ctx, false)

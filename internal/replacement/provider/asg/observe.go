@@ -140,7 +140,11 @@ func (p *Provider) Observe(ctx context.Context, machine provider.Machine) (provi
 	if id == "" {
 		return provider.Status{}, fmt.Errorf("%q is not an EC2 instance", machine.ProviderID)
 	}
-	status, err := p.groupOf(machine).observe(ctx, id)
+	observe := p.groupOf(machine).observe
+	if machine.Group == "" {
+		observe = p.groupOf(machine).observeUngrouped
+	}
+	status, err := observe(ctx, id)
 	status.ProviderID = machine.ProviderID
 	return status, err
 }
