@@ -62,6 +62,12 @@ func (v *verdict) outOfTime(name string, r Request) bool {
 		if limit, taken := v.deadline(node, r.Received); taken && limit.Sub(r.Received) <= p.grace+lastCall {
 			return true
 		}
+		// A pod whose instance is already shutting down has nothing left that a budget could keep.
+		if node != nil && v.Interruptions.Hook != "" {
+			if end, ended := v.end(node.instanceID); ended && end.Time.Before(r.Received) {
+				return true
+			}
+		}
 	}
 	return false
 }
