@@ -106,10 +106,10 @@ func (s *Sim) rebalanceCapacity(id string) {
 func (s *Sim) ScaleIn(id string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, m, err := s.findMember(id)
+	g, m := s.memberOf(id)
 	switch {
-	case err != nil:
-		return err
+	case m == nil:
+		return invalid("The instance %s is in no Auto Scaling group.", id)
 	case m.State != StateInService:
 		return invalid("The instance %s is %s, and not %s.", id, m.State, StateInService)
 	case g.Desired <= g.MinSize:

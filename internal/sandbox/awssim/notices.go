@@ -8,6 +8,8 @@ type Notice struct {
 	InstanceID, Group string
 	// Cause is CauseInterruption or CauseScheduledEvent, or else why the group terminates the instance.
 	Cause Cause
+	// Rebalancing is whether the group had Capacity Rebalancing on.
+	Rebalancing bool
 	// Hook names the termination hook, if the notice is one.
 	Hook string
 	// Given is when AWS gave the notice, whatever time its message shows.
@@ -35,6 +37,9 @@ func (s *Sim) Notices() []Notice {
 
 func (s *Sim) giveNotice(n Notice) *Notice {
 	n.Group, n.Given = s.scaling.latest[n.InstanceID].Group, time.Now()
+	if g, m := s.memberOf(n.InstanceID); m != nil {
+		n.Rebalancing = g.CapacityRebalance
+	}
 	s.scaling.notices = append(s.scaling.notices, &n)
 	return &n
 }

@@ -156,7 +156,10 @@ func (v *verdict) stranded(node *object, given, at, limit time.Time) []*pod {
 // owesNoNode reports whether the group, and not the controller, was to decide on another node: the old
 // one waited in a termination hook, or had a Spot warning in a group with Capacity Rebalancing.
 func (v *verdict) owesNoNode(a *attempt) bool {
-	rebalances := slices.ContainsFunc(v.Groups, func(g awssim.ScalingGroup) bool { return g.Name == v.groupOf(a) && g.CapacityRebalance })
+	node := v.nodeNamed(a.old, a.created.revision)
+	rebalances := node != nil && slices.ContainsFunc(v.Notices, func(n awssim.Notice) bool {
+		return n.InstanceID == node.instanceID && n.Cause == awssim.CauseInterruption && n.Rebalancing
+	})
 	return v.beganInHook(a) || a.cause == berth.CauseSpotWarning && rebalances
 }
 

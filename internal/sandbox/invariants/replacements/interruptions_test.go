@@ -93,7 +93,7 @@ func TestVerdictsOnInterruptions(t *testing.T) {
 		"a termination under the pod":   {check.PodKilled, func(w *world) { w.warn(); w.finish() }},
 
 		"a launch":                     {"", func(w *world) { w.warn(); w.launch("new", awssim.CauseRequest) }},
-		"a launch beside the group's":  {check.ExtraLaunch, func(w *world) { w.group.CapacityRebalance = true; w.warn(); w.launch("new", awssim.CauseRequest) }},
+		"a launch beside the group's":  {check.ExtraLaunch, func(w *world) { w.warn(); w.Notices[0].Rebalancing = true; w.launch("new", awssim.CauseRequest) }},
 		"desired capacity lowered too": {check.GroupSettings, func(w *world) { w.warn(); w.drain(); w.take(); w.group.Desired-- }},
 		"a surplus that AWS brought on": {"", func(w *world) {
 			w.begin()
