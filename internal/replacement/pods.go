@@ -61,7 +61,7 @@ func (c *command) checkRoom(ctx context.Context, s *machine.State, ref machine.R
 	if err != nil {
 		return "", err
 	}
-	movers := plan.Movers(planner.Fates(move, cluster.PodsOn(move.Node.Name)))
+	movers := plan.Movers(planner.PodPlans(move, cluster.PodsOn(move.Node.Name)))
 	if taint := plan.StartUpTaint(move, plan.Pods(movers)); taint != "" {
 		return fmt.Sprintf("the new node %s has the taint %s", move.Target.Name, taint), nil
 	}

@@ -95,13 +95,13 @@ type Pod struct {
 
 func newPlan(planner *plan.Planner, plans []preflight.NodePlan, spec v1alpha1.NodeReplacementSpec) Plan {
 	p := Plan{Summary: Summary{Nodes: len(plans), Pods: map[plan.Action]int{}}, Causes: causes(plans), Outages: []Outage{}, Jobs: []Job{}}
-	var fates []plan.Fate
+	var fates []plan.PodPlan
 	blocked := sets.New[string]()
 	for _, n := range plans {
 		if p.Nodes = append(p.Nodes, newNode(n, spec)); len(n.Objections) > 0 {
 			blocked.Insert(n.Name)
 		}
-		fates = append(fates, n.Fates...)
+		fates = append(fates, n.PodPlans...)
 	}
 	p.Summary.Free, p.Summary.Blocked = len(plans)-blocked.Len(), blocked.Len()
 	for _, fate := range fates {
@@ -113,8 +113,8 @@ func newPlan(planner *plan.Planner, plans []preflight.NodePlan, spec v1alpha1.No
 		}
 	}
 	for _, found := range planner.Outages(fates, !spec.NoReplacement, max(1, int(spec.Parallelism))) {
-		outage := Outage{Service: found.Service.Namespace + "/" + found.Service.Name, Why: terminal.Line(found.Fates[0].Why)}
-		for _, fate := range found.Fates {
+		outage := Outage{Service: found.Service.Namespace + "/" + found.Service.Name, Why: terminal.Line(found.PodPlans[0].Why)}
+		for _, fate := range found.PodPlans {
 			outage.Pods, outage.Nodes = append(outage.Pods, pods.Name(fate.Pod)), append(outage.Nodes, fate.Pod.Spec.NodeName)
 		}
 		outage.Nodes, outage.Blocked = distinct(outage.Nodes), blocked.HasAny(outage.Nodes...)
@@ -124,7 +124,7 @@ func newPlan(planner *plan.Planner, plans []preflight.NodePlan, spec v1alpha1.No
 }
 
 func newNode(n preflight.NodePlan, spec v1alpha1.NodeReplacementSpec) Node {
-	node := Node{Name: n.Name, Blockers: []Blocker{}, Pods: make([]Pod, len(n.Fates))}
+	node := Node{Name: n.Name, Blockers: []Blocker{}, Pods: make([]Pod, len(n.PodPlans))}
 	if m := n.Machine; m.Kind != "" {
 		node.Provider, node.Group, node.Zone = string(m.Kind), terminal.Line(m.Group), terminal.Line(m.Zone)
 		node.NewNode, node.LoadBalancerDelay = terminal.Line(describeLaunch(n, spec)), n.LoadBalancerDelay.Duration.String()
@@ -132,7 +132,7 @@ func newNode(n preflight.NodePlan, spec v1alpha1.NodeReplacementSpec) Node {
 	for _, o := range n.Objections {
 		node.Blockers = append(node.Blockers, Blocker{Reason: o.Blocker.Reason, Pod: o.Blocker.Pod, Owner: terminal.Line(o.Owner), Message: terminal.Line(o.Blocker.Message)})
 	}
-	for i, fate := range n.Fates {
+	for i, fate := range n.PodPlans {
 		node.Pods[i] = Pod{Name: pods.Name(fate.Pod), Fate: fate.Action, Why: terminal.Line(fate.Why)}
 	}
 	return node

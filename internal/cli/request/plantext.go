@@ -196,10 +196,10 @@ func (p *planPage) node(n preflight.NodePlan) {
 	if call := p.spec.PreTerminationCall; call != nil {
 		p.line("  Before the termination: " + nodecall.Describe(http.MethodPost, call.NodeCall))
 	}
-	if len(n.Fates) > 0 {
+	if len(n.PodPlans) > 0 {
 		p.line("  POD", "FATE", "WHY")
 	}
-	for _, fate := range n.Fates {
+	for _, fate := range n.PodPlans {
 		p.line("  "+pods.Name(fate.Pod), string(fate.Action), fate.Why)
 	}
 	for _, o := range n.Objections {

@@ -59,13 +59,13 @@ func (v *survey) overdue(pod *corev1.Pod) bool {
 }
 
 // timeUp reports whether the deadline alone decides what happens to a pod for now, and adds that to the decision.
-func (v *survey) timeUp(d *decision, fate plan.Fate) bool {
-	pod := fate.Pod
+func (v *survey) timeUp(d *decision, podPlan plan.PodPlan) bool {
+	pod := podPlan.Pod
 	if !pods.Live(pod) {
 		return false
 	}
 	if v.overdue(pod) {
-		d.overdue = append(d.overdue, fate)
+		d.overdue = append(d.overdue, podPlan)
 		return true
 	}
 	last := v.lastMoment(pod)
@@ -98,32 +98,32 @@ func (v *survey) shortenedGrace(pod *corev1.Pod) *int64 {
 
 // evictOverdue stops the pods whose last moment has come, and returns what holds those that it could not stop.
 // There is no rollback that could need to know of them, so it does not wait for the record to be stored first.
-func (d *Drain) evictOverdue(ctx context.Context, v *survey, overdue []plan.Fate, progress *Progress) (held []v1alpha1.Blocker) {
+func (d *Drain) evictOverdue(ctx context.Context, v *survey, overdue []plan.PodPlan, progress *Progress) (held []v1alpha1.Blocker) {
 	var evictions []eviction
-	for _, fate := range overdue {
-		pod := fate.Pod
+	for _, podPlan := range overdue {
+		pod := podPlan.Pod
 		if v.now.Sub(d.sent[sending{pod.UID, evicting}]) < watchLag {
 			continue
 		}
 		if !v.hasReadyStandIn(pod) {
-			fate = plan.WithoutSurge(pod, "")
+			podPlan = plan.WithoutSurge(pod, "")
 		}
-		e := eviction{fate: fate}
+		e := eviction{podPlan: podPlan}
 		if evictions = append(evictions, e); !slices.Contains(progress.Record.Evicting, pod.UID) {
 			progress.Record, _ = d.config.Turns.intend(v, progress.Record, e) // An overdue pod waits for no turn.
 		}
 		delete(d.lapsing, pod.UID)
 		d.evictions.claim(pod.UID)
 	}
-	for i, err := range v.sideBySide(evictions, func(e eviction) error { return d.stop(ctx, v, e.fate.Pod) }) {
-		pod := evictions[i].fate.Pod
+	for i, err := range v.sideBySide(evictions, func(e eviction) error { return d.stop(ctx, v, e.podPlan.Pod) }) {
+		pod := evictions[i].podPlan.Pod
 		if err != nil {
 			held = append(held, d.refused(v, pod, err))
 			continue
 		}
 		d.sent[sending{pod.UID, evicting}] = time.Now()
 		d.config.Log.Info("Evicted a pod at its last moment", "pod", pods.Name(pod))
-		if evictions[i].fate.Action != plan.Surge {
+		if evictions[i].podPlan.Action != plan.Surge {
 			progress.Record.Revision, progress.Record.Late = progress.Record.Revision+1, progress.Record.Late+1
 			d.config.Events.Event(pod, corev1.EventTypeWarning, "EvictedAtDeadline", "Berth could wait no longer, since AWS is taking the node")
 		}

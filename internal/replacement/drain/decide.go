@@ -88,9 +88,9 @@ func (v *survey) surgeOf(pod *corev1.Pod) *v1alpha1.Surge {
 }
 
 // fates returns the fate of each live pod. One that has a Surge goes by that, since its stand-in has changed the cluster.
-func (v *survey) fates() []plan.Fate {
+func (v *survey) podPlans() []plan.PodPlan {
 	var (
-		fates     []plan.Fate
+		podPlans  []plan.PodPlan
 		undecided []*corev1.Pod
 	)
 	for _, pod := range v.present {
@@ -99,49 +99,49 @@ func (v *survey) fates() []plan.Fate {
 		case surge == nil:
 			undecided = append(undecided, pod)
 		case surge.Status.Phase == v1alpha1.SurgeFailed && surge.Status.Reason == v1alpha1.SurgeNotPossible:
-			fates = append(fates, plan.WithoutSurge(pod, surge.Status.Message))
+			podPlans = append(podPlans, plan.WithoutSurge(pod, surge.Status.Message))
 		default:
-			fates = append(fates, plan.Fate{Pod: pod, Action: plan.Surge})
+			podPlans = append(podPlans, plan.PodPlan{Pod: pod, Action: plan.Surge})
 		}
 	}
-	return append(fates, v.planner.Fates(v.request.Move, undecided)...)
+	return append(podPlans, v.planner.PodPlans(v.request.Move, undecided)...)
 }
 
 // cameBack reports whether a pod is the successor of one that was evicted, and has come to the node despite
 // its taint. Evicting it would bring another, so it stops with the instance.
-func (v *survey) cameBack(fate plan.Fate) bool {
-	owner := v.request.Record.owner(pods.Controller(fate.Pod))
-	return fate.Action != plan.Surge && owner != nil && !slices.Contains(owner.Pods, fate.Pod.UID) && fit.Tolerates(fate.Pod, marks.Taint) &&
-		v.lastAttempt(fate.Pod) == ""
+func (v *survey) cameBack(podPlan plan.PodPlan) bool {
+	owner := v.request.Record.owner(pods.Controller(podPlan.Pod))
+	return podPlan.Action != plan.Surge && owner != nil && !slices.Contains(owner.Pods, podPlan.Pod.UID) && fit.Tolerates(podPlan.Pod, marks.Taint) &&
+		v.lastAttempt(podPlan.Pod) == ""
 }
 
 // due returns the pods that have yet to leave, which includes those that are stopping, and the pods that came back.
-func (v *survey) due() (due []plan.Fate, back []*corev1.Pod) {
-	for _, fate := range v.fates() {
-		if v.cameBack(fate) {
-			back = append(back, fate.Pod)
-		} else if !pods.Stays(fate.Pod) {
-			due = append(due, fate)
+func (v *survey) due() (due []plan.PodPlan, back []*corev1.Pod) {
+	for _, podPlan := range v.podPlans() {
+		if v.cameBack(podPlan) {
+			back = append(back, podPlan.Pod)
+		} else if !pods.Stays(podPlan.Pod) {
+			due = append(due, podPlan)
 		}
 	}
 	for _, pod := range v.present {
 		if !pods.Live(pod) && !pods.Stays(pod) {
-			due = append(due, plan.Fate{Pod: pod, Action: plan.Stay})
+			due = append(due, plan.PodPlan{Pod: pod, Action: plan.Stay})
 		}
 	}
 	return due, back
 }
 
 // wave orders pods so that each outlasts those that may depend on it.
-func (v *survey) wave(fate plan.Fate) int {
+func (v *survey) wave(podPlan plan.PodPlan) int {
 	n := 0
-	if fate.Action == plan.EvictLast {
+	if podPlan.Action == plan.EvictLast {
 		n += 4
 	}
-	if pods.Critical(fate.Pod) {
+	if pods.Critical(podPlan.Pod) {
 		n += 2
 	}
-	if v.state.WorkloadOf(fate.Pod) != "" {
+	if v.state.WorkloadOf(podPlan.Pod) != "" {
 		n++
 	}
 	return n
@@ -157,60 +157,60 @@ type decision struct {
 	// stopping holds the blockers that will pass by themselves.
 	stopping []v1alpha1.Blocker
 	// overdue holds the pods that can wait no longer for AWS's deadline, and nextOverdue is when another joins them.
-	overdue     []plan.Fate
+	overdue     []plan.PodPlan
 	nextOverdue time.Time
 	// moving means that a pause has yet to take effect for some pod.
 	moving bool
 }
 
 type eviction struct {
-	fate plan.Fate
+	podPlan plan.PodPlan
 	// standIn, if set, names the pod that must be Ready at that moment.
 	standIn string
 }
 
 // decide takes the first wave of the pods that are due one step further.
-func (v *survey) decide(due []plan.Fate) decision {
+func (v *survey) decide(due []plan.PodPlan) decision {
 	var d decision
-	first := v.wave(slices.MinFunc(due, func(a, b plan.Fate) int { return v.wave(a) - v.wave(b) }))
+	first := v.wave(slices.MinFunc(due, func(a, b plan.PodPlan) int { return v.wave(a) - v.wave(b) }))
 	var leading, running []*corev1.Pod
 	if v.request.Paused {
 		due = v.keepMoving(&d, due)
 	}
-	for _, fate := range due {
-		if why := v.awaitsJob(fate); why != "" && v.lastAttempt(fate.Pod) != "" && !v.interrupted() {
-			d.blockers = append(d.blockers, v.block(fate.Pod, reasonJob, "%s", why))
+	for _, podPlan := range due {
+		if why := v.awaitsJob(podPlan); why != "" && v.lastAttempt(podPlan.Pod) != "" && !v.interrupted() {
+			d.blockers = append(d.blockers, v.block(podPlan.Pod, reasonJob, "%s", why))
 		}
-		if v.wave(fate) == first {
-			leading = append(leading, fate.Pod)
+		if v.wave(podPlan) == first {
+			leading = append(leading, podPlan.Pod)
 		}
-		if v.awaitsJob(fate) != "" {
-			running = append(running, fate.Pod)
+		if v.awaitsJob(podPlan) != "" {
+			running = append(running, podPlan.Pod)
 		}
 	}
 	// The node cannot go unless these finish. If they do not, a rollback is clean only while no other pod has moved.
 	if len(d.blockers) > 0 {
 		return d
 	}
-	for _, fate := range due {
-		if v.interrupted() && v.timeUp(&d, fate) {
+	for _, podPlan := range due {
+		if v.interrupted() && v.timeUp(&d, podPlan) {
 			continue
 		}
 		// When time is short, no stand-in waits for an earlier wave.
-		early := v.interrupted() && fate.Action == plan.Surge
-		if v.wave(fate) != first && !early && !v.goesEarly(fate.Pod, leading) {
+		early := v.interrupted() && podPlan.Action == plan.Surge
+		if v.wave(podPlan) != first && !early && !v.goesEarly(podPlan.Pod, leading) {
 			continue
 		}
-		e, ready := v.prepare(&d, fate)
+		e, ready := v.prepare(&d, podPlan)
 		if !ready {
 			continue
 		}
-		if at := slices.IndexFunc(running, func(job *corev1.Pod) bool { return v.planner.SameNode(fate.Pod, job) }); at >= 0 {
-			d.blockers = append(d.blockers, v.block(fate.Pod, reasonJob, "its successor could not start while pod %s runs on this node", running[at].Name))
-		} else if why := v.awaitsMark(fate.Pod); why != "" {
-			d.blockers = append(d.blockers, v.block(fate.Pod, reasonMark, "%s", why))
+		if at := slices.IndexFunc(running, func(job *corev1.Pod) bool { return v.planner.SameNode(podPlan.Pod, job) }); at >= 0 {
+			d.blockers = append(d.blockers, v.block(podPlan.Pod, reasonJob, "its successor could not start while pod %s runs on this node", running[at].Name))
+		} else if why := v.awaitsMark(podPlan.Pod); why != "" {
+			d.blockers = append(d.blockers, v.block(podPlan.Pod, reasonMark, "%s", why))
 		} else if why := v.awaitsLoadBalancer(e); why != "" {
-			d.blockers = append(d.blockers, v.block(fate.Pod, reasonLoadBalancer, "%s", why))
+			d.blockers = append(d.blockers, v.block(podPlan.Pod, reasonLoadBalancer, "%s", why))
 		} else {
 			d.evict = append(d.evict, e)
 		}
@@ -220,17 +220,17 @@ func (v *survey) decide(due []plan.Fate) decision {
 
 // keepMoving returns the pods whose move a pause lets finish: those that are stopping, and those that have a stand-in.
 // A Surge that still waits for its turn is discarded, and made again after the pause.
-func (v *survey) keepMoving(d *decision, due []plan.Fate) (moving []plan.Fate) {
-	for _, fate := range due {
-		switch surge := v.surgeOf(fate.Pod); {
-		case !pods.Live(fate.Pod):
-			moving = append(moving, fate)
+func (v *survey) keepMoving(d *decision, due []plan.PodPlan) (moving []plan.PodPlan) {
+	for _, podPlan := range due {
+		switch surge := v.surgeOf(podPlan.Pod); {
+		case !pods.Live(podPlan.Pod):
+			moving = append(moving, podPlan)
 		case surge == nil || surge.Status.Phase.Finished():
 			continue
 		case surge.Status.Phase == "" || surge.Status.Phase == v1alpha1.SurgePending:
 			d.discard = append(d.discard, surge)
 		default:
-			moving = append(moving, fate)
+			moving = append(moving, podPlan)
 		}
 		d.moving = true
 	}
@@ -248,14 +248,14 @@ func (v *survey) goesEarly(pod *corev1.Pod, leading []*corev1.Pod) bool {
 }
 
 // awaitsJob says why a pod that runs to completion is left to do so, or returns "".
-func (v *survey) awaitsJob(fate plan.Fate) string {
-	if fate.Action != plan.Wait || v.request.Dead {
+func (v *survey) awaitsJob(podPlan plan.PodPlan) string {
+	if podPlan.Action != plan.Wait || v.request.Dead {
 		return ""
 	}
 	if v.interrupted() {
-		return "the pod has until " + clock(v.lastMoment(fate.Pod)) + " to finish"
+		return "the pod has until " + clock(v.lastMoment(podPlan.Pod)) + " to finish"
 	}
-	if why := v.lastAttempt(fate.Pod); why != "" {
+	if why := v.lastAttempt(podPlan.Pod); why != "" {
 		return fmt.Sprintf("the pod has yet to finish, and %s; %s, and an eviction needs consent with %s", why, v.timeLeft(), plan.JobConsent)
 	}
 	if until := v.request.Started.Add(v.request.JobTimeout); v.now.Before(until) {
@@ -284,8 +284,8 @@ func (v *survey) timeLeft() string {
 }
 
 // prepare reports whether a pod can be evicted now. If not, it adds what is to be done first, or what holds the pod.
-func (v *survey) prepare(d *decision, fate plan.Fate) (eviction, bool) {
-	pod := fate.Pod
+func (v *survey) prepare(d *decision, podPlan plan.PodPlan) (eviction, bool) {
+	pod := podPlan.Pod
 	hold := func(reason, format string, args ...any) (eviction, bool) {
 		d.blockers = append(d.blockers, v.block(pod, reason, format, args...))
 		return eviction{}, false
@@ -294,20 +294,20 @@ func (v *survey) prepare(d *decision, fate plan.Fate) (eviction, bool) {
 	case !pods.Live(pod):
 		d.stopping = append(d.stopping, v.block(pod, reasonTerminating, "the pod is stopping"))
 		return eviction{}, false
-	case fate.Action == plan.Stay:
-		return hold(reasonSurge, "%s", fate.Why)
+	case podPlan.Action == plan.Stay:
+		return hold(reasonSurge, "%s", podPlan.Why)
 	case !pods.Ready(pod) && pods.OwnedBy(pod, "ReplicaSet") != nil && v.now.Sub(pod.CreationTimestamp.Time) < newPodWait:
 		return hold(reasonChanged, "the pod has only just been created")
-	case v.awaitsJob(fate) != "":
-		return hold(reasonJob, "%s", v.awaitsJob(fate))
-	case fate.Action == plan.Wait:
-		return eviction{fate: plan.WithoutSurge(pod, "it runs to completion, and did not finish in time")}, true
+	case v.awaitsJob(podPlan) != "":
+		return hold(reasonJob, "%s", v.awaitsJob(podPlan))
+	case podPlan.Action == plan.Wait:
+		return eviction{podPlan: plan.WithoutSurge(pod, "it runs to completion, and did not finish in time")}, true
 	case v.unreadyPredecessor(pod) != "":
 		return hold(reasonTurn, "its StatefulSet would not create it again until pod %s is Ready", v.unreadyPredecessor(pod))
-	case fate.Action == plan.Follow && v.awaitsFollower(pod):
+	case podPlan.Action == plan.Follow && v.awaitsFollower(pod):
 		return hold(reasonSuccessor, "Workload %s has no ready pod on %s", v.state.WorkloadOf(pod), v.request.Move.Target.Name)
-	case fate.Action != plan.Surge:
-		return eviction{fate: fate}, true
+	case podPlan.Action != plan.Surge:
+		return eviction{podPlan: podPlan}, true
 	}
 	surge := v.surgeOf(pod)
 	switch {
@@ -317,9 +317,9 @@ func (v *survey) prepare(d *decision, fate plan.Fate) (eviction, bool) {
 	case surge.DeletionTimestamp != nil:
 		return hold(reasonSurge, "its last Surge is being undone")
 	case surge.Status.Phase == v1alpha1.SurgeReady:
-		return eviction{fate: fate, standIn: surge.Status.StandIn}, true
+		return eviction{podPlan: podPlan, standIn: surge.Status.StandIn}, true
 	case v.planner.Down(pod):
-		return eviction{fate: plan.WithoutSurge(pod, "it is not Ready")}, true
+		return eviction{podPlan: plan.WithoutSurge(pod, "it is not Ready")}, true
 	case surge.Status.Phase.Finished():
 		if v.now.Sub(surge.CreationTimestamp.Time) > resurgeWait {
 			d.discard = append(d.discard, surge)
@@ -356,20 +356,20 @@ func (v *survey) chargedBudget(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
 }
 
 // lackOfRoom checks that every pod whose successor has no node yet would find one.
-func (v *survey) lackOfRoom(due []plan.Fate) []v1alpha1.Blocker {
-	var movers []plan.Fate
-	for _, fate := range due {
+func (v *survey) lackOfRoom(due []plan.PodPlan) []v1alpha1.Blocker {
+	var movers []plan.PodPlan
+	for _, podPlan := range due {
 		// A ReplicaSet makes a pod's successor at once. Other controllers wait for the pod to have gone.
-		if !pods.Live(fate.Pod) && pods.OwnedBy(fate.Pod, "ReplicaSet") == nil && state.SurgeOfStandIn(fate.Pod) == nil && v.planner.Moves(fate.Pod) {
-			fate.Action = plan.Evict
+		if !pods.Live(podPlan.Pod) && pods.OwnedBy(podPlan.Pod, "ReplicaSet") == nil && state.SurgeOfStandIn(podPlan.Pod) == nil && v.planner.Moves(podPlan.Pod) {
+			podPlan.Action = plan.Evict
 		}
-		if !v.hasPlacedStandIn(fate.Pod) {
-			movers = append(movers, fate)
+		if !v.hasPlacedStandIn(podPlan.Pod) {
+			movers = append(movers, podPlan)
 		}
 	}
 	for _, owner := range v.request.Record.Owners {
 		for _, pod := range v.unplacedSuccessors(owner) {
-			movers = append(movers, plan.Fate{Pod: pod, Action: plan.Evict})
+			movers = append(movers, plan.PodPlan{Pod: pod, Action: plan.Evict})
 		}
 	}
 	return v.planner.Room(v.request.Move, plan.Movers(movers))

@@ -201,7 +201,7 @@ func (d *Drain) step(ctx context.Context, v *survey, progress *Progress) error {
 	}
 	// Surges go on without room. A stand-in that is Pending harms nothing, and has an autoscaler add a node.
 	if len(lacking) > 0 {
-		decided.evict = slices.DeleteFunc(decided.evict, func(e eviction) bool { return e.fate.Action != plan.Surge })
+		decided.evict = slices.DeleteFunc(decided.evict, func(e eviction) bool { return e.podPlan.Action != plan.Surge })
 	}
 	waiting := d.surge(ctx, v, decided)
 	held, err := d.evict(ctx, v, decided.evict, progress)
@@ -212,12 +212,12 @@ func (d *Drain) step(ctx context.Context, v *survey, progress *Progress) error {
 // needsRoomCheck spares stand-ins the wait for a model of the cluster when time is short. Want of room would not stop them.
 func (v *survey) needsRoomCheck(decided decision) bool {
 	if v.interrupted() {
-		return slices.ContainsFunc(decided.evict, func(e eviction) bool { return e.fate.Action != plan.Surge })
+		return slices.ContainsFunc(decided.evict, func(e eviction) bool { return e.podPlan.Action != plan.Surge })
 	}
 	return len(decided.surge)+len(decided.evict) > 0
 }
 
-func (d *Drain) checkRoom(v *survey, due []plan.Fate) []v1alpha1.Blocker {
+func (d *Drain) checkRoom(v *survey, due []plan.PodPlan) []v1alpha1.Blocker {
 	if len(d.noRoom) == 0 || v.now.Sub(d.roomChecked) >= roomPause {
 		d.noRoom, d.roomChecked = v.lackOfRoom(due), v.now
 	}
@@ -250,8 +250,8 @@ func (d *Drain) LastLook(ctx context.Context, s *state.State, request Request) (
 	}
 	due, back := v.due()
 	blockers := v.objections()
-	for _, fate := range due {
-		blockers = append(blockers, v.block(fate.Pod, reasonChanged, "the pod is still on the node"))
+	for _, podPlan := range due {
+		blockers = append(blockers, v.block(podPlan.Pod, reasonChanged, "the pod is still on the node"))
 	}
 	return plan.Explain(append(blockers, v.remaining(back)...)), nil
 }
@@ -261,9 +261,9 @@ func (d *Drain) Obstacle(s *state.State, request Request) string {
 	v := newSurvey(s, request, d.config.ID, s.PodsOn(request.Move.Node.Name), time.Now())
 	blockers := v.objections()
 	due, _ := v.due()
-	for _, fate := range due {
-		if why := v.planner.NeverEvictable(fate, false, request.Consent); why != "" {
-			blockers = append(blockers, v.block(fate.Pod, plan.ReasonBudget, "%s", why))
+	for _, podPlan := range due {
+		if why := v.planner.NeverEvictable(podPlan, false, request.Consent); why != "" {
+			blockers = append(blockers, v.block(podPlan.Pod, plan.ReasonBudget, "%s", why))
 		}
 	}
 	return plan.Explain(append(blockers, v.lackOfRoom(due)...))

@@ -28,7 +28,7 @@ import (
 func (d *Drain) dueEvictions(v *survey, wanted []eviction, blockers []v1alpha1.Blocker) ([]eviction, []v1alpha1.Blocker) {
 	spent := map[types.UID]int32{}
 	wanted = slices.DeleteFunc(wanted, func(e eviction) bool {
-		pod, budget := e.fate.Pod, v.chargedBudget(e.fate.Pod)
+		pod, budget := e.podPlan.Pod, v.chargedBudget(e.podPlan.Pod)
 		if budget != nil && spent[budget.UID] >= budget.Status.DisruptionsAllowed && !v.planner.TriesEviction(pod, v.request.Consent) {
 			blockers = append(blockers, v.block(pod, plan.ReasonBudget, "PodDisruptionBudget %s allows no further disruption now", budget.Name))
 			return true
@@ -50,20 +50,20 @@ func (d *Drain) dueEvictions(v *survey, wanted []eviction, blockers []v1alpha1.B
 func (d *Drain) evict(ctx context.Context, v *survey, evictions []eviction, progress *Progress) (held []v1alpha1.Blocker, _ error) {
 	var fresh, intended []eviction
 	for _, e := range evictions {
-		if slices.Contains(v.request.Record.Evicting, e.fate.Pod.UID) {
+		if slices.Contains(v.request.Record.Evicting, e.podPlan.Pod.UID) {
 			intended = append(intended, e)
 		} else {
 			fresh = append(fresh, e)
 		}
 	}
 	dryRun := func(e eviction) error {
-		if v.planner.TriesEviction(e.fate.Pod, v.request.Consent) {
+		if v.planner.TriesEviction(e.podPlan.Pod, v.request.Consent) {
 			return nil
 		}
-		return d.config.Evict(ctx, newEviction(e.fate.Pod, metav1.DryRunAll))
+		return d.config.Evict(ctx, newEviction(e.podPlan.Pod, metav1.DryRunAll))
 	}
 	for i, err := range v.sideBySide(fresh, dryRun) {
-		pod := fresh[i].fate.Pod
+		pod := fresh[i].podPlan.Pod
 		if err != nil && !asksToRetry(err) {
 			held = append(held, d.refused(v, pod, err))
 			continue
@@ -90,7 +90,7 @@ func (d *Drain) evict(ctx context.Context, v *survey, evictions []eviction, prog
 	}
 	if len(objections) > 0 {
 		for _, e := range intended {
-			held = append(held, d.setBack(v, e.fate.Pod, objections[0].Reason, plan.Explain(objections)))
+			held = append(held, d.setBack(v, e.podPlan.Pod, objections[0].Reason, plan.Explain(objections)))
 		}
 		return held, nil
 	}
@@ -108,8 +108,8 @@ func (v *survey) sideBySide(evictions []eviction, request func(eviction) error) 
 	const mostAtOnce = 8
 	related := map[types.UID][]int{}
 	for i, e := range evictions {
-		key := cmp.Or(pods.Controller(e.fate.Pod), e.fate.Pod.UID)
-		if budgets := v.planner.Budgets(e.fate.Pod); len(budgets) > 0 {
+		key := cmp.Or(pods.Controller(e.podPlan.Pod), e.podPlan.Pod.UID)
+		if budgets := v.planner.Budgets(e.podPlan.Pod); len(budgets) > 0 {
 			key = budgets[0].UID
 		}
 		related[key] = append(related[key], i)
@@ -158,8 +158,8 @@ func (d *Drain) liveObjections(ctx context.Context, v *survey) ([]v1alpha1.Block
 var errStandIn = errors.New("its stand-in")
 
 func (d *Drain) evictNow(ctx context.Context, v *survey, e eviction) error {
-	pod := e.fate.Pod
-	if e.fate.Action == plan.Surge {
+	pod := e.podPlan.Pod
+	if e.podPlan.Action == plan.Surge {
 		var standIn corev1.Pod
 		if err := d.config.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: e.standIn}, &standIn); err != nil {
 			return fmt.Errorf("%w cannot be read: %w", errStandIn, err)
@@ -175,7 +175,7 @@ func (d *Drain) evictNow(ctx context.Context, v *survey, e eviction) error {
 
 // noteOutcome records what evictNow returned.
 func (d *Drain) noteOutcome(v *survey, e eviction, err error) (_ v1alpha1.Blocker, evicted bool) {
-	pod := e.fate.Pod
+	pod := e.podPlan.Pod
 	if errors.Is(err, errStandIn) {
 		return d.setBack(v, pod, reasonSuccessor, err.Error()), false
 	}
@@ -193,8 +193,8 @@ func (d *Drain) noteOutcome(v *survey, e eviction, err error) (_ v1alpha1.Blocke
 	d.sent[sending{pod.UID, evicting}] = time.Now()
 	delete(d.setbacks, pod.UID)
 	d.config.Log.Info("Evicted a pod", "pod", pods.Name(pod))
-	if e.fate.Action == plan.Evict || e.fate.Action == plan.EvictLast {
-		d.config.Events.Event(pod, corev1.EventTypeNormal, "EvictedWithoutSurge", "Berth evicted the pod before its successor had started, since "+e.fate.Why)
+	if e.podPlan.Action == plan.Evict || e.podPlan.Action == plan.EvictLast {
+		d.config.Events.Event(pod, corev1.EventTypeNormal, "EvictedWithoutSurge", "Berth evicted the pod before its successor had started, since "+e.podPlan.Why)
 	}
 	return v1alpha1.Blocker{}, true
 }

@@ -108,10 +108,10 @@ func (v *survey) coverOf(service *corev1.Service) (best cover) {
 
 // neededByLoadBalancer names a Service for whose sake the node must stay in its load balancers, or returns "".
 // A pod that is not due to leave will have no successor to wait for.
-func (v *survey) neededByLoadBalancer(due []plan.Fate) string {
+func (v *survey) neededByLoadBalancer(due []plan.PodPlan) string {
 	for _, pod := range v.present {
 		endpoint, local := v.localEndpoints()[pod.UID]
-		leaves := func(fate plan.Fate) bool { return fate.Pod == pod }
+		leaves := func(podPlan plan.PodPlan) bool { return podPlan.Pod == pod }
 		if local && (endpoint.cover == coveredSoon || endpoint.cover == uncovered && slices.ContainsFunc(due, leaves)) {
 			return pod.Namespace + "/" + endpoint.service
 		}
@@ -121,7 +121,7 @@ func (v *survey) neededByLoadBalancer(due []plan.Fate) string {
 
 // awaitsLoadBalancer says why load balancers still need a pod that could otherwise be evicted, or returns "".
 func (v *survey) awaitsLoadBalancer(e eviction) string {
-	pod, balancers := e.fate.Pod, v.request.LoadBalancers
+	pod, balancers := e.podPlan.Pod, v.request.LoadBalancers
 	standIn := v.state.Pods.Get(pod.Namespace, e.standIn)
 	if standIn != nil && pods.Ready(standIn) && pods.Ready(pod) {
 		if why := v.notServing(standIn); why != "" {
@@ -133,7 +133,7 @@ func (v *survey) awaitsLoadBalancer(e eviction) string {
 	endpoint, local := v.localEndpoints()[pod.UID]
 	switch until := balancers.ExcludedAt.Add(balancers.Delay); {
 	case !local:
-	case endpoint.cover == uncovered && e.fate.Action != plan.Surge:
+	case endpoint.cover == uncovered && e.podPlan.Action != plan.Surge:
 		// Its successor starts only after it has gone, so it serves to the last moment.
 	case endpoint.cover == uncovered && standIn != nil && excluded(v.state.Nodes.Get("", standIn.Spec.NodeName)):
 		return fmt.Sprintf("Service %s has the externalTrafficPolicy Local, and stand-in %s is on node %s, whose label %s keeps it out of the load balancer; keep the pods off that node",

@@ -119,14 +119,14 @@ func (t *Turns) awaitedLocked(v *survey, owner Owner, leaving func(*corev1.Pod) 
 func (t *Turns) intend(v *survey, record Record, e eviction) (_ Record, obstacle string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	pod := e.fate.Pod
-	if v.takesTurns(e.fate) && !v.overdue(pod) {
+	pod := e.podPlan.Pod
+	if v.takesTurns(e.podPlan) && !v.overdue(pod) {
 		if obstacle = t.obstacleLocked(v, pod); obstacle != "" {
 			return record, obstacle
 		}
 	}
 	ready := 0
-	if v.needsReadySuccessor(pod) && e.fate.Action != plan.Surge && plan.Served(pod, v.request.Dead) {
+	if v.needsReadySuccessor(pod) && e.podPlan.Action != plan.Surge && plan.Served(pod, v.request.Dead) {
 		ready = v.count(pods.Controller(pod), pods.Ready, t.evictingLocked) + v.countDied(pod)
 		delete(t.idleSince, pods.Controller(pod))
 	}
@@ -141,9 +141,9 @@ func (v *survey) needsReadySuccessor(pod *corev1.Pod) bool {
 }
 
 // takesTurns reports whether an eviction costs an owner a serving pod, whose successor can start while the others run.
-func (v *survey) takesTurns(fate plan.Fate) bool {
-	pod := fate.Pod
-	return fate.Action != plan.Surge && pods.Ready(pod) && v.needsReadySuccessor(pod) && !slices.Contains(v.request.Record.Evicting, pod.UID) && !v.goesWithSiblings(pod)
+func (v *survey) takesTurns(podPlan plan.PodPlan) bool {
+	pod := podPlan.Pod
+	return podPlan.Action != plan.Surge && pods.Ready(pod) && v.needsReadySuccessor(pod) && !slices.Contains(v.request.Record.Evicting, pod.UID) && !v.goesWithSiblings(pod)
 }
 
 func (v *survey) goesWithSiblings(pod *corev1.Pod) bool {
@@ -209,8 +209,8 @@ func (d *Drain) dueTurns(v *survey, wanted []eviction, blockers []v1alpha1.Block
 	// The answer is the same for all of an owner's pods but the first.
 	obstacles := map[types.UID]string{}
 	wanted = slices.DeleteFunc(wanted, func(e eviction) bool {
-		pod, owner := e.fate.Pod, pods.Controller(e.fate.Pod)
-		if !v.takesTurns(e.fate) {
+		pod, owner := e.podPlan.Pod, pods.Controller(e.podPlan.Pod)
+		if !v.takesTurns(e.podPlan) {
 			return false
 		}
 		if obstacles[owner] == "" {

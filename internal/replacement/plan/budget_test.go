@@ -71,7 +71,7 @@ func TestBudgetsThatWouldNeverGiveWayAreToldFromThoseThatWould(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := clustertest.New(tc.change)
 			c.AddBudget("keep", tc.spec).Status.ExpectedPods = tc.expected
-			says(t, planner(c).NeverEvictable(fateOf(c), !tc.noNewNode, plan.Consent{}), tc.want)
+			says(t, planner(c).NeverEvictable(podPlanOf(c), !tc.noNewNode, plan.Consent{}), tc.want)
 		})
 	}
 }

@@ -17,23 +17,23 @@ import (
 )
 
 // NeverEvictable says why a pod's budget blocks its node, since waiting would never let the eviction through, or returns "".
-func (p *Planner) NeverEvictable(fate Fate, newNode bool, consent Consent) string {
-	why, mayPass := p.budgetObstacle(fate, newNode)
+func (p *Planner) NeverEvictable(podPlan PodPlan, newNode bool, consent Consent) string {
+	why, mayPass := p.budgetObstacle(podPlan, newNode)
 	switch {
 	case why == "" || !mayPass:
 		return why
-	case p.TriesEviction(fate.Pod, consent):
+	case p.TriesEviction(podPlan.Pod, consent):
 		return ""
-	case fate.Action == Wait:
+	case podPlan.Action == Wait:
 		return why + "; to start all the same and let the pod finish, set waitForBudgets (--wait-for-budgets)"
 	}
 	return why + "; if an operator will change that once the node is cordoned, set waitForBudgets (--wait-for-budgets)"
 }
 
 // AwaitedBudget names the budget that allows no eviction of a pod as things are, and that a drain will wait for, or returns "".
-func (p *Planner) AwaitedBudget(fate Fate, newNode bool, consent Consent) string {
-	if why, mayPass := p.budgetObstacle(fate, newNode); why != "" && mayPass && p.TriesEviction(fate.Pod, consent) {
-		return p.Budgets(fate.Pod)[0].Name
+func (p *Planner) AwaitedBudget(podPlan PodPlan, newNode bool, consent Consent) string {
+	if why, mayPass := p.budgetObstacle(podPlan, newNode); why != "" && mayPass && p.TriesEviction(podPlan.Pod, consent) {
+		return p.Budgets(podPlan.Pod)[0].Name
 	}
 	return ""
 }
@@ -51,12 +51,12 @@ func ownedByCustomResource(object metav1.Object) bool {
 
 // budgetObstacle says why the eviction API would go on refusing a pod as things are,
 // and whether an operator or the pod's own end may still let the drain finish.
-func (p *Planner) budgetObstacle(fate Fate, newNode bool) (why string, mayPass bool) {
-	pod := fate.Pod
+func (p *Planner) budgetObstacle(podPlan PodPlan, newNode bool) (why string, mayPass bool) {
+	pod := podPlan.Pod
 	index := p.budgetsIn(pod.Namespace)
 	covering := index.covering(pod)
 	// The eviction API lets a pending pod go whatever its budget.
-	if fate.Action == Stay || pod.Status.Phase == corev1.PodPending || len(covering) == 0 {
+	if podPlan.Action == Stay || pod.Status.Phase == corev1.PodPending || len(covering) == 0 {
 		return "", false
 	}
 	b := covering[0]
@@ -72,19 +72,19 @@ func (p *Planner) budgetObstacle(fate Fate, newNode bool) (why string, mayPass b
 	// The condition also shows for a moment when a pod outlives its ReplicaSet, which passes by itself.
 	if sync := meta.FindStatusCondition(b.object.Status.Conditions, policyv1.DisruptionAllowedCondition); sync != nil && sync.Reason == policyv1.SyncFailedReason && b.unscalable != nil {
 		return fmt.Sprintf("PodDisruptionBudget %s allows no eviction, since it has the condition %s: %s; over pods of a %s that has no scale, a budget needs a whole number as its minAvailable",
-			b.object.Name, sync.Reason, sync.Message, metav1.GetControllerOfNoCopy(b.unscalable).Kind), fate.Action == Wait
+			b.object.Name, sync.Reason, sync.Message, metav1.GetControllerOfNoCopy(b.unscalable).Kind), podPlan.Action == Wait
 	}
 	expected, extra := b.expectedPods(pod), 0
-	if fate.Action == Surge {
+	if podPlan.Action == Surge {
 		extra = 1
-	} else if fate.Action == Follow && newNode {
+	} else if podPlan.Action == Follow && newNode {
 		expected++
 	}
 	stay := mustStay(b.object.Spec, expected)
 	// A budget that expects no pods allows no eviction.
 	if expected <= 0 || expected+extra <= stay {
-		if why = fmt.Sprintf("PodDisruptionBudget %s would never let the pod go", b.object.Name); fate.Action != Surge {
-			why += ", and it cannot surge: " + fate.Why
+		if why = fmt.Sprintf("PodDisruptionBudget %s would never let the pod go", b.object.Name); podPlan.Action != Surge {
+			why += ", and it cannot surge: " + podPlan.Why
 		}
 		return why, true
 	}

@@ -53,7 +53,7 @@ func (p *Planner) FailsJob(pod *corev1.Pod) string {
 // EndsWithNode reports whether a pod runs to completion, and can do so only on the named node.
 func (p *Planner) EndsWithNode(pod *corev1.Pod, name string) bool {
 	node := p.state.Nodes.Get("", name)
-	return pods.RunsToCompletion(pod) && pods.Controller(pod) != "" && node != nil && p.pin(node, pod) != ""
+	return pods.RunsToCompletion(pod) && pods.Controller(pod) != "" && node != nil && p.whyPinned(node, pod) != ""
 }
 
 // failuresAfter returns how many failed pods a Job will have once this pod's node, and every other that is being replaced, is empty.

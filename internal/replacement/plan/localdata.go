@@ -113,16 +113,16 @@ func (p *Planner) volumesTiedTo(node *corev1.Node) []*corev1.PersistentVolume {
 	if p.volumesByLabel == nil {
 		p.indexVolumes()
 	}
-	filings := []label{{}}
+	indexKeys := []label{{}}
 	for _, value := range identities(node) {
-		filings = append(filings, label{value: value})
+		indexKeys = append(indexKeys, label{value: value})
 	}
 	for key, value := range node.Labels {
-		filings = append(filings, label{key, value})
+		indexKeys = append(indexKeys, label{key, value})
 	}
 	tied := map[string]*corev1.PersistentVolume{}
-	for _, filing := range filings {
-		for _, volume := range p.volumesByLabel[filing] {
+	for _, indexKey := range indexKeys {
+		for _, volume := range p.volumesByLabel[indexKey] {
 			if fit.VolumeReaches(volume, node) && (onDisk(volume) || !fit.VolumeReaches(volume, twinOf(node))) {
 				tied[volume.Name] = volume
 			}
@@ -141,32 +141,32 @@ func (p *Planner) indexVolumes() {
 			continue
 		}
 		for _, term := range affinity.Required.NodeSelectorTerms {
-			for _, filing := range filingsOf(term, onDisk(volume)) {
-				p.volumesByLabel[filing] = append(p.volumesByLabel[filing], volume)
+			for _, indexKey := range indexKeysOf(term, onDisk(volume)) {
+				p.volumesByLabel[indexKey] = append(p.volumesByLabel[indexKey], volume)
 			}
 		}
 	}
 }
 
-// filingsOf returns each value that a term names, with no key, since it may be a node's identity. A volume on
+// indexKeysOf returns each value that a term names, with no key, since it may be a node's identity. A volume on
 // a node's disk is tied by any label, so it also gets the labels that the term allows, or else the zero label.
-func filingsOf(term corev1.NodeSelectorTerm, onDisk bool) (filings []label) {
+func indexKeysOf(term corev1.NodeSelectorTerm, onDisk bool) (indexKeys []label) {
 	for _, rule := range slices.Concat(term.MatchExpressions, term.MatchFields) {
 		for _, value := range rule.Values {
-			filings = append(filings, label{value: value})
+			indexKeys = append(indexKeys, label{value: value})
 		}
 	}
 	if !onDisk {
-		return filings
+		return indexKeys
 	}
 	at := slices.IndexFunc(term.MatchExpressions, func(rule corev1.NodeSelectorRequirement) bool { return rule.Operator == corev1.NodeSelectorOpIn })
 	if at < 0 {
 		return []label{{}}
 	}
 	for _, value := range term.MatchExpressions[at].Values {
-		filings = append(filings, label{term.MatchExpressions[at].Key, value})
+		indexKeys = append(indexKeys, label{term.MatchExpressions[at].Key, value})
 	}
-	return filings
+	return indexKeys
 }
 
 // ephemeral reports whether a volume is deleted with its pod, so that it counts as one of that pod's own.

@@ -11,17 +11,17 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// passingTaints are the prefixes that mark a node which is starting, ailing or leaving, whatever its pods tolerate.
+// transientTaints are the prefixes that mark a node which is starting, ailing or leaving, whatever its pods tolerate.
 // People put lasting taints of their own under node.kubernetes.io/ and karpenter.sh/, so those are spelled out.
-var passingTaints = []string{
+var transientTaints = []string{
 	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeOutOfService,
 	corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable,
 	"karpenter.sh/unregistered", "karpenter.sh/disrupted", "karpenter.sh/disruption",
 	"node.cloudprovider.kubernetes.io/", "readiness.k8s.io/", "ToBeDeletedByClusterAutoscaler", "berth.dev/",
 }
 
-func passing(taint corev1.Taint) bool {
-	return slices.ContainsFunc(passingTaints, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
+func isTransient(taint corev1.Taint) bool {
+	return slices.ContainsFunc(transientTaints, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
 }
 
 func repels(taint corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
@@ -41,7 +41,7 @@ func Unusable(node *corev1.Node, startUp []corev1.Taint) string {
 		return "is cordoned"
 	}
 	for _, taint := range node.Spec.Taints {
-		if repels(taint) && passing(taint) || hasKey(startUp, taint.Key) {
+		if repels(taint) && isTransient(taint) || hasKey(startUp, taint.Key) {
 			return "has the taint " + taint.ToString()
 		}
 	}
@@ -70,7 +70,7 @@ func identities(node *corev1.Node) []string {
 func twinOf(node *corev1.Node) *corev1.Node {
 	twin, own := node.DeepCopy(), identities(node)
 	twin.Name, twin.UID, twin.Spec.Unschedulable = node.Name+"-twin", "", false
-	twin.Spec.Taints = slices.DeleteFunc(twin.Spec.Taints, passing)
+	twin.Spec.Taints = slices.DeleteFunc(twin.Spec.Taints, isTransient)
 	delete(twin.Labels, v1alpha1.LeavingLabel)
 	for key, value := range twin.Labels {
 		if slices.Contains(own, value) {

@@ -15,18 +15,18 @@ import (
 type Outage struct {
 	Service *corev1.Service
 	// Fates are those of all its Ready pods.
-	Fates []Fate
+	PodPlans []PodPlan
 }
 
 // Outages returns the Services whose Ready pods could all be gone at once, by namespace and name.
 // The fates are those of every pod on the nodes, of which up to parallelism are drained at a time.
-func (p *Planner) Outages(fates []Fate, newNodes bool, parallelism int) (outages []Outage) {
+func (p *Planner) Outages(podPlans []PodPlan, newNodes bool, parallelism int) (outages []Outage) {
 	// exposed holds the pods that stop before any other has taken their place.
-	exposed, namespaces := map[string]Fate{}, map[string]bool{}
-	for _, fate := range fates {
+	exposed, namespaces := map[string]PodPlan{}, map[string]bool{}
+	for _, podPlan := range podPlans {
 		// A new node has its own pod of each DaemonSet and Workload before any moves.
-		if fate.Action != Surge && (!newNodes || p.Moves(fate.Pod) && fate.Action != Stay) {
-			exposed[pods.Name(fate.Pod)], namespaces[fate.Pod.Namespace] = fate, true
+		if podPlan.Action != Surge && (!newNodes || p.Moves(podPlan.Pod) && podPlan.Action != Stay) {
+			exposed[pods.Name(podPlan.Pod)], namespaces[podPlan.Pod.Namespace] = podPlan, true
 		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
@@ -39,16 +39,16 @@ func (p *Planner) Outages(fates []Fate, newNodes bool, parallelism int) (outages
 			}
 		}
 		for _, service := range p.state.Services.In(namespace) {
-			if all := endpointFates(service, ready, exposed); len(all) > 0 && p.downTogether(all, parallelism) {
-				outages = append(outages, Outage{Service: service, Fates: all})
+			if all := endpointPlans(service, ready, exposed); len(all) > 0 && p.downTogether(all, parallelism) {
+				outages = append(outages, Outage{Service: service, PodPlans: all})
 			}
 		}
 	}
 	return outages
 }
 
-// endpointFates returns the fates of a Service's Ready pods if all of them are exposed, and otherwise nil.
-func endpointFates(service *corev1.Service, ready map[label][]*corev1.Pod, exposed map[string]Fate) (fates []Fate) {
+// endpointPlans returns the fates of a Service's Ready pods if all of them are exposed, and otherwise nil.
+func endpointPlans(service *corev1.Service, ready map[label][]*corev1.Pod, exposed map[string]PodPlan) (podPlans []PodPlan) {
 	var candidates [][]*corev1.Pod
 	for key, value := range service.Spec.Selector {
 		candidates = append(candidates, ready[label{key, value}])
@@ -60,33 +60,33 @@ func endpointFates(service *corev1.Service, ready map[label][]*corev1.Pod, expos
 		if !loadbalancer.Selects(service, pod) {
 			continue
 		}
-		fate, found := exposed[pods.Name(pod)]
+		podPlan, found := exposed[pods.Name(pod)]
 		if !found {
 			return nil
 		}
-		fates = append(fates, fate)
+		podPlans = append(podPlans, podPlan)
 	}
-	return fates
+	return podPlans
 }
 
 // downTogether reports whether nothing makes one of these pods wait for the successor of another.
-func (p *Planner) downTogether(fates []Fate, parallelism int) bool {
+func (p *Planner) downTogether(podPlans []PodPlan, parallelism int) bool {
 	var returning []*corev1.Pod
 	nodes, covered := map[string]bool{}, map[*budget]int32{}
-	for _, fate := range fates {
-		pod := fate.Pod
+	for _, podPlan := range podPlans {
+		pod := podPlan.Pod
 		for _, b := range p.budgetsIn(pod.Namespace).covering(pod) {
 			// A budget that holds a lone pod is a blocker, and the Service goes down once that has been lifted.
-			if covered[b]++; covered[b] > 1 && fate.Action != Stay && b.object.Status.ExpectedPods-covered[b] < b.object.Status.DesiredHealthy {
+			if covered[b]++; covered[b] > 1 && podPlan.Action != Stay && b.object.Status.ExpectedPods-covered[b] < b.object.Status.DesiredHealthy {
 				return false
 			}
 		}
 		// A pod that gets no successor stays down while the later nodes have their turns.
-		if fate.Last || !p.Moves(pod) || pods.Controller(pod) == "" {
+		if podPlan.Last || !p.Moves(pod) || pods.Controller(pod) == "" {
 			continue
 		}
 		// An owner's pods go one at a time, in all drains together.
-		waits := fate.Action != Wait && slices.ContainsFunc(returning, func(other *corev1.Pod) bool {
+		waits := podPlan.Action != Wait && slices.ContainsFunc(returning, func(other *corev1.Pod) bool {
 			return pods.Controller(other) == pods.Controller(pod) && !p.SameNode(other, pod)
 		})
 		if nodes[pod.Spec.NodeName] = true; waits || len(nodes) > parallelism {

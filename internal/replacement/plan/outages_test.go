@@ -59,7 +59,7 @@ func TestWhichServicesLoseEveryEndpoint(t *testing.T) {
 					Status: policyv1.PodDisruptionBudgetStatus{ExpectedPods: 2, DesiredHealthy: 1},
 				})
 			}
-			var fates []plan.Fate
+			var podPlans []plan.PodPlan
 			for i, e := range tc.endpoints {
 				pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: fmt.Sprint("db-", i), Labels: app}, Spec: corev1.PodSpec{NodeName: e.node}}
 				if e.owner != "" {
@@ -69,10 +69,10 @@ func TestWhichServicesLoseEveryEndpoint(t *testing.T) {
 					pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
 				}
 				if objects = append(objects, pod); e.action != "" {
-					fates = append(fates, plan.Fate{Pod: pod, Action: e.action})
+					podPlans = append(podPlans, plan.PodPlan{Pod: pod, Action: e.action})
 				}
 			}
-			got := plan.New(state.Of(objects...), time.Now(), time.Minute).Outages(fates, !tc.retires, max(1, tc.parallelism))
+			got := plan.New(state.Of(objects...), time.Now(), time.Minute).Outages(podPlans, !tc.retires, max(1, tc.parallelism))
 			if len(got) > 1 || len(got) == 1 != tc.loses {
 				t.Errorf("%d Services lose every endpoint, and that db does should be %t", len(got), tc.loses)
 			}

@@ -21,8 +21,8 @@ func planner(c *cluster) *plan.Planner { return plan.New(c.State(), time.Now(), 
 
 func onOld(c *cluster) []*corev1.Pod { return c.State().PodsOn(c.Node.Name) }
 
-// fateOf returns the fate of the cluster's first pod, when a node like the old one is to be launched.
-func fateOf(c *cluster) plan.Fate {
+// podPlanOf returns the fate of the cluster's first pod, when a node like the old one is to be launched.
+func podPlanOf(c *cluster) plan.PodPlan {
 	return planner(c).Forecast(plan.Move{Node: c.Node, Launches: true}, []*corev1.Pod{c.Pod})[0]
 }
 

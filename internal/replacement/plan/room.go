@@ -13,17 +13,17 @@ import (
 )
 
 // Movers returns the fates of those pods that will have a successor which needs a place.
-func Movers(fates []Fate) []Fate {
-	return slices.DeleteFunc(slices.Clone(fates), func(f Fate) bool {
+func Movers(podPlans []PodPlan) []PodPlan {
+	return slices.DeleteFunc(slices.Clone(podPlans), func(f PodPlan) bool {
 		return f.Action == Stay || f.Action == Follow || f.Last || pods.Controller(f.Pod) == ""
 	})
 }
 
 // Pods returns the pods whose fates these are.
-func Pods(fates []Fate) []*corev1.Pod {
-	list := make([]*corev1.Pod, len(fates))
-	for i, fate := range fates {
-		list[i] = fate.Pod
+func Pods(podPlans []PodPlan) []*corev1.Pod {
+	list := make([]*corev1.Pod, len(podPlans))
+	for i, podPlan := range podPlans {
+		list[i] = podPlan.Pod
 	}
 	return list
 }
@@ -32,7 +32,7 @@ func Pods(fates []Fate) []*corev1.Pod {
 //
 // A new node must be able to hold all of them by itself, or it is no replacement. Other pods may have filled
 // it since, as when nodes are replaced side by side, and that is no obstacle while each has a place somewhere.
-func (p *Planner) Room(move Move, movers []Fate) []v1alpha1.Blocker {
+func (p *Planner) Room(move Move, movers []PodPlan) []v1alpha1.Blocker {
 	if len(movers) == 0 {
 		return nil
 	}
@@ -48,12 +48,12 @@ func (p *Planner) Room(move Move, movers []Fate) []v1alpha1.Blocker {
 
 // RoomToBegin is Room for a drain that has yet to start. It asks no place for the
 // pods that can surge, since a stand-in that is Pending harms nothing, and has an autoscaler add a node.
-func (p *Planner) RoomToBegin(move Move, movers []Fate) []v1alpha1.Blocker {
+func (p *Planner) RoomToBegin(move Move, movers []PodPlan) []v1alpha1.Blocker {
 	lacking := p.Room(move, movers)
 	if len(lacking) == 0 || TooSmall(lacking) {
 		return lacking
 	}
-	return p.Room(move, slices.DeleteFunc(slices.Clone(movers), func(f Fate) bool { return f.Action == Surge }))
+	return p.Room(move, slices.DeleteFunc(slices.Clone(movers), func(f PodPlan) bool { return f.Action == Surge }))
 }
 
 // TooSmall reports whether Room's blockers say that the new node could not hold the pods even if it were empty.
@@ -61,20 +61,20 @@ func TooSmall(lacking []v1alpha1.Blocker) bool { return len(lacking) > 0 && lack
 
 // Retire is Room for a node that nothing replaces. Its pods then keep their new places
 // in the Planner, and the node is gone from it, so that nodes can be judged one after another.
-func (p *Planner) Retire(move Move, movers []Fate) []v1alpha1.Blocker {
+func (p *Planner) Retire(move Move, movers []PodPlan) []v1alpha1.Blocker {
 	m := p.model(move)
 	defer m.cluster.RemoveNode(move.Node.Name)
 	return m.place(move, movers)
 }
 
-func (m *model) place(move Move, movers []Fate) (blockers []v1alpha1.Blocker) {
+func (m *model) place(move Move, movers []PodPlan) (blockers []v1alpha1.Blocker) {
 	// Largest first packs best.
 	cpu := make(map[*corev1.Pod]resource.Quantity, len(movers))
 	for _, mover := range movers {
 		cpu[mover.Pod] = pods.Requests(mover.Pod)[corev1.ResourceCPU]
 	}
 	movers = slices.Clone(movers)
-	slices.SortStableFunc(movers, func(a, b Fate) int { return new(cpu[b.Pod]).Cmp(cpu[a.Pod]) })
+	slices.SortStableFunc(movers, func(a, b PodPlan) int { return new(cpu[b.Pod]).Cmp(cpu[a.Pod]) })
 
 	for _, mover := range movers {
 		next := successorOf(mover.Pod)
@@ -99,7 +99,7 @@ func (m *model) place(move Move, movers []Fate) (blockers []v1alpha1.Blocker) {
 }
 
 // shortfall says why a new node could not hold the movers even if it had only its own pods, or returns "".
-func (p *Planner) shortfall(move Move, movers []Fate) string {
+func (p *Planner) shortfall(move Move, movers []PodPlan) string {
 	alone, target := fit.Empty(p.state), move.Target
 	alone.SetNode(target, "")
 	own := p.NodePods(target.Name)

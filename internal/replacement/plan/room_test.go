@@ -10,8 +10,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-func movers(c *cluster, move plan.Move) []plan.Fate {
-	return plan.Movers(planner(c).Fates(move, onOld(c)))
+func movers(c *cluster, move plan.Move) []plan.PodPlan {
+	return plan.Movers(planner(c).PodPlans(move, onOld(c)))
 }
 
 func TestMoversAreThePodsThatWillHaveASuccessor(t *testing.T) {

@@ -18,25 +18,25 @@ const (
 
 // InitializationTimeout returns a spec's, or the default.
 func InitializationTimeout(spec v1alpha1.NodeReplacementSpec) time.Duration {
-	return or(spec.InitializationTimeout, DefaultInitializationTimeout)
+	return durationOr(spec.InitializationTimeout, DefaultInitializationTimeout)
 }
 
 // DrainTimeout returns a spec's, or the default, with the time that the spec gives to Jobs.
 func DrainTimeout(spec v1alpha1.NodeReplacementSpec) time.Duration {
-	return or(spec.DrainTimeout, DefaultDrainTimeout) + or(spec.JobTimeout, 0)
+	return durationOr(spec.DrainTimeout, DefaultDrainTimeout) + durationOr(spec.JobTimeout, 0)
 }
 
 // JobTimeout returns a spec's, or the default, which leaves time to evict the pods that have not finished.
 func JobTimeout(spec v1alpha1.NodeReplacementSpec) time.Duration {
-	return or(spec.JobTimeout, min(DefaultJobTimeout, (DrainTimeout(spec)*2/3).Round(time.Second)))
+	return durationOr(spec.JobTimeout, min(DefaultJobTimeout, (DrainTimeout(spec)*2/3).Round(time.Second)))
 }
 
 // TargetRegistrationDelay returns a spec's, or the default.
 func TargetRegistrationDelay(spec v1alpha1.NodeReplacementSpec) time.Duration {
-	return or(spec.TargetRegistrationDelay, DefaultTargetRegistrationDelay)
+	return durationOr(spec.TargetRegistrationDelay, DefaultTargetRegistrationDelay)
 }
 
-func or(set *v1alpha1.Duration, otherwise time.Duration) time.Duration {
+func durationOr(set *v1alpha1.Duration, otherwise time.Duration) time.Duration {
 	if set == nil || set.Err() != nil {
 		return otherwise
 	}

@@ -67,7 +67,7 @@ func TestBudgetsBesideFailingPodsAndOperators(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := clustertest.New()
 			tc.change(c, c.AddBudget("keep", policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1))}))
-			says(t, planner(c).NeverEvictable(fateOf(c), true, plan.Consent{WaitForBudgets: tc.waits}), tc.want)
+			says(t, planner(c).NeverEvictable(podPlanOf(c), true, plan.Consent{WaitForBudgets: tc.waits}), tc.want)
 		})
 	}
 }
@@ -164,7 +164,7 @@ func TestPerNodePodsOfOtherKindsStay(t *testing.T) {
 		"not without an owner":      {all(annotated, bare), plan.Evict},
 		"nor a Workload's pods":     {all(annotated, ofWorkload), plan.Follow},
 	} {
-		t.Run(name, func(t *testing.T) { equal(t, fateOf(clustertest.New(tc.change)).Action, tc.want) })
+		t.Run(name, func(t *testing.T) { equal(t, podPlanOf(clustertest.New(tc.change)).Action, tc.want) })
 	}
 }
 
@@ -186,9 +186,9 @@ func TestAStatefulSetThatWouldNotCreateThePodAgainBlocks(t *testing.T) {
 func TestAPodThatNeverRestartsIsWaitedForUnlessItsOperatorHasABudget(t *testing.T) {
 	c := clustertest.New()
 	c.Pod.OwnerReferences, c.Pod.Spec.RestartPolicy = ofCustom("VirtualMachineInstance"), corev1.RestartPolicyNever
-	equal(t, fateOf(c).Action, plan.Wait)
+	equal(t, podPlanOf(c).Action, plan.Wait)
 	c.AddBudget("keep", policyv1.PodDisruptionBudgetSpec{})
-	equal(t, fateOf(c).Action, plan.Evict)
+	equal(t, podPlanOf(c).Action, plan.Evict)
 }
 
 func TestAJobThatIsPinnedToItsNodeIsLeftToFinish(t *testing.T) {
@@ -198,5 +198,5 @@ func TestAJobThatIsPinnedToItsNodeIsLeftToFinish(t *testing.T) {
 	_, why := planner(c).Impossible(c.Node, c.Pod)
 	says(t, why, "")
 	says(t, planner(c).FailsJob(c.Pod), "no other node")
-	equal(t, len(plan.Movers([]plan.Fate{fateOf(c)})), 0)
+	equal(t, len(plan.Movers([]plan.PodPlan{podPlanOf(c)})), 0)
 }

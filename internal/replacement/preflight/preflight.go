@@ -44,7 +44,7 @@ type NodePlan struct {
 	Elsewhere bool
 	// Kept is the node that an earlier attempt left for this one, if any.
 	Kept              *pods.Kept
-	Fates             []plan.Fate
+	PodPlans          []plan.PodPlan
 	LoadBalancerDelay Delay
 	// Objections holds everything that blocks the node.
 	Objections []plan.Objection
@@ -192,15 +192,15 @@ func judgePods(planner *plan.Planner, s *state.State, spec v1alpha1.NodeReplacem
 		move := plan.Move{Node: n.Node, Target: n.keptNode, Launches: !spec.NoReplacement && n.Kept == nil, Leaving: leaving}
 		present := s.PodsOn(n.Name)
 		n.Objections = append(n.Objections, planner.Objections(n.Node, present, consent, horizon)...)
-		n.Fates = planner.Forecast(move, present)
-		var movable []plan.Fate
-		for _, fate := range n.Fates {
-			n.Block(fate.Pod, plan.ReasonBudget, planner.NeverEvictable(fate, !spec.NoReplacement, consent))
-			n.Block(fate.Pod, "PredecessorFailing", planner.FailingPredecessor(fate.Pod, consent))
-			if reason, why := planner.Impossible(n.Node, fate.Pod); why != "" {
-				n.Block(fate.Pod, reason, why)
+		n.PodPlans = planner.Forecast(move, present)
+		var movable []plan.PodPlan
+		for _, podPlan := range n.PodPlans {
+			n.Block(podPlan.Pod, plan.ReasonBudget, planner.NeverEvictable(podPlan, !spec.NoReplacement, consent))
+			n.Block(podPlan.Pod, "PredecessorFailing", planner.FailingPredecessor(podPlan.Pod, consent))
+			if reason, why := planner.Impossible(n.Node, podPlan.Pod); why != "" {
+				n.Block(podPlan.Pod, reason, why)
 			} else {
-				movable = append(movable, fate)
+				movable = append(movable, podPlan)
 			}
 		}
 		var noRoom []v1alpha1.Blocker
@@ -211,7 +211,7 @@ func judgePods(planner *plan.Planner, s *state.State, spec v1alpha1.NodeReplacem
 			noRoom = planner.Retire(move, movers)
 		case move.Launches:
 			// A new node like the old one has room for every pod, but a spread or an anti-affinity can still keep one off it.
-			noRoom = planner.Room(move, slices.DeleteFunc(movers, func(f plan.Fate) bool { return f.Action == plan.Surge || !fit.HasPodRules(f.Pod) }))
+			noRoom = planner.Room(move, slices.DeleteFunc(movers, func(f plan.PodPlan) bool { return f.Action == plan.Surge || !fit.HasPodRules(f.Pod) }))
 		}
 		for _, blocker := range noRoom {
 			n.Objections = append(n.Objections, plan.Objection{Blocker: blocker})

@@ -151,7 +151,7 @@ func TestWhatBlocksOneNodeBlocksNoOther(t *testing.T) {
 			plans := run(t, sources(t, c), replacing("old", "second"))
 			equal(t, blockers(plans), tc.want)
 			equal(t, plans[1].Machine.ProviderID, "aws:///a/i-second")
-			equal(t, plans[1].Fates[0].Action, plan.Evict)
+			equal(t, plans[1].PodPlans[0].Action, plan.Evict)
 		})
 	}
 }

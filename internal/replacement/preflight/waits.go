@@ -17,33 +17,33 @@ import (
 // It keeps in local, for all nodes, the Services of each namespace that send only to a node's own pods.
 func (n *NodePlan) addWaits(planner *plan.Planner, s *state.State, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding, local map[string][]*corev1.Service) {
 	consent, registration := plan.ConsentOf(spec), plan.TargetRegistrationDelay(spec)
-	for i := range n.Fates {
-		fate := &n.Fates[i]
-		pod := fate.Pod
-		if fate.Action == plan.Stay {
+	for i := range n.PodPlans {
+		podPlan := &n.PodPlans[i]
+		pod := podPlan.Pod
+		if podPlan.Action == plan.Stay {
 			if !spec.NoReplacement && planner.AwaitsDaemon(pod, n.Node) {
-				fate.Why += "; no pod moves until the new node's own is Ready"
+				podPlan.Why += "; no pod moves until the new node's own is Ready"
 			}
 			continue
 		}
-		budget := planner.AwaitedBudget(*fate, !spec.NoReplacement, consent)
-		fate.Why = cmp.Or(fate.Why, "its stand-in is Ready before it is evicted")
-		if fate.Action == plan.Wait {
-			fate.Why += jobWait(planner.FailsJob(pod), spec)
+		budget := planner.AwaitedBudget(*podPlan, !spec.NoReplacement, consent)
+		podPlan.Why = cmp.Or(podPlan.Why, "its stand-in is Ready before it is evicted")
+		if podPlan.Action == plan.Wait {
+			podPlan.Why += jobWait(planner.FailsJob(pod), spec)
 		}
 		if budget != "" {
-			fate.Why += "; PodDisruptionBudget " + budget + " allows no eviction now, so Berth keeps trying until the time-out"
+			podPlan.Why += "; PodDisruptionBudget " + budget + " allows no eviction now, so Berth keeps trying until the time-out"
 		}
 		binding := loadbalancer.Ungated(s, bindings, pod)
 		if binding != "" && registration > 0 && !loadbalancer.InjectsGates(s.Namespaces.Get("", pod.Namespace)) {
-			fate.Why += fmt.Sprintf("; its successor gets %s to become a target of TargetGroupBinding %s, which the label %s on the namespace would make needless",
+			podPlan.Why += fmt.Sprintf("; its successor gets %s to become a target of TargetGroupBinding %s, which the label %s on the namespace would make needless",
 				registration, binding, loadbalancer.GateLabel)
 		}
 		if _, listed := local[pod.Namespace]; !listed {
 			local[pod.Namespace] = slices.DeleteFunc(s.Services.In(pod.Namespace), func(service *corev1.Service) bool { return !loadbalancer.IsLocal(service) })
 		}
 		if at := slices.IndexFunc(local[pod.Namespace], func(service *corev1.Service) bool { return loadbalancer.Selects(service, pod) }); at >= 0 {
-			fate.Why += "; the node stays in the load balancer of Service " + local[pod.Namespace][at].Name + " while it has the only ready endpoint"
+			podPlan.Why += "; the node stays in the load balancer of Service " + local[pod.Namespace][at].Name + " while it has the only ready endpoint"
 		}
 	}
 }

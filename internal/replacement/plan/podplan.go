@@ -33,7 +33,7 @@ const (
 )
 
 // Fate is what will happen to one pod.
-type Fate struct {
+type PodPlan struct {
 	Pod    *corev1.Pod
 	Action Action
 	// Why explains any action but Surge.
@@ -43,10 +43,10 @@ type Fate struct {
 }
 
 // Fates decides what happens to each of a node's live pods. It leaves quotas to admission: see Forecast.
-func (p *Planner) Fates(move Move, present []*corev1.Pod) []Fate {
+func (p *Planner) PodPlans(move Move, present []*corev1.Pod) []PodPlan {
 	var (
-		fates []Fate
-		m     *model
+		podPlans []PodPlan
+		m        *model
 	)
 	// Most pods can be judged without a model of the scheduler, which is costly to build.
 	modelled := func() *model {
@@ -57,27 +57,27 @@ func (p *Planner) Fates(move Move, present []*corev1.Pod) []Fate {
 	}
 	for _, pod := range present {
 		if pods.Live(pod) {
-			fates = append(fates, p.fate(pod, modelled))
+			podPlans = append(podPlans, p.planPod(pod, modelled))
 		}
 	}
 	if m != nil {
 		m.undo()
 	}
-	return fates
+	return podPlans
 }
 
 // Forecast is Fates for a drain that has not begun. It expects a quota that is full now to refuse a stand-in.
-func (p *Planner) Forecast(move Move, present []*corev1.Pod) []Fate {
-	fates := p.Fates(move, present)
-	for i, fate := range fates {
+func (p *Planner) Forecast(move Move, present []*corev1.Pod) []PodPlan {
+	podPlans := p.PodPlans(move, present)
+	for i, podPlan := range podPlans {
 		// Stand-ins that fill a quota will leave it again.
-		if fate.Action == Surge && !p.surging(fate.Pod.Namespace) {
-			if why := standin.QuotaObstacle(p.state, fate.Pod); why != "" {
-				fates[i] = WithoutSurge(fate.Pod, why)
+		if podPlan.Action == Surge && !p.surging(podPlan.Pod.Namespace) {
+			if why := standin.QuotaObstacle(p.state, podPlan.Pod); why != "" {
+				podPlans[i] = WithoutSurge(podPlan.Pod, why)
 			}
 		}
 	}
-	return fates
+	return podPlans
 }
 
 func (p *Planner) surging(namespace string) bool {
@@ -89,19 +89,19 @@ func (p *Planner) surging(namespace string) bool {
 	return false
 }
 
-func (p *Planner) fate(pod *corev1.Pod, modelled func() *model) Fate {
+func (p *Planner) planPod(pod *corev1.Pod, modelled func() *model) PodPlan {
 	if pods.Stays(pod) {
-		return Fate{Pod: pod, Action: Stay, Why: "it is a DaemonSet's or a static pod"}
+		return PodPlan{Pod: pod, Action: Stay, Why: "it is a DaemonSet's or a static pod"}
 	}
 	if surge := state.SurgeOfStandIn(pod); surge != nil {
-		return Fate{Pod: pod, Action: Stay, Why: "it is a stand-in, which Surge " + surge.Name + " will hand over or replace"}
+		return PodPlan{Pod: pod, Action: Stay, Why: "it is a stand-in, which Surge " + surge.Name + " will hand over or replace"}
 	}
 	if workload := p.state.WorkloadOf(pod); workload != "" {
-		return Fate{Pod: pod, Action: Follow, Why: "Workload " + workload + " has a pod on each node"}
+		return PodPlan{Pod: pod, Action: Follow, Why: "Workload " + workload + " has a pod on each node"}
 	}
 	// Some operators restart their pods themselves. A budget on such a pod says better when it may go.
 	if pods.RunsToCompletion(pod) && (!ownedByCustomResource(pod) || len(p.Budgets(pod)) == 0) {
-		return Fate{Pod: pod, Action: Wait, Why: "it runs to completion", Last: p.EndsWithNode(pod, pod.Spec.NodeName)}
+		return PodPlan{Pod: pod, Action: Wait, Why: "it runs to completion", Last: p.EndsWithNode(pod, pod.Spec.NodeName)}
 	}
 	why := standin.Obstacle(p.state, pod)
 	// A budget may refuse to let an unready pod go until another is Ready, though never a pending one.
@@ -112,17 +112,17 @@ func (p *Planner) fate(pod *corev1.Pod, modelled func() *model) Fate {
 		why = p.placementObstacle(modelled(), pod)
 	}
 	if why == "" {
-		return Fate{Pod: pod, Action: Surge}
+		return PodPlan{Pod: pod, Action: Surge}
 	}
 	return WithoutSurge(pod, why)
 }
 
 // WithoutSurge returns the fate of a pod that can have no stand-in.
-func WithoutSurge(pod *corev1.Pod, why string) Fate {
+func WithoutSurge(pod *corev1.Pod, why string) PodPlan {
 	if fit.Tolerates(pod, marks.Taint) {
-		return Fate{Pod: pod, Action: EvictLast, Why: why + ", and it tolerates the taint " + marks.Taint.Key}
+		return PodPlan{Pod: pod, Action: EvictLast, Why: why + ", and it tolerates the taint " + marks.Taint.Key}
 	}
-	return Fate{Pod: pod, Action: Evict, Why: why}
+	return PodPlan{Pod: pod, Action: Evict, Why: why}
 }
 
 // placementObstacle says how a pod stands in its own stand-in's way, or returns "".
@@ -159,14 +159,14 @@ func (p *Planner) Impossible(node *corev1.Node, pod *corev1.Pod) (reason, messag
 		}
 	}
 	// A pod that finishes needs no other node.
-	if why := p.pin(node, pod); why != "" && !pods.RunsToCompletion(pod) {
+	if why := p.whyPinned(node, pod); why != "" && !pods.RunsToCompletion(pod) {
 		return "PinnedToNode", why
 	}
 	return "", ""
 }
 
 // pin says what ties a pod to its node, or returns "".
-func (p *Planner) pin(node *corev1.Node, pod *corev1.Pod) string {
+func (p *Planner) whyPinned(node *corev1.Node, pod *corev1.Pod) string {
 	// A pod that tolerates the taint has agreed to stay to the end.
 	if set := p.state.ReplicaSetOf(pod); set != nil && set.Spec.Template.Spec.NodeName == node.Name && !fit.Tolerates(pod, marks.Taint) {
 		return p.ownerOf(pod) + " names this very node"

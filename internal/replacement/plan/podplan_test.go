@@ -13,26 +13,26 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-type fateCases map[string]struct {
+type podPlanCases map[string]struct {
 	change func(*cluster)
 	action plan.Action
 	why    string
 }
 
-func (cases fateCases) run(t *testing.T) {
+func (cases podPlanCases) run(t *testing.T) {
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
-			fate := fateOf(clustertest.New(tc.change))
-			equal(t, fate.Action, tc.action)
-			says(t, fate.Why, tc.why)
+			podPlan := podPlanOf(clustertest.New(tc.change))
+			equal(t, podPlan.Action, tc.action)
+			says(t, podPlan.Why, tc.why)
 		})
 	}
 }
 
-func TestFateFollowsFromAPodsOwners(t *testing.T) {
+func TestActionFollowsFromAPodsOwners(t *testing.T) {
 	tolerant := func(c *cluster) { clustertest.TolerateAll(c.Pod) }
 	recreated := func(c *cluster) { c.Deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }
-	fateCases{
+	podPlanCases{
 		"a Deployment's":            {nil, plan.Surge, ""},
 		"a bare ReplicaSet's":       {func(c *cluster) { c.Set.OwnerReferences = nil }, plan.Surge, ""},
 		"no controller":             {bare, plan.Evict, "it has no controller"},
@@ -61,7 +61,7 @@ func unreadyFor(d time.Duration) func(*cluster) {
 
 func TestOnlyAPodThatIsDownGoesWithoutAStandIn(t *testing.T) {
 	budgeted := func(c *cluster) { c.AddBudget("web", policyv1.PodDisruptionBudgetSpec{}) }
-	fateCases{
+	podPlanCases{
 		"unready for a moment":    {unreadyFor(4 * time.Second), plan.Surge, ""},
 		"unready for long":        {unreadyFor(time.Minute), plan.Evict, "it is not Ready"},
 		"the same, with a budget": {all(unreadyFor(time.Hour), budgeted), plan.Surge, ""},
@@ -84,7 +84,7 @@ func TestForecastExpectsAFullQuotaToRefuseAStandIn(t *testing.T) {
 		}
 	}
 	const full = "ResourceQuota cap has no room in pods"
-	fateCases{
+	podPlanCases{
 		"room for one":           {quota("pods=2"), plan.Surge, ""},
 		"full":                   {quota("pods=1"), plan.Evict, full},
 		"full during a Surge":    {all(quota("pods=1"), surge(v1alpha1.SurgeStarting)), plan.Surge, ""},
@@ -93,7 +93,7 @@ func TestForecastExpectsAFullQuotaToRefuseAStandIn(t *testing.T) {
 
 	// In a drain, admission decides.
 	c := clustertest.New(quota("pods=1"))
-	equal(t, planner(c).Fates(plan.Move{Node: c.Node, Launches: true}, onOld(c))[0].Action, plan.Surge)
+	equal(t, planner(c).PodPlans(plan.Move{Node: c.Node, Launches: true}, onOld(c))[0].Action, plan.Surge)
 }
 
 func shun(pod *corev1.Pod, key, app string) {
@@ -108,7 +108,7 @@ func TestPodThatStandsInItsStandInsWayIsEvicted(t *testing.T) {
 	otherZone := func(change func(*cluster, *corev1.Node)) func(*cluster) {
 		return func(c *cluster) { shun(c.Pod, zone, "web"); change(c, c.AddNode("far", "b")) }
 	}
-	fateCases{
+	podPlanCases{
 		"one a host":                {shuns(host, "web"), plan.Surge, ""},
 		"by a label no node has":    {shuns("rack", "web"), plan.Surge, ""},
 		"away from other pods":      {shuns(zone, "db"), plan.Surge, ""},
@@ -135,7 +135,7 @@ func TestHardSpreadAllowsAStandInUnlessItCountsTheOldPod(t *testing.T) {
 			}}
 		}
 	}
-	fateCases{
+	podPlanCases{
 		"zones":                    {spread(zone, corev1.NodeInclusionPolicyHonor), plan.Surge, ""},
 		"hosts":                    {spread(host, corev1.NodeInclusionPolicyHonor), plan.Surge, ""},
 		"zones, counting the node": {spread(zone, corev1.NodeInclusionPolicyIgnore), plan.Evict, "could break its topology spread over " + zone},
