@@ -19,14 +19,14 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-func (c *Controller) carryOut(ctx context.Context, w *world, v *verdict) (errs []error) {
+func (c *Controller) carryOut(ctx context.Context, snap *snapshot, pd *policyDecision) (errs []error) {
 	var waiting []*dueNode
-	for _, d := range v.due {
+	for _, d := range pd.due {
 		if d.hold.reason == "" {
-			started, err := c.start(ctx, w, v, d)
+			started, err := c.start(ctx, snap, pd, d)
 			if !started {
 				// The next pass, and not this one, spends the budget that this frees.
-				v.wake.set(w.now.Add(soon))
+				pd.wake.set(snap.now.Add(conflictRetryDelay))
 				for _, a := range d.charged {
 					a.charge(d.Node, -1)
 				}
@@ -38,60 +38,60 @@ func (c *Controller) carryOut(ctx context.Context, w *world, v *verdict) (errs [
 		}
 		waiting = append(waiting, d)
 	}
-	v.due = waiting
+	pd.due = waiting
 	// Nothing is deleted until status has recorded how it ended.
-	if err := c.report(ctx, v.policy, v.status(w)); err != nil {
+	if err := c.report(ctx, pd.policy, pd.status(snap)); err != nil {
 		return append(errs, client.IgnoreNotFound(err))
 	}
-	return append(errs, c.delete(ctx, expired(w, v.policy))...)
+	return append(errs, c.delete(ctx, expired(snap, pd.policy))...)
 }
 
 // start creates the node's replacement, unless a last look shows that the node has changed.
-func (c *Controller) start(ctx context.Context, w *world, v *verdict, d *dueNode) (bool, error) {
+func (c *Controller) start(ctx context.Context, snap *snapshot, pd *policyDecision, d *dueNode) (bool, error) {
 	var node corev1.Node
 	if err := c.Live.Get(ctx, client.ObjectKey{Name: d.Name}, &node); client.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("reading node %s: %w", d.Name, err)
 	} else if err != nil {
 		return false, nil
 	}
-	if node.UID != d.UID || node.DeletionTimestamp != nil || !v.policy.selects(&node) || pods.NodeMark(&node) != "" || nodes.Ready(&node) != nodes.Ready(d.Node) {
+	if node.UID != d.UID || node.DeletionTimestamp != nil || !pd.policy.selects(&node) || pods.NodeMark(&node) != "" || nodes.Ready(&node) != nodes.Ready(d.Node) {
 		return false, nil
 	}
 	if keptNode(&node) != keptNode(d.Node) || nodes.Disruptor(&node) != "" || unavailable(&node) != unavailable(d.Node) {
 		return false, nil
 	}
 	if d.reason == v1alpha1.ReasonEmpty {
-		if empty, err := c.stillEmpty(ctx, &node, w.empty.since[d.Name]); !empty {
+		if empty, err := c.stillEmpty(ctx, &node, snap.empty.since[d.Name]); !empty {
 			return false, err
 		}
 	}
 	// There is no owner reference, so that deleting the policy cancels nothing.
 	r := &v1alpha1.NodeReplacement{
-		ObjectMeta: metav1.ObjectMeta{Name: replacementName(w, &node), Labels: map[string]string{v1alpha1.PolicyLabel: v.policy.Name}},
+		ObjectMeta: metav1.ObjectMeta{Name: replacementName(snap, &node), Labels: map[string]string{v1alpha1.PolicyLabel: pd.policy.Name}},
 		Spec: v1alpha1.NodeReplacementSpec{
 			NodeNames: []string{d.Name}, Reason: d.reason, NoReplacement: d.reason == v1alpha1.ReasonEmpty,
-			ReplacementOptions: *v.policy.Spec.ReplacementOptions.DeepCopy(),
+			ReplacementOptions: *pd.policy.Spec.ReplacementOptions.DeepCopy(),
 		},
 	}
 	if err := c.write(func() error { return c.Client.Create(ctx, r) }); err != nil {
 		return false, fmt.Errorf("creating a NodeReplacement for %s: %w", d.Name, err)
 	}
-	v.memory.active = append(v.memory.active, v1alpha1.ActiveReplacement{Name: r.Name, Node: d.Name})
-	log.FromContext(ctx).Info("Created a NodeReplacement", "policy", v.policy.Name, "replacement", r.Name, "node", d.Name, "reason", d.reason)
-	c.Events.Eventf(v.policy.ReplacementPolicy, corev1.EventTypeNormal, "ReplacementCreated", "Created %s for node %s: %s", r.Name, d.Name, d.detail)
+	pd.history.active = append(pd.history.active, v1alpha1.ActiveReplacement{Name: r.Name, Node: d.Name})
+	log.FromContext(ctx).Info("Created a NodeReplacement", "policy", pd.policy.Name, "replacement", r.Name, "node", d.Name, "reason", d.reason)
+	c.Events.Eventf(pd.policy.ReplacementPolicy, corev1.EventTypeNormal, "ReplacementCreated", "Created %s for node %s: %s", r.Name, d.Name, d.detail)
 	return true, nil
 }
 
 // replacementName depends only on the node and the names in use, so that a
 // create whose answer was lost collides with its own repeat.
-func replacementName(w *world, node *corev1.Node) string {
+func replacementName(snap *snapshot, node *corev1.Node) string {
 	const maxStem = 50
 	stem, _, _ := strings.Cut(node.Name, ".")
 	stem = strings.TrimRight(stem[:min(len(stem), maxStem)], "-")
 	for attempt := 0; ; attempt++ {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%d", node.Name, node.UID, attempt))
 		name := fmt.Sprintf("%s-%x", stem, sum[:4])
-		if !slices.ContainsFunc(w.replacements, func(r *v1alpha1.NodeReplacement) bool { return r.Name == name }) {
+		if !slices.ContainsFunc(snap.replacements, func(r *v1alpha1.NodeReplacement) bool { return r.Name == name }) {
 			return name
 		}
 	}

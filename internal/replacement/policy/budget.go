@@ -11,7 +11,7 @@ import (
 )
 
 // account is a policy's budget and what takes it up.
-type account struct {
+type budgetUsage struct {
 	policy       *policy
 	nodes, limit int
 	// unavailable counts the nodes that are out of service, and not in replacing.
@@ -24,15 +24,15 @@ func unavailable(node *corev1.Node) bool {
 		node.Spec.Unschedulable && !pods.MarksOn(node).Cordoned
 }
 
-func newAccount(w *world, p *policy) *account {
-	a := &account{policy: p}
+func newBudgetUsage(snap *snapshot, p *policy) *budgetUsage {
+	a := &budgetUsage{policy: p}
 	type share struct{ old, oldUnavailable, arrived int }
 	shares := map[*v1alpha1.NodeReplacement]share{}
-	for _, node := range w.nodes {
+	for _, node := range snap.nodes {
 		if !p.selects(node) {
 			continue
 		}
-		if r := w.arriving[node.Name]; r != nil {
+		if r := snap.arriving[node.Name]; r != nil {
 			s := shares[r]
 			s.arrived++
 			shares[r] = s
@@ -40,7 +40,7 @@ func newAccount(w *world, p *policy) *account {
 		}
 		a.nodes++
 		out := count(unavailable(node))
-		if r := w.leaving[node.Name]; r != nil {
+		if r := snap.leaving[node.Name]; r != nil {
 			s := shares[r]
 			s.old, s.oldUnavailable = s.old+1, s.oldUnavailable+out
 			shares[r] = s
@@ -48,13 +48,13 @@ func newAccount(w *world, p *policy) *account {
 			a.unavailable += out
 		}
 	}
-	for _, r := range w.replacements {
+	for _, r := range snap.replacements {
 		if finished(r) {
 			continue
 		}
 		// A replacement outlives its old Node, and works on no more nodes at once than its parallelism.
 		s := shares[r]
-		taken := min(max(s.old, s.arrived, count(maker(r) == p.Name)), max(int(r.Spec.Parallelism), 1))
+		taken := min(max(s.old, s.arrived, count(policyNameOf(r) == p.Name)), max(int(r.Spec.Parallelism), 1))
 		a.replacing += taken
 		a.unavailable += min(s.oldUnavailable, max(s.old-taken, 0))
 	}
@@ -64,19 +64,19 @@ func newAccount(w *world, p *policy) *account {
 
 // allows lets a NotReady node go past the other unavailable ones, since replacing it takes no more out of service.
 // A cordoned node does not stand in its own way, but waits for the others: whoever cordoned them may be draining them.
-func (a *account) allows(node *corev1.Node) bool {
+func (a *budgetUsage) allows(node *corev1.Node) bool {
 	if !nodes.Ready(node) {
 		return a.replacing < a.limit
 	}
 	return a.replacing+a.unavailable-count(unavailable(node)) < a.limit
 }
 
-func (a *account) charge(node *corev1.Node, times int) {
+func (a *budgetUsage) charge(node *corev1.Node, times int) {
 	a.replacing += times
 	a.unavailable -= times * count(unavailable(node))
 }
 
-func (a *account) String() string {
+func (a *budgetUsage) String() string {
 	return fmt.Sprintf("the budget of policy %s is %d, with %d being replaced and %d not ready, cordoned or leaving",
 		a.policy.Name, a.limit, a.replacing, a.unavailable)
 }

@@ -34,8 +34,8 @@ const (
 	// passTimeout leaves time for a survey of many groups while AWS is throttling.
 	passTimeout = 5 * time.Minute
 	// soon is the wait after a write that met a newer object.
-	soon     = time.Second
-	pageSize = 500
+	conflictRetryDelay = time.Second
+	pageSize           = 500
 )
 
 // DegradedWorkload is a Workload that is Degraded.
@@ -69,11 +69,11 @@ type Controller struct {
 	// Watchdog, if set, is told of each pass.
 	Watchdog *watchdog.Watchdog
 
-	survey   survey
-	pools    map[string]poolReading
-	vacancy  vacancy
-	dueTimes dueTimes
-	spending spending
+	groupCache    groupCache
+	pools         map[string]poolReading
+	emptyTracker  emptyTracker
+	dueTimes      dueTimes
+	sharedBudgets sharedBudgets
 }
 
 // Reconcile makes one pass over every policy, whatever the request. Calls must not overlap.
@@ -81,31 +81,31 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	defer c.Watchdog.Begin("the pass over ReplacementPolicies")()
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	reserved, reservations := c.spending.snapshot(c.now())
-	w, err := c.read(ctx, reserved)
+	reserved, reservations := c.sharedBudgets.reservedNodes(c.now())
+	snap, err := c.read(ctx, reserved)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 	// A pause does not wait for the look-ups.
-	errs := c.passOnPauses(ctx, w)
-	w.groups = c.surveyGroups(ctx, w)
-	w.pools = c.surveyPools(ctx, w)
-	w.empty = c.watchVacancy(ctx, w)
-	for _, p := range w.policies {
+	errs := c.passOnPauses(ctx, snap)
+	snap.groups = c.lookUpGroups(ctx, snap)
+	snap.pools = c.lookUpNodePools(ctx, snap)
+	snap.empty = c.findEmptyNodes(ctx, snap)
+	for _, p := range snap.policies {
 		p.degraded, p.gateErr = c.askGate(ctx, p)
 	}
-	verdicts, stale, failures := c.spend(ctx, w, reservations)
+	decisions, stale, failures := c.decideAndStart(ctx, snap, reservations)
 	if stale {
-		return reconcile.Result{RequeueAfter: settle}, nil
+		return reconcile.Result{RequeueAfter: eventBatchDelay}, nil
 	}
 	errs = append(errs, failures...)
-	observePass(w, verdicts)
-	errs = append(errs, c.setTaints(ctx, w.nodes, tainted(w, verdicts))...)
-	errs = append(errs, c.delete(ctx, orphans(w))...)
+	observePass(snap, decisions)
+	errs = append(errs, c.setTaints(ctx, snap.nodes, tainted(snap, decisions))...)
+	errs = append(errs, c.delete(ctx, orphans(snap))...)
 
-	wake := c.nextPass(w, verdicts)
+	wake := c.nextPass(snap, decisions)
 	if slices.ContainsFunc(errs, apierrors.IsConflict) {
-		wake = soon
+		wake = conflictRetryDelay
 	}
 	if err := errors.Join(slices.DeleteFunc(errs, apierrors.IsConflict)...); err != nil {
 		return reconcile.Result{}, err
@@ -114,26 +114,26 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 }
 
 // spend decides and starts replacements, unless Holds has made a reservation that the world does not show.
-func (c *Controller) spend(ctx context.Context, w *world, reservations int) (verdicts []*verdict, stale bool, errs []error) {
-	c.spending.Lock()
-	defer c.spending.Unlock()
-	c.spending.groups = w.groups
-	if c.spending.reservations != reservations {
+func (c *Controller) decideAndStart(ctx context.Context, snap *snapshot, reservations int) (decisions []*policyDecision, stale bool, errs []error) {
+	c.sharedBudgets.Lock()
+	defer c.sharedBudgets.Unlock()
+	c.sharedBudgets.groups = snap.groups
+	if c.sharedBudgets.reservations != reservations {
 		return nil, true, nil
 	}
 	// The look-ups can outlast a window.
-	w.now = c.now()
-	verdicts = decide(w)
-	c.dueTimes = c.dueTimes.advance(w, verdicts)
-	for _, v := range verdicts {
-		errs = append(errs, c.carryOut(ctx, w, v)...)
+	snap.now = c.now()
+	decisions = decide(snap)
+	c.dueTimes = c.dueTimes.advance(snap, decisions)
+	for _, pd := range decisions {
+		errs = append(errs, c.carryOut(ctx, snap, pd)...)
 	}
-	return verdicts, false, errs
+	return decisions, false, errs
 }
 
 // read takes policies and replacements from the API server: a cache that lacked the last
 // pass's writes would have a budget spent twice, or a failure counted twice.
-func (c *Controller) read(ctx context.Context, reserved []string) (*world, error) {
+func (c *Controller) read(ctx context.Context, reserved []string) (*snapshot, error) {
 	var (
 		policies     v1alpha1.ReplacementPolicyList
 		replacements v1alpha1.NodeReplacementList
@@ -156,7 +156,7 @@ func (c *Controller) read(ctx context.Context, reserved []string) (*world, error
 	if err := c.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
-	return newWorld(policies.Items, replacements.Items, nodes.Items, reserved), nil
+	return newSnapshot(policies.Items, replacements.Items, nodes.Items, reserved), nil
 }
 
 var errNoWorkloads = errors.New("the health gate selects no Workload, and so is closed")
@@ -179,27 +179,27 @@ func (c *Controller) askGate(ctx context.Context, p *policy) ([]DegradedWorkload
 }
 
 // nextPass returns when time alone could change a decision, or 0 if it cannot.
-func (c *Controller) nextPass(w *world, verdicts []*verdict) time.Duration {
-	if len(verdicts) == 0 {
-		if slices.ContainsFunc(w.replacements, func(r *v1alpha1.NodeReplacement) bool { return maker(r) != "" }) {
+func (c *Controller) nextPass(snap *snapshot, decisions []*policyDecision) time.Duration {
+	if len(decisions) == 0 {
+		if slices.ContainsFunc(snap.replacements, func(r *v1alpha1.NodeReplacement) bool { return policyNameOf(r) != "" }) {
 			return time.Hour
 		}
 		return 0
 	}
-	next := alarm{now: w.now}
-	next.set(w.now.Add(c.refresh()))
-	next.set(c.survey.expires)
-	next.set(c.vacancy.next)
-	for _, v := range verdicts {
-		next.set(v.wake.at)
+	next := wakeTime{now: snap.now}
+	next.set(snap.now.Add(c.refresh()))
+	next.set(c.groupCache.expires)
+	next.set(c.emptyTracker.next)
+	for _, pd := range decisions {
+		next.set(pd.wake.at)
 	}
 	return max(next.at.Sub(c.now()), time.Millisecond)
 }
 
 // alarm keeps the earliest of some times to come.
-type alarm struct{ now, at time.Time }
+type wakeTime struct{ now, at time.Time }
 
-func (a *alarm) set(t time.Time) {
+func (a *wakeTime) set(t time.Time) {
 	if t.After(a.now) && (a.at.IsZero() || t.Before(a.at)) {
 		a.at = t
 	}
@@ -224,7 +224,7 @@ func (c *Controller) write(change func() error) error {
 	return change()
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // stored returns the time as it will read back from the API server.
-func stored(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
+func wholeSeconds(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

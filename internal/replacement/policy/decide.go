@@ -42,25 +42,25 @@ type dueNode struct {
 	since  time.Time
 	hold   hold
 	// charged holds the budgets that its start was charged to.
-	charged []*account
+	charged []*budgetUsage
 }
 
 // verdict is what a pass has decided for a policy.
-type verdict struct {
-	policy  *policy
-	account *account
-	memory  memory
+type policyDecision struct {
+	policy      *policy
+	budgetUsage *budgetUsage
+	history     history
 	// due is in the order in which the nodes are to go.
 	due  []*dueNode
-	wake alarm
+	wake wakeTime
 	// starting holds the nodes that any policy starts in this pass.
 	starting map[string]bool
 }
 
 // planner spends budgets and spare group capacity across policies.
 type planner struct {
-	*world
-	accounts []*account
+	*snapshot
+	usages []*budgetUsage
 	// spare is how many more nodes each Auto Scaling group can lose.
 	spare    map[string]int
 	starting map[string]bool
@@ -68,36 +68,36 @@ type planner struct {
 	keptWith map[string][]string
 }
 
-func decide(w *world) []*verdict {
-	plan := planner{world: w, spare: spareCapacity(w), starting: map[string]bool{}, keptWith: keptPairs(w)}
-	var verdicts []*verdict
-	for _, p := range w.policies {
-		v := &verdict{policy: p, account: newAccount(w, p), memory: recall(w, p), wake: alarm{now: w.now}, starting: plan.starting}
-		v.findDue(w)
-		verdicts, plan.accounts = append(verdicts, v), append(plan.accounts, v.account)
+func decide(snap *snapshot) []*policyDecision {
+	plan := planner{snapshot: snap, spare: spareCapacity(snap), starting: map[string]bool{}, keptWith: keptPairs(snap)}
+	var decisions []*policyDecision
+	for _, p := range snap.policies {
+		pd := &policyDecision{policy: p, budgetUsage: newBudgetUsage(snap, p), history: loadHistory(snap, p), wake: wakeTime{now: snap.now}, starting: plan.starting}
+		pd.findDue(snap)
+		decisions, plan.usages = append(decisions, pd), append(plan.usages, pd.budgetUsage)
 	}
-	for _, v := range verdicts {
-		plan.schedule(v)
+	for _, pd := range decisions {
+		plan.schedule(pd)
 	}
-	for _, v := range verdicts {
-		v.due = slices.DeleteFunc(v.due, func(d *dueNode) bool { return plan.starting[d.Name] && d.charged == nil })
+	for _, pd := range decisions {
+		pd.due = slices.DeleteFunc(pd.due, func(d *dueNode) bool { return plan.starting[d.Name] && d.charged == nil })
 	}
-	return verdicts
+	return decisions
 }
 
-func (v *verdict) findDue(w *world) {
-	for _, node := range w.nodes {
-		if v.policy.selects(node) && w.free(node) {
-			if reason, detail := v.why(w, node); reason != "" {
-				v.due = append(v.due, &dueNode{Node: node, reason: reason, detail: detail})
+func (pd *policyDecision) findDue(snap *snapshot) {
+	for _, node := range snap.nodes {
+		if pd.policy.selects(node) && snap.free(node) {
+			if reason, detail := pd.why(snap, node); reason != "" {
+				pd.due = append(pd.due, &dueNode{Node: node, reason: reason, detail: detail})
 			}
 		}
 	}
 	// What has failed goes last, so that it starves nothing.
-	failures := func(d *dueNode) int32 { return v.memory.groups[w.groups.nameOf(d.Node)].Failures }
-	slices.SortStableFunc(v.due, func(a, b *dueNode) int {
+	failures := func(d *dueNode) int32 { return pd.history.groups[snap.groups.nameOf(d.Node)].Failures }
+	slices.SortStableFunc(pd.due, func(a, b *dueNode) int {
 		return cmp.Or(
-			cmp.Compare(v.memory.retries[a.Name].Attempts, v.memory.retries[b.Name].Attempts),
+			cmp.Compare(pd.history.retries[a.Name].Attempts, pd.history.retries[b.Name].Attempts),
 			cmp.Compare(failures(a), failures(b)),
 			cmp.Compare(count(nodes.Ready(a.Node)), count(nodes.Ready(b.Node))),
 			cmp.Compare(slices.Index(urgency, a.reason), slices.Index(urgency, b.reason)),
@@ -108,73 +108,73 @@ func (v *verdict) findDue(w *world) {
 var urgency = []v1alpha1.ReplacementReason{v1alpha1.ReasonEmpty, v1alpha1.ReasonDrift, v1alpha1.ReasonMaxAge}
 
 // why returns the most urgent reason for which a node is due, if there is one.
-func (v *verdict) why(w *world, node *corev1.Node) (reason v1alpha1.ReplacementReason, detail string) {
-	if since, empty := w.empty.since[node.Name]; empty && v.policy.Spec.EmptyFor != nil && v.passed(since.Add(v.policy.Spec.EmptyFor.Duration)) {
-		return v1alpha1.ReasonEmpty, "it has been empty since " + stamp(since)
+func (pd *policyDecision) why(snap *snapshot, node *corev1.Node) (reason v1alpha1.ReplacementReason, detail string) {
+	if since, empty := snap.empty.since[node.Name]; empty && pd.policy.Spec.EmptyFor != nil && pd.passed(since.Add(pd.policy.Spec.EmptyFor.Duration)) {
+		return v1alpha1.ReasonEmpty, "it has been empty since " + formatTime(since)
 	}
-	return v.whyReplace(w, node)
+	return pd.whyReplace(snap, node)
 }
 
-func (v *verdict) whyReplace(w *world, node *corev1.Node) (reason v1alpha1.ReplacementReason, detail string) {
-	spec := v.policy.Spec
-	if drift := w.groups.drift[node.Name]; spec.Drift && drift != "" {
+func (pd *policyDecision) whyReplace(snap *snapshot, node *corev1.Node) (reason v1alpha1.ReplacementReason, detail string) {
+	spec := pd.policy.Spec
+	if drift := snap.groups.drift[node.Name]; spec.Drift && drift != "" {
 		return v1alpha1.ReasonDrift, drift
 	}
-	if drift := w.groups.imageDrift[node.Name]; spec.ImageDrift && drift != "" {
+	if drift := snap.groups.imageDrift[node.Name]; spec.ImageDrift && drift != "" {
 		return v1alpha1.ReasonDrift, drift
 	}
-	if spec.MaxAge != nil && spec.MaxAge.Err() == nil && v.passed(node.CreationTimestamp.Add(spec.MaxAge.Duration)) {
+	if spec.MaxAge != nil && spec.MaxAge.Err() == nil && pd.passed(node.CreationTimestamp.Add(spec.MaxAge.Duration)) {
 		return v1alpha1.ReasonMaxAge, "it is older than " + spec.MaxAge.String()
 	}
 	return "", ""
 }
 
 // passed reports whether a time has come, and otherwise asks for a pass when it does.
-func (v *verdict) passed(t time.Time) bool {
-	v.wake.set(t)
-	return !t.After(v.wake.now)
+func (pd *policyDecision) passed(t time.Time) bool {
+	pd.wake.set(t)
+	return !t.After(pd.wake.now)
 }
 
 // policyHolds returns what holds all of a policy's nodes alike: a spec that cannot be used or a pause, and closed windows.
-func (v *verdict) policyHolds() (stopped, closed hold) {
-	p := v.policy
+func (pd *policyDecision) policyHolds() (stopped, closed hold) {
+	p := pd.policy
 	if p.invalid != nil {
 		return hold{waitInvalid, p.invalid.Error()}, hold{}
 	}
 	if Paused(p) {
 		return hold{waitPaused, "the policy is paused"}, hold{}
 	}
-	if open, next := opening(p.windows, v.wake.now); !open {
-		v.wake.set(next)
-		closed = hold{waitWindow, "the next window opens at " + stamp(next)}
+	if open, next := opening(p.windows, pd.wake.now); !open {
+		pd.wake.set(next)
+		closed = hold{waitWindow, "the next window opens at " + formatTime(next)}
 	}
 	return hold{}, closed
 }
 
-func (v *verdict) groupHold(group string) hold {
-	if g := v.memory.groups[group]; g.Paused {
+func (pd *policyDecision) groupHold(group string) hold {
+	if g := pd.history.groups[group]; g.Paused {
 		return hold{waitPaused, fmt.Sprintf("group %s is paused after %d failures in a row", group, g.Failures)}
 	}
 	return hold{}
 }
 
-func (plan *planner) schedule(v *verdict) {
-	stopped, closed := v.policyHolds()
-	for _, d := range v.due {
+func (plan *planner) schedule(pd *policyDecision) {
+	stopped, closed := pd.policyHolds()
+	for _, d := range pd.due {
 		if plan.starting[d.Name] {
 			continue
 		}
-		floor := plan.floorHold(d)
+		floor := plan.minSizeHold(d)
 		// An empty node that its group cannot spare is still replaced if it is old or drifted.
-		if reason, detail := v.whyReplace(plan.world, d.Node); floor.reason != "" && reason != "" {
+		if reason, detail := pd.whyReplace(plan.snapshot, d.Node); floor.reason != "" && reason != "" {
 			d.reason, d.detail, floor = reason, detail, hold{}
 		}
-		d.hold = cmp.Or(stopped, plan.nodeHold(v, d), floor, closed, gateHold(v.policy, d), plan.budgetHold(d))
+		d.hold = cmp.Or(stopped, plan.nodeHold(pd, d), floor, closed, gateHold(pd.policy, d), plan.budgetHold(d))
 		switch d.hold.reason {
 		case "":
 			plan.start(d)
 		case waitGate:
-			v.wake.set(plan.now.Add(gatePoll))
+			pd.wake.set(plan.now.Add(gatePoll))
 		}
 	}
 }
@@ -184,7 +184,7 @@ func (plan *planner) start(d *dueNode) {
 	if d.reason == v1alpha1.ReasonEmpty {
 		plan.spare[plan.groups.scaling[d.Name]]--
 	}
-	for _, a := range plan.accounts {
+	for _, a := range plan.usages {
 		if a.policy.selects(d.Node) {
 			a.charge(d.Node, 1)
 			d.charged = append(d.charged, a)
@@ -192,7 +192,7 @@ func (plan *planner) start(d *dueNode) {
 	}
 }
 
-func (plan *planner) nodeHold(v *verdict, d *dueNode) hold {
+func (plan *planner) nodeHold(pd *policyDecision, d *dueNode) hold {
 	if other := nodes.Disruptor(d.Node); other != "" {
 		return hold{waitDisrupting, other + " is already removing it"}
 	}
@@ -203,14 +203,14 @@ func (plan *planner) nodeHold(v *verdict, d *dueNode) hold {
 	if updating := plan.groups.updating[group]; updating != "" {
 		return hold{waitUpdating, updating}
 	}
-	if paused := v.groupHold(group); paused.reason != "" {
+	if paused := pd.groupHold(group); paused.reason != "" {
 		return paused
 	}
-	if group == "" && plan.groups.awsErr != nil && len(v.memory.paused()) > 0 {
+	if group == "" && plan.groups.awsErr != nil && len(pd.history.paused()) > 0 {
 		return hold{waitGroup, "it may be in a paused group: " + plan.groups.awsErr.Error()}
 	}
-	if retry, tried := v.memory.retries[d.Name]; tried && !v.passed(v.policy.retryAt(retry)) {
-		return hold{waitRetry, strings.TrimSuffix(fmt.Sprintf("it is tried again at %s: %s", stamp(v.policy.retryAt(retry)), retry.Message), ": ")}
+	if retry, tried := pd.history.retries[d.Name]; tried && !pd.passed(pd.policy.retryAt(retry)) {
+		return hold{waitRetry, strings.TrimSuffix(fmt.Sprintf("it is tried again at %s: %s", formatTime(pd.policy.retryAt(retry)), retry.Message), ": ")}
 	}
 	// The retry of a node moves its pods to the node that was kept for it, which must not be drained meanwhile.
 	for _, other := range plan.keptWith[d.Name] {
@@ -221,9 +221,9 @@ func (plan *planner) nodeHold(v *verdict, d *dueNode) hold {
 	return hold{}
 }
 
-func keptPairs(w *world) map[string][]string {
+func keptPairs(snap *snapshot) map[string][]string {
 	pairs := map[string][]string{}
-	for _, old := range w.nodes {
+	for _, old := range snap.nodes {
 		if kept := keptNode(old); kept != "" {
 			pairs[old.Name], pairs[kept] = append(pairs[old.Name], kept), append(pairs[kept], old.Name)
 		}
@@ -239,7 +239,7 @@ func keptNode(old *corev1.Node) string {
 	return ""
 }
 
-func (plan *planner) floorHold(d *dueNode) hold {
+func (plan *planner) minSizeHold(d *dueNode) hold {
 	if d.reason != v1alpha1.ReasonEmpty || nodePool(d.Node) != "" {
 		return hold{}
 	}
@@ -257,21 +257,21 @@ func (plan *planner) floorHold(d *dueNode) hold {
 
 // spareCapacity counts every old node of an unfinished replacement as gone. Each will lower
 // desired capacity by one, whether or not it has raised it yet.
-func spareCapacity(w *world) map[string]int {
+func spareCapacity(snap *snapshot) map[string]int {
 	leaving := map[string]bool{}
-	for name := range w.leaving {
-		if node := w.byName[name]; node != nil {
+	for name := range snap.leaving {
+		if node := snap.byName[name]; node != nil {
 			leaving[nodes.InstanceID(node)] = true
 		}
 	}
 	// So will a node that cluster-autoscaler is removing.
-	for _, node := range w.nodes {
+	for _, node := range snap.nodes {
 		if nodes.Disruptor(node) != "" {
 			leaving[nodes.InstanceID(node)] = true
 		}
 	}
 	spare := map[string]int{}
-	for name, group := range w.groups.byName {
+	for name, group := range snap.groups.byName {
 		members := group.Counted()
 		spare[name] = min(len(members), int(group.Desired)) - int(group.Min)
 		for _, id := range members {
@@ -294,7 +294,7 @@ func gateHold(p *policy, d *dueNode) hold {
 }
 
 func (plan *planner) budgetHold(d *dueNode) hold {
-	for _, a := range plan.accounts {
+	for _, a := range plan.usages {
 		if !a.allows(d.Node) && a.policy.selects(d.Node) {
 			return hold{waitBudget, a.String()}
 		}
@@ -306,19 +306,19 @@ func (plan *planner) budgetHold(d *dueNode) hold {
 //
 // An attempt that preflight blocks moves no pod, so the taints go on only once a replacement has passed preflight.
 // They then stay for as long as the policy has any attempt under way, so that they do not come off between two nodes.
-func tainted(w *world, verdicts []*verdict) map[string]bool {
+func tainted(snap *snapshot, decisions []*policyDecision) map[string]bool {
 	names := map[string]bool{}
-	for _, v := range verdicts {
-		if len(v.memory.active) == 0 {
+	for _, pd := range decisions {
+		if len(pd.history.active) == 0 {
 			continue
 		}
-		moving := slices.ContainsFunc(w.replacements, func(r *v1alpha1.NodeReplacement) bool {
-			return v.policy.made(r) && !finished(r) && passedPreflight(r)
+		moving := slices.ContainsFunc(snap.replacements, func(r *v1alpha1.NodeReplacement) bool {
+			return pd.policy.made(r) && !finished(r) && passedPreflight(r)
 		})
-		for _, d := range v.due {
+		for _, d := range pd.due {
 			// A node that its owner protects, that its group cannot spare, or that could not be
 			// replaced last time may stay for long, and so is a good place for pods.
-			_, tried := v.memory.retries[d.Name]
+			_, tried := pd.history.retries[d.Name]
 			stays := tried || d.hold.reason == waitDoNotDisrupt || d.hold.reason == waitMinSize || d.hold.reason == waitKept
 			if !stays && (moving || hasDueTaint(d.Node)) {
 				names[d.Name] = true

@@ -14,31 +14,31 @@ type dueTimes map[dueKey]time.Time
 type dueKey struct{ policy, node types.UID }
 
 // advance gives each due node its time, and returns the times to keep.
-func (known dueTimes) advance(w *world, verdicts []*verdict) dueTimes {
+func (known dueTimes) advance(snap *snapshot, decisions []*policyDecision) dueTimes {
 	next := dueTimes{}
-	for _, v := range verdicts {
-		p := v.policy
+	for _, pd := range decisions {
+		p := pd.policy
 		written := map[string]time.Time{}
 		for _, d := range p.Status.DueNodes {
-			if node := w.byName[d.Name]; node != nil && d.Since != nil && !d.Since.Before(&node.CreationTimestamp) {
+			if node := snap.byName[d.Name]; node != nil && d.Since != nil && !d.Since.Before(&node.CreationTimestamp) {
 				written[d.Name] = d.Since.Time
 			}
 		}
 		// An attempt that fails does not start the time again, and nor does a look-up that fails and so hides drift.
-		unsure := w.groups.awsErr != nil || w.groups.claimErr != nil
-		for _, node := range w.nodes {
+		unsure := snap.groups.awsErr != nil || snap.groups.claimErr != nil
+		for _, node := range snap.nodes {
 			key := dueKey{p.UID, node.UID}
-			if since, found := known[key]; found && (unsure || w.leaving[node.Name] != nil || v.starting[node.Name]) {
+			if since, found := known[key]; found && (unsure || snap.leaving[node.Name] != nil || pd.starting[node.Name]) {
 				next[key] = since
 			}
 		}
-		for _, d := range v.due {
+		for _, d := range pd.due {
 			key := dueKey{p.UID, d.UID}
 			if d.since = known[key]; d.since.IsZero() {
 				d.since = written[d.Name]
 			}
 			if d.since.IsZero() {
-				d.since = stored(w.now).Time
+				d.since = wholeSeconds(snap.now).Time
 			}
 			next[key] = d.since
 		}
@@ -62,7 +62,7 @@ func moreDueNodes(due []*dueNode) (groups []v1alpha1.DueNodeGroup) {
 			break
 		}
 		k := key{d.reason, clip(d.detail), hold{d.hold.reason, clip(d.hold.message)}}
-		if _, found := index[k]; !found && len(groups) >= listed {
+		if _, found := index[k]; !found && len(groups) >= maxListed {
 			k.detail, k.hold.message = "", ""
 		}
 		if _, found := index[k]; !found {

@@ -33,13 +33,13 @@ const (
 )
 
 // observePass takes verdicts whose starts have been made. A node that is due under several policies counts once.
-func observePass(w *world, verdicts []*verdict) {
+func observePass(snap *snapshot, decisions []*policyDecision) {
 	policies, due, seen := map[string]int{}, map[string]int{}, map[string]bool{}
 	longest := map[string]time.Duration{}
-	for _, v := range verdicts {
-		policies[v.state(w)]++
-		for _, d := range v.due {
-			longest[d.hold.reason] = max(longest[d.hold.reason], w.now.Sub(d.since))
+	for _, pd := range decisions {
+		policies[pd.state(snap)]++
+		for _, d := range pd.due {
+			longest[d.hold.reason] = max(longest[d.hold.reason], snap.now.Sub(d.since))
 			if !seen[d.Name] {
 				seen[d.Name] = true
 				due[d.hold.reason]++
@@ -49,19 +49,19 @@ func observePass(w *world, verdicts []*verdict) {
 	for _, state := range []string{stateReady, stateNotReady, statePaused, stateOnRequest} {
 		policiesGauge.WithLabelValues(state).Set(float64(policies[state]))
 	}
-	for _, reason := range nearness {
+	for _, reason := range waitsByProgress {
 		dueGauge.WithLabelValues(reason).Set(float64(due[reason]))
 		longestDueGauge.WithLabelValues(reason).Set(longest[reason].Seconds())
 	}
 }
 
-func (v *verdict) state(w *world) string {
+func (pd *policyDecision) state(snap *snapshot) string {
 	switch {
-	case Paused(v.policy):
+	case Paused(pd.policy):
 		return stateOnRequest
-	case v.readyCondition(w).Status != metav1.ConditionTrue:
+	case pd.readyCondition(snap).Status != metav1.ConditionTrue:
 		return stateNotReady
-	case len(v.memory.paused()) > 0:
+	case len(pd.history.paused()) > 0:
 		return statePaused
 	}
 	return stateReady

@@ -22,9 +22,9 @@ func Paused(object metav1.Object) bool {
 func (p *policy) pauseValue() string { return "by policy " + p.Name }
 
 // passOnPauses pauses the running replacements of paused policies, and takes those pauses off again.
-func (c *Controller) passOnPauses(ctx context.Context, w *world) (errs []error) {
-	for _, p := range w.policies {
-		for _, r := range w.replacements {
+func (c *Controller) passOnPauses(ctx context.Context, snap *snapshot) (errs []error) {
+	for _, p := range snap.policies {
+		for _, r := range snap.replacements {
 			if !p.made(r) || finished(r) {
 				continue
 			}

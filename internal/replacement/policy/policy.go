@@ -87,7 +87,7 @@ func (p *policy) selects(node *corev1.Node) bool {
 
 // made leaves out the replacements of an earlier policy of the same name.
 func (p *policy) made(r *v1alpha1.NodeReplacement) bool {
-	return maker(r) == p.Name && !r.CreationTimestamp.Before(&p.CreationTimestamp)
+	return policyNameOf(r) == p.Name && !r.CreationTimestamp.Before(&p.CreationTimestamp)
 }
 
 func (p *policy) retryAt(retry v1alpha1.NodeRetry) time.Time {

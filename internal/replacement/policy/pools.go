@@ -22,9 +22,9 @@ type poolReading struct {
 }
 
 // poolsOf returns the NodePools in which Karpenter could come before a policy.
-func poolsOf(w *world, p *policy) []string {
+func poolsOf(snap *snapshot, p *policy) []string {
 	names := map[string]bool{}
-	for _, node := range w.nodes {
+	for _, node := range snap.nodes {
 		if (p.Spec.Drift || p.Spec.MaxAge != nil) && nodePool(node) != "" && p.selects(node) {
 			names[nodePool(node)] = true
 		}
@@ -32,10 +32,10 @@ func poolsOf(w *world, p *policy) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-func (c *Controller) surveyPools(ctx context.Context, w *world) map[string]poolReading {
+func (c *Controller) lookUpNodePools(ctx context.Context, snap *snapshot) map[string]poolReading {
 	readings := map[string]poolReading{}
-	for _, p := range w.policies {
-		for _, name := range poolsOf(w, p) {
+	for _, p := range snap.policies {
+		for _, name := range poolsOf(snap, p) {
 			reading, known := readings[name]
 			if !known {
 				reading = c.pools[name]
@@ -52,13 +52,13 @@ func (c *Controller) surveyPools(ctx context.Context, w *world) map[string]poolR
 }
 
 // conflictCondition only warns. The policy still replaces the nodes that it reaches first.
-func conflictCondition(w *world, p *policy) (_ metav1.Condition, applies bool) {
-	pools := poolsOf(w, p)
+func conflictCondition(snap *snapshot, p *policy) (_ metav1.Condition, applies bool) {
+	pools := poolsOf(snap, p)
 	var found []string
 	var err error
 	for _, name := range pools {
-		err = cmp.Or(err, w.pools[name].err)
-		for _, conflict := range w.pools[name].disruption.Conflicts(p.Spec) {
+		err = cmp.Or(err, snap.pools[name].err)
+		for _, conflict := range snap.pools[name].disruption.Conflicts(p.Spec) {
 			found = append(found, conflict.Problem+": "+conflict.Remedy)
 		}
 	}

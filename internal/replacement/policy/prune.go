@@ -9,13 +9,13 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// orphanLife is how long a finished replacement is kept once no policy answers for it.
-const orphanLife = 24 * time.Hour
+// orphanTTL is how long a finished replacement is kept once no policy answers for it.
+const orphanTTL = 24 * time.Hour
 
 // expired returns the policy's finished replacements beyond its history limit.
-func expired(w *world, p *policy) []*v1alpha1.NodeReplacement {
+func expired(snap *snapshot, p *policy) []*v1alpha1.NodeReplacement {
 	var history []*v1alpha1.NodeReplacement
-	for _, r := range w.replacements {
+	for _, r := range snap.replacements {
 		if p.made(r) && prunable(r) {
 			history = append(history, r)
 		}
@@ -25,11 +25,11 @@ func expired(w *world, p *policy) []*v1alpha1.NodeReplacement {
 	return history[:len(history)-keep]
 }
 
-func orphans(w *world) []*v1alpha1.NodeReplacement {
+func orphans(snap *snapshot) []*v1alpha1.NodeReplacement {
 	var old []*v1alpha1.NodeReplacement
-	for _, r := range w.replacements {
-		if maker(r) != "" && prunable(r) && w.now.Sub(finishedAt(r)) >= orphanLife &&
-			!slices.ContainsFunc(w.policies, func(p *policy) bool { return p.made(r) }) {
+	for _, r := range snap.replacements {
+		if policyNameOf(r) != "" && prunable(r) && snap.now.Sub(finishedAt(r)) >= orphanTTL &&
+			!slices.ContainsFunc(snap.policies, func(p *policy) bool { return p.made(r) }) {
 			old = append(old, r)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 // settle lets a burst of events share one pass, and so bounds the rate of live reads.
-const settle = 200 * time.Millisecond
+const eventBatchDelay = 200 * time.Millisecond
 
 // SetupWithManager has the manager's leader run the controller. Both of Berth's CRDs must be installed.
 func (c *Controller) SetupWithManager(m manager.Manager) error {
@@ -39,7 +39,7 @@ type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // onChange queues the one request that there is.
 func onChange[T client.Object](matters func(before, after T) bool) handler.EventHandler {
-	pass := func(q requestQueue) { q.AddAfter(reconcile.Request{}, settle) }
+	pass := func(q requestQueue) { q.AddAfter(reconcile.Request{}, eventBatchDelay) }
 	return handler.Funcs{
 		CreateFunc: func(_ context.Context, _ event.CreateEvent, q requestQueue) { pass(q) },
 		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q requestQueue) { pass(q) },

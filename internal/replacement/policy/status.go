@@ -15,40 +15,40 @@ import (
 )
 
 // status reports on a verdict whose starts have been made. No text in it changes with time alone.
-func (v *verdict) status(w *world) v1alpha1.ReplacementPolicyStatus {
-	p := v.policy
+func (pd *policyDecision) status(snap *snapshot) v1alpha1.ReplacementPolicyStatus {
+	p := pd.policy
 	s := v1alpha1.ReplacementPolicyStatus{
 		ObservedGeneration: p.Generation,
-		Nodes:              int32(v.account.nodes), Budget: int32(v.account.limit), Replacing: int32(v.account.replacing), Due: int32(len(v.due)),
-		Active: slices.SortedFunc(slices.Values(v.memory.active), func(a, b v1alpha1.ActiveReplacement) int {
+		Nodes:              int32(pd.budgetUsage.nodes), Budget: int32(pd.budgetUsage.limit), Replacing: int32(pd.budgetUsage.replacing), Due: int32(len(pd.due)),
+		Active: slices.SortedFunc(slices.Values(pd.history.active), func(a, b v1alpha1.ActiveReplacement) int {
 			return cmp.Compare(a.Name, b.Name)
 		}),
-		Counted:    v.memory.counted,
+		Counted:    pd.history.counted,
 		Resumed:    p.Annotations[v1alpha1.ResumeAnnotation],
 		Conditions: slices.Clone(p.Status.Conditions),
 	}
-	for _, d := range v.due[:min(len(v.due), listed)] {
+	for _, d := range pd.due[:min(len(pd.due), maxListed)] {
 		s.DueNodes = append(s.DueNodes, v1alpha1.DueNode{
 			Name: d.Name, Reason: d.reason, Detail: clip(d.detail), WaitingFor: d.hold.reason, Message: clip(d.hold.message),
-			Since: new(stored(d.since)),
+			Since: new(wholeSeconds(d.since)),
 		})
 	}
-	s.MoreDueNodes = moreDueNodes(v.due[len(s.DueNodes):])
-	for _, name := range slices.Sorted(maps.Keys(v.memory.groups)) {
-		s.Groups = append(s.Groups, v.memory.groups[name])
+	s.MoreDueNodes = moreDueNodes(pd.due[len(s.DueNodes):])
+	for _, name := range slices.Sorted(maps.Keys(pd.history.groups)) {
+		s.Groups = append(s.Groups, pd.history.groups[name])
 	}
-	for i, name := range slices.Sorted(maps.Keys(v.memory.retries)) {
-		retry := v.memory.retries[name]
-		if i >= listed {
+	for i, name := range slices.Sorted(maps.Keys(pd.history.retries)) {
+		retry := pd.history.retries[name]
+		if i >= maxListed {
 			retry.Message = ""
 		}
 		s.Retries = append(s.Retries, retry)
 	}
 
-	usable, progressing := v.readyCondition(w), v.progressingCondition(s.Active)
+	usable, progressing := pd.readyCondition(snap), pd.progressingCondition(s.Active)
 	s.Message = progressing.Message
-	conditions := []metav1.Condition{usable, progressing, v.pausedCondition()}
-	conflict, applies := conflictCondition(w, p)
+	conditions := []metav1.Condition{usable, progressing, pd.pausedCondition()}
+	conflict, applies := conflictCondition(snap, p)
 	if applies {
 		conditions = append(conditions, conflict)
 	} else {
@@ -60,11 +60,11 @@ func (v *verdict) status(w *world) v1alpha1.ReplacementPolicyStatus {
 	case len(s.Active) > 0:
 	case usable.Status == metav1.ConditionFalse:
 		s.Message = usable.Message
-	case conflict.Status == metav1.ConditionTrue && (len(v.due) == 0 || progressing.Reason == waitDisrupting):
+	case conflict.Status == metav1.ConditionTrue && (len(pd.due) == 0 || progressing.Reason == waitDisrupting):
 		s.Message = clip(s.Message + "; " + conflict.Message)
 	}
 	for _, c := range conditions {
-		c.ObservedGeneration, c.LastTransitionTime = p.Generation, stored(w.now)
+		c.ObservedGeneration, c.LastTransitionTime = p.Generation, wholeSeconds(snap.now)
 		meta.SetStatusCondition(&s.Conditions, c)
 	}
 	return s
@@ -78,8 +78,8 @@ func condition(kind string, holds bool, reason, message string) metav1.Condition
 	return c
 }
 
-func (v *verdict) readyCondition(w *world) metav1.Condition {
-	p := v.policy
+func (pd *policyDecision) readyCondition(snap *snapshot) metav1.Condition {
+	p := pd.policy
 	if p.invalid != nil {
 		return condition(v1alpha1.PolicyReady, false, waitInvalid, p.invalid.Error())
 	}
@@ -87,18 +87,18 @@ func (v *verdict) readyCondition(w *world) metav1.Condition {
 		return condition(v1alpha1.PolicyReady, false, "NoWorkloads", p.gateErr.Error())
 	}
 	err := p.gateErr
-	for _, node := range w.nodes {
-		if err == nil && p.selects(node) && w.free(node) {
+	for _, node := range snap.nodes {
+		if err == nil && p.selects(node) && snap.free(node) {
 			if p.Spec.EmptyFor != nil {
-				err = w.empty.errs[node.Name]
+				err = snap.empty.errs[node.Name]
 			}
 			if nodePool(node) != "" && p.Spec.Drift {
-				err = cmp.Or(err, w.groups.claimErr)
-			} else if nodePool(node) == "" && needsGroups(w, p) {
-				err = cmp.Or(err, w.groups.awsErr)
+				err = cmp.Or(err, snap.groups.claimErr)
+			} else if nodePool(node) == "" && needsGroups(snap, p) {
+				err = cmp.Or(err, snap.groups.awsErr)
 			}
 			if p.Spec.ImageDrift {
-				err = cmp.Or(err, w.groups.imageErrs[w.groups.scaling[node.Name]])
+				err = cmp.Or(err, snap.groups.imageErrs[snap.groups.scaling[node.Name]])
 			}
 		}
 	}
@@ -108,7 +108,7 @@ func (v *verdict) readyCondition(w *world) metav1.Condition {
 	return condition(v1alpha1.PolicyReady, true, "Watching", "")
 }
 
-func (v *verdict) progressingCondition(active []v1alpha1.ActiveReplacement) metav1.Condition {
+func (pd *policyDecision) progressingCondition(active []v1alpha1.ActiveReplacement) metav1.Condition {
 	switch {
 	case len(active) > 0:
 		message := "replacing " + active[0].Node
@@ -116,32 +116,32 @@ func (v *verdict) progressingCondition(active []v1alpha1.ActiveReplacement) meta
 			message += fmt.Sprintf(" and %d more", len(active)-1)
 		}
 		return condition(v1alpha1.PolicyProgressing, true, "Replacing", message)
-	case len(v.due) > 0:
+	case len(pd.due) > 0:
 		// The node that came nearest to starting says most about the policy.
-		d := slices.MaxFunc(v.due, func(a, b *dueNode) int {
-			return cmp.Compare(slices.Index(nearness, a.hold.reason), slices.Index(nearness, b.hold.reason))
+		d := slices.MaxFunc(pd.due, func(a, b *dueNode) int {
+			return cmp.Compare(slices.Index(waitsByProgress, a.hold.reason), slices.Index(waitsByProgress, b.hold.reason))
 		})
 		return condition(v1alpha1.PolicyProgressing, false, d.hold.reason, d.Name+" waits: "+d.hold.message)
-	case v.account.nodes == 0:
+	case pd.budgetUsage.nodes == 0:
 		return condition(v1alpha1.PolicyProgressing, false, "NoNodes", "no node is selected")
 	}
 	return condition(v1alpha1.PolicyProgressing, false, "NothingDue", "no node is due")
 }
 
-var nearness = []string{
+var waitsByProgress = []string{
 	waitInvalid, waitDoNotDisrupt, waitDisrupting, waitUpdating, waitMinSize, waitGroup, waitPaused, waitRetry, waitKept, waitWindow, waitGate, waitBudget, waitCreate,
 }
 
-func (v *verdict) pausedCondition() metav1.Condition {
-	if Paused(v.policy) {
+func (pd *policyDecision) pausedCondition() metav1.Condition {
+	if Paused(pd.policy) {
 		return condition(v1alpha1.PolicyPaused, true, "Requested", fmt.Sprintf(
 			"it has the annotation %s, so it starts nothing and its replacements are paused; to resume, remove that", v1alpha1.PausedAnnotation))
 	}
-	paused := v.memory.paused()
+	paused := pd.history.paused()
 	if len(paused) == 0 {
 		return condition(v1alpha1.PolicyPaused, false, "NotPaused", "")
 	}
 	return condition(v1alpha1.PolicyPaused, true, "RepeatedFailures", fmt.Sprintf(
 		"%s failed %d times in a row; to resume, give the annotation %s a new value; last failure: %s",
-		strings.Join(paused, ", "), pauseAfter, v1alpha1.ResumeAnnotation, v.memory.groups[paused[0]].LastFailure))
+		strings.Join(paused, ", "), pauseAfter, v1alpha1.ResumeAnnotation, pd.history.groups[paused[0]].LastFailure))
 }

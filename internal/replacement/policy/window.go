@@ -28,7 +28,7 @@ type window struct {
 var beforeLeapDay = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // misread matches what the library accepts and gets wrong: it takes *-5 for *, and searches five years of minutes for ",".
-var misread = regexp.MustCompile(`(^|[\s\pZ\v\x85,]),|,($|[\s\pZ\v\x85])|[*?]-`)
+var misparsedSchedule = regexp.MustCompile(`(^|[\s\pZ\v\x85,]),|,($|[\s\pZ\v\x85])|[*?]-`)
 
 func parseWindow(in v1alpha1.Window) (window, error) {
 	if err := in.Duration.Err(); err != nil {
@@ -41,7 +41,7 @@ func parseWindow(in v1alpha1.Window) (window, error) {
 	if strings.Contains(text, "=") {
 		return window{}, fmt.Errorf("schedule %q: a zone goes in timeZone", in.Schedule)
 	}
-	if misread.MatchString(text) {
+	if misparsedSchedule.MatchString(text) {
 		return window{}, fmt.Errorf("schedule %q has an empty item in a list, or a range from *", in.Schedule)
 	}
 	parsed, err := cron.ParseStandard(sundayAsZero(text))
@@ -136,7 +136,7 @@ func loadZone(name string) (*time.Location, error) {
 
 // opening reports whether a window is open now, and if not, when the first one will be.
 func opening(windows []window, now time.Time) (open bool, next time.Time) {
-	first := alarm{now: now}
+	first := wakeTime{now: now}
 	for _, w := range windows {
 		start := w.nextStart(now.Add(-w.duration))
 		if !start.IsZero() && !start.After(now) {

@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// At most looksPerSecond nodes have their pods listed, in bursts of lookBurst.
-	looksPerSecond = 10
-	lookBurst      = 50
-	// A node is looked at looksPerSpell times in emptyFor, but not more than once a second.
-	looksPerSpell = 4
+	// At most samplesPerSecond nodes have their pods listed, in bursts of sampleBurst.
+	samplesPerSecond = 10
+	sampleBurst      = 50
+	// A node is looked at samplesPerEmptyFor times in emptyFor, but not more than once a second.
+	samplesPerEmptyFor = 4
 )
 
 // emptyFacts says, by node name, since when a node has been empty, or why that is not known.
@@ -30,45 +30,45 @@ type emptyFacts struct {
 }
 
 // vacancy samples nodes' pods. It is lost in a restart, which can only delay a retirement.
-type vacancy struct {
-	looks  map[types.UID]look
-	owners owners
-	limit  *rate.Limiter
-	next   time.Time
+type emptyTracker struct {
+	samples map[types.UID]podSample
+	owners  owners
+	limit   *rate.Limiter
+	next    time.Time
 }
 
 // look is the last sample of a node. emptySince is zero unless it was empty.
-type look struct {
+type podSample struct {
 	at, emptySince time.Time
 	err            error
 }
 
-func (c *Controller) watchVacancy(ctx context.Context, w *world) emptyFacts {
-	v, now := &c.vacancy, c.now()
-	if v.limit == nil {
-		v.limit, v.owners = rate.NewLimiter(looksPerSecond, lookBurst), owners{}
+func (c *Controller) findEmptyNodes(ctx context.Context, snap *snapshot) emptyFacts {
+	tracker, now := &c.emptyTracker, c.now()
+	if tracker.limit == nil {
+		tracker.limit, tracker.owners = rate.NewLimiter(samplesPerSecond, sampleBurst), owners{}
 	}
-	v.owners.forgetOld(now)
+	tracker.owners.forgetOld(now)
 	var watched []*corev1.Node
-	looks, every := map[types.UID]look{}, map[types.UID]time.Duration{}
-	for _, node := range w.nodes {
-		if interval := lookInterval(w, node, c.refresh()); interval > 0 {
-			watched, looks[node.UID], every[node.UID] = append(watched, node), v.looks[node.UID], interval
+	samples, every := map[types.UID]podSample{}, map[types.UID]time.Duration{}
+	for _, node := range snap.nodes {
+		if interval := sampleInterval(snap, node, c.refresh()); interval > 0 {
+			watched, samples[node.UID], every[node.UID] = append(watched, node), tracker.samples[node.UID], interval
 		}
 	}
-	slices.SortStableFunc(watched, func(a, b *corev1.Node) int { return looks[a.UID].at.Compare(looks[b.UID].at) })
+	slices.SortStableFunc(watched, func(a, b *corev1.Node) int { return samples[a.UID].at.Compare(samples[b.UID].at) })
 
 	facts := emptyFacts{since: map[string]time.Time{}, errs: map[string]error{}}
-	next := alarm{now: now}
+	next := wakeTime{now: now}
 	for _, node := range watched {
-		l := looks[node.UID]
+		l := samples[node.UID]
 		if !now.Before(l.at.Add(every[node.UID])) {
-			if v.limit.AllowN(now, 1) {
+			if tracker.limit.AllowN(now, 1) {
 				// The API server's cache has an index by node, and stillEmpty makes up for its lag.
-				l = c.lookAt(ctx, node, l, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
-				looks[node.UID] = l
+				l = c.samplePods(ctx, node, l, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+				samples[node.UID] = l
 			} else {
-				next.set(now.Add(lookBurst / looksPerSecond * time.Second))
+				next.set(now.Add(sampleBurst / samplesPerSecond * time.Second))
 			}
 		}
 		next.set(l.at.Add(every[node.UID]))
@@ -76,16 +76,16 @@ func (c *Controller) watchVacancy(ctx context.Context, w *world) emptyFacts {
 			facts.since[node.Name] = l.emptySince
 		}
 	}
-	v.looks, v.next = looks, next.at
+	tracker.samples, tracker.next = samples, next.at
 	return facts
 }
 
-// lookInterval returns how often to list the node's pods, or 0 if no policy cares.
-func lookInterval(w *world, node *corev1.Node, longest time.Duration) time.Duration {
+// sampleInterval returns how often to list the node's pods, or 0 if no policy cares.
+func sampleInterval(snap *snapshot, node *corev1.Node, longest time.Duration) time.Duration {
 	var interval time.Duration
-	for _, p := range w.policies {
-		if p.Spec.EmptyFor != nil && w.free(node) && p.selects(node) {
-			interval = min(longest, max(p.Spec.EmptyFor.Duration/looksPerSpell, time.Second))
+	for _, p := range snap.policies {
+		if p.Spec.EmptyFor != nil && snap.free(node) && p.selects(node) {
+			interval = min(longest, max(p.Spec.EmptyFor.Duration/samplesPerEmptyFor, time.Second))
 			longest = interval
 		}
 	}
@@ -94,31 +94,31 @@ func lookInterval(w *world, node *corev1.Node, longest time.Duration) time.Durat
 
 // stillEmpty confirms, by consistent reads of the pods and their owners, that nothing has run on the node since the given time.
 func (c *Controller) stillEmpty(ctx context.Context, node *corev1.Node, since time.Time) (bool, error) {
-	clear(c.vacancy.owners)
-	l := c.lookAt(ctx, node, c.vacancy.looks[node.UID], &client.ListOptions{})
-	c.vacancy.looks[node.UID] = l
+	clear(c.emptyTracker.owners)
+	l := c.samplePods(ctx, node, c.emptyTracker.samples[node.UID], &client.ListOptions{})
+	c.emptyTracker.samples[node.UID] = l
 	return l.emptySince.Equal(since), l.err
 }
 
-// lookAt needs no pages: a node holds few pods.
-func (c *Controller) lookAt(ctx context.Context, node *corev1.Node, last look, opts *client.ListOptions) look {
+// samplePods needs no pages: a node holds few pods.
+func (c *Controller) samplePods(ctx context.Context, node *corev1.Node, last podSample, opts *client.ListOptions) podSample {
 	var list corev1.PodList
 	if err := c.Live.List(ctx, &list, opts, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
-		return look{at: c.now(), err: fmt.Errorf("listing the pods of node %s: %w", node.Name, err)}
+		return podSample{at: c.now(), err: fmt.Errorf("listing the pods of node %s: %w", node.Name, err)}
 	}
 	now := c.now()
 	var counted []*corev1.Pod
 	for i := range list.Items {
 		pod := &list.Items[i]
-		ofWorkload, err := c.vacancy.owners.ofWorkload(ctx, c.Live, pod, now)
+		ofWorkload, err := c.emptyTracker.owners.ofWorkload(ctx, c.Live, pod, now)
 		if err != nil {
-			return look{at: now, err: err}
+			return podSample{at: now, err: err}
 		}
 		if !ofWorkload && !pods.Stays(pod) {
 			counted = append(counted, pod)
 		}
 	}
-	return look{at: now, emptySince: emptySince(counted, last.emptySince, now)}
+	return podSample{at: now, emptySince: emptySince(counted, last.emptySince, now)}
 }
 
 // emptySince is given the pods that do not come and go with their node, and returns zero if one of them

@@ -19,7 +19,7 @@ import (
 const reservationTTL = time.Minute
 
 // spending is what the passes share with Holds, since both spend the budgets.
-type spending struct {
+type sharedBudgets struct {
 	// The lock is held from the count of the budgets until what was spent has been created or reserved.
 	sync.Mutex
 	// reserved holds, by node, when its reservation ends.
@@ -31,14 +31,14 @@ type spending struct {
 }
 
 // snapshot returns the nodes that have a reservation, and how many have ever been made.
-func (s *spending) snapshot(now time.Time) (nodes []string, made int) {
+func (s *sharedBudgets) reservedNodes(now time.Time) (nodes []string, made int) {
 	s.Lock()
 	defer s.Unlock()
 	return s.current(now), s.reservations
 }
 
 // current needs the lock.
-func (s *spending) current(now time.Time) []string {
+func (s *sharedBudgets) current(now time.Time) []string {
 	maps.DeleteFunc(s.reserved, func(_ string, until time.Time) bool { return !now.Before(until) })
 	return slices.Collect(maps.Keys(s.reserved))
 }
@@ -49,54 +49,54 @@ func (s *spending) current(now time.Time) []string {
 // It is for the Pending replacement of an interruption, and must be the last check before that starts. An empty answer
 // reserves a place in the budgets until the node has left Pending, or for a minute. It is safe to call during a pass.
 func (c *Controller) Holds(ctx context.Context, node *corev1.Node) (why string, err error) {
-	s := &c.spending
+	s := &c.sharedBudgets
 	s.Lock()
 	defer s.Unlock()
 	reserved := s.current(c.now())
 	renewed := slices.Contains(reserved, node.Name)
 	delete(s.reserved, node.Name)
-	w, err := c.read(ctx, s.current(c.now()))
+	snap, err := c.read(ctx, s.current(c.now()))
 	if err != nil {
 		return "", err
 	}
-	w.groups = s.groups
-	selecting := slices.DeleteFunc(slices.Clone(w.policies), func(p *policy) bool { return !p.selects(node) })
+	snap.groups = s.groups
+	selecting := slices.DeleteFunc(slices.Clone(snap.policies), func(p *policy) bool { return !p.selects(node) })
 	if len(selecting) == 0 {
 		return "", nil
 	}
 	for _, p := range selecting {
 		p.degraded, p.gateErr = c.askGate(ctx, p)
 	}
-	w.now = c.now()
+	snap.now = c.now()
 	for _, p := range selecting {
-		if h := interruptionHold(w, p, node); h.reason != "" {
+		if h := interruptionHold(snap, p, node); h.reason != "" {
 			return clip(fmt.Sprintf("policy %s: %s", p.Name, h.message)), nil
 		}
 	}
 	if s.reserved == nil {
 		s.reserved = map[string]time.Time{}
 	}
-	s.reserved[node.Name] = w.now.Add(reservationTTL)
+	s.reserved[node.Name] = snap.now.Add(reservationTTL)
 	s.reservations += count(!renewed)
 	return "", nil
 }
 
 // interruptionHold leaves the node's own marks and pods to preflight.
-func interruptionHold(w *world, p *policy, node *corev1.Node) hold {
-	v := &verdict{policy: p, memory: recall(w, p), wake: alarm{now: w.now}}
-	stopped, closed := v.policyHolds()
-	plan := planner{world: w, accounts: []*account{newAccount(w, p)}}
+func interruptionHold(snap *snapshot, p *policy, node *corev1.Node) hold {
+	pd := &policyDecision{policy: p, history: loadHistory(snap, p), wake: wakeTime{now: snap.now}}
+	stopped, closed := pd.policyHolds()
+	plan := planner{snapshot: snap, usages: []*budgetUsage{newBudgetUsage(snap, p)}}
 	d := &dueNode{Node: node}
-	group := w.groups.nameOf(node)
+	group := snap.groups.nameOf(node)
 	var unknown hold
-	if group == "" && len(v.memory.paused()) > 0 {
+	if group == "" && len(pd.history.paused()) > 0 {
 		unknown = hold{waitGroup, "the node's group is not known, and may be a paused one"}
 	}
 	gate := gateHold(p, d)
 	if gate.reason != "" && !errors.Is(p.gateErr, errNoWorkloads) {
 		gate.message = "the health gate is closed: " + gate.message
 	}
-	return cmp.Or(stopped, v.groupHold(group), unknown, closed, gate, plan.budgetHold(d))
+	return cmp.Or(stopped, pd.groupHold(group), unknown, closed, gate, plan.budgetHold(d))
 }
 
 // Options returns the time-outs, checks and consents of the first policy, by name, that selects the node, or none.
@@ -106,7 +106,7 @@ func (c *Controller) Options(ctx context.Context, node *corev1.Node) (v1alpha1.R
 	if err := c.Live.List(ctx, &all); err != nil {
 		return v1alpha1.ReplacementOptions{}, fmt.Errorf("listing ReplacementPolicies: %w", err)
 	}
-	for _, p := range newWorld(all.Items, nil, nil, nil).policies {
+	for _, p := range newSnapshot(all.Items, nil, nil, nil).policies {
 		if p.invalid == nil && p.selects(node) && (p.Spec.Drift || p.Spec.MaxAge != nil) {
 			return p.Spec.ReplacementOptions, nil
 		}
@@ -120,7 +120,7 @@ func postponed(r *v1alpha1.NodeReplacement) bool {
 	if r.Spec.Interruption == nil || Urgent(r.Spec.Interruption) || finished(r) {
 		return false
 	}
-	phase := progress(r, subject(r)).Phase
+	phase := progress(r, nodeNameOf(r)).Phase
 	return phase == "" || phase == v1alpha1.PhasePending
 }
 

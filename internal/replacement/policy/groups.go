@@ -23,8 +23,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// askAtOnce is how many instances one call can name.
-const askAtOnce = 50
+// instancesPerCall is how many instances one call can name.
+const instancesPerCall = 50
 
 var nodeClaimList = schema.GroupVersionKind{Group: "karpenter.sh", Version: "v1", Kind: "NodeClaimList"}
 
@@ -52,7 +52,7 @@ func (f groupFacts) nameOf(node *corev1.Node) string {
 }
 
 // survey keeps groupFacts between passes, for as long as they answer the same question.
-type survey struct {
+type groupCache struct {
 	facts   groupFacts
 	expires time.Time
 	// wantDrift and wantImage have a key for each node that was asked about.
@@ -61,37 +61,37 @@ type survey struct {
 	ended map[types.UID]int
 }
 
-func needsGroups(w *world, p *policy) bool {
+func needsGroups(snap *snapshot, p *policy) bool {
 	return p.Spec.Drift || p.Spec.EmptyFor != nil || len(p.Status.Groups) > 0 ||
-		slices.ContainsFunc(w.replacements, func(r *v1alpha1.NodeReplacement) bool {
+		slices.ContainsFunc(snap.replacements, func(r *v1alpha1.NodeReplacement) bool {
 			return r.Status.Phase == v1alpha1.PhaseFailed && p.made(r) && !blocked(r) && !slices.Contains(p.Status.Counted, r.UID)
 		})
 }
 
-func (c *Controller) surveyGroups(ctx context.Context, w *world) groupFacts {
-	next := survey{wantDrift: map[types.UID]bool{}, wantImage: map[types.UID]bool{}, ended: map[types.UID]int{}}
-	for _, p := range w.policies {
-		all := needsGroups(w, p)
-		for _, node := range w.nodes {
+func (c *Controller) lookUpGroups(ctx context.Context, snap *snapshot) groupFacts {
+	next := groupCache{wantDrift: map[types.UID]bool{}, wantImage: map[types.UID]bool{}, ended: map[types.UID]int{}}
+	for _, p := range snap.policies {
+		all := needsGroups(snap, p)
+		for _, node := range snap.nodes {
 			if (all || node.Labels[cloud.NodeGroupLabel] != "") && p.selects(node) {
 				next.wantDrift[node.UID] = next.wantDrift[node.UID] || p.Spec.Drift
 				next.wantImage[node.UID] = next.wantImage[node.UID] || p.Spec.ImageDrift
 			}
 		}
 	}
-	for _, r := range w.replacements {
+	for _, r := range snap.replacements {
 		next.ended[r.UID] = count(finished(r))
 		for _, n := range r.Status.Nodes {
 			next.ended[r.UID] += count(n.Phase.Finished())
 		}
 	}
-	if c.now().Before(c.survey.expires) && maps.Equal(next.wantDrift, c.survey.wantDrift) &&
-		maps.Equal(next.wantImage, c.survey.wantImage) && maps.Equal(next.ended, c.survey.ended) {
-		return c.survey.facts
+	if c.now().Before(c.groupCache.expires) && maps.Equal(next.wantDrift, c.groupCache.wantDrift) &&
+		maps.Equal(next.wantImage, c.groupCache.wantImage) && maps.Equal(next.ended, c.groupCache.ended) {
+		return c.groupCache.facts
 	}
 
 	instances, claimed := map[string]*corev1.Node{}, map[string]*corev1.Node{}
-	for _, node := range w.nodes {
+	for _, node := range snap.nodes {
 		drift, asked := next.wantDrift[node.UID]
 		if nodePool(node) != "" && drift {
 			claimed[node.Spec.ProviderID] = node
@@ -110,12 +110,12 @@ func (c *Controller) surveyGroups(ctx context.Context, w *world) groupFacts {
 		next.facts.claimErr = c.readClaims(ctx, claimed, next.facts.drift)
 	}
 	next.expires = c.now().Add(c.refresh())
-	c.survey = next
+	c.groupCache = next
 	return next.facts
 }
 
 // readGroups asks about few instances, since a group that it has read accounts for all of its members.
-func (c *Controller) readGroups(ctx context.Context, instances map[string]*corev1.Node, s *survey) error {
+func (c *Controller) readGroups(ctx context.Context, instances map[string]*corev1.Node, s *groupCache) error {
 	if c.Cloud == nil {
 		return errors.New("there is no AWS client")
 	}
@@ -127,7 +127,7 @@ func (c *Controller) readGroups(ctx context.Context, instances map[string]*corev
 	var firstErr error
 	tried := map[string]bool{}
 	for len(unplaced) > 0 {
-		batch := unplaced[:min(len(unplaced), askAtOnce)]
+		batch := unplaced[:min(len(unplaced), instancesPerCall)]
 		owners, err := aws.GroupsOf(ctx, batch)
 		if err != nil {
 			return fmt.Errorf("finding the nodes' groups: %w", err)
@@ -143,7 +143,7 @@ func (c *Controller) readGroups(ctx context.Context, instances map[string]*corev
 	return firstErr
 }
 
-func (s *survey) readGroup(ctx context.Context, aws *cloud.Client, name string, instances map[string]*corev1.Node) error {
+func (s *groupCache) readGroup(ctx context.Context, aws *cloud.Client, name string, instances map[string]*corev1.Node) error {
 	group, err := aws.Group(ctx, name)
 	if err != nil {
 		return fmt.Errorf("reading group %s: %w", name, err)

@@ -15,12 +15,12 @@ const (
 	// pauseAfter is how many failures in a row pause a group.
 	pauseAfter = 3
 	// listed bounds the lists and texts in status, so that it fits in an object at any number of nodes.
-	listed     = 50
+	maxListed  = 50
 	maxMessage = 400
 )
 
 // memory is the part of a policy's status that records how its replacements ended.
-type memory struct {
+type history struct {
 	groups  map[string]v1alpha1.GroupFailures
 	retries map[string]v1alpha1.NodeRetry
 	counted []types.UID
@@ -28,8 +28,8 @@ type memory struct {
 }
 
 // recall brings the stored memory up to date. It gives the same result until that is stored in turn.
-func recall(w *world, p *policy) memory {
-	m := memory{groups: map[string]v1alpha1.GroupFailures{}, retries: map[string]v1alpha1.NodeRetry{}}
+func loadHistory(snap *snapshot, p *policy) history {
+	m := history{groups: map[string]v1alpha1.GroupFailures{}, retries: map[string]v1alpha1.NodeRetry{}}
 	for _, g := range p.Status.Groups {
 		m.groups[g.Name] = g
 	}
@@ -37,32 +37,32 @@ func recall(w *world, p *policy) memory {
 		m.retries[r.Node] = r
 	}
 	present := map[string]bool{}
-	var news []*v1alpha1.NodeReplacement
-	for _, r := range w.replacements {
+	var newlyFinished []*v1alpha1.NodeReplacement
+	for _, r := range snap.replacements {
 		if !p.made(r) {
 			continue
 		}
 		present[r.Name] = true
 		if !finished(r) {
-			m.active = append(m.active, v1alpha1.ActiveReplacement{Name: r.Name, Node: subject(r)})
+			m.active = append(m.active, v1alpha1.ActiveReplacement{Name: r.Name, Node: nodeNameOf(r)})
 			continue
 		}
 		m.counted = append(m.counted, r.UID)
 		if !slices.Contains(p.Status.Counted, r.UID) {
-			news = append(news, r)
+			newlyFinished = append(newlyFinished, r)
 		}
 	}
-	slices.SortStableFunc(news, byFinish)
-	for _, r := range news {
-		m.record(w, r)
+	slices.SortStableFunc(newlyFinished, byFinish)
+	for _, r := range newlyFinished {
+		m.record(snap, r)
 	}
 	for _, was := range p.Status.Active {
 		if !present[was.Name] {
-			m.attempted(was.Node, w.now, "NodeReplacement "+was.Name+" was deleted")
+			m.attempted(was.Node, snap.now, "NodeReplacement "+was.Name+" was deleted")
 		}
 	}
 	for name, retry := range m.retries {
-		if node := w.byName[name]; node == nil || node.CreationTimestamp.After(retry.LastAt.Time) {
+		if node := snap.byName[name]; node == nil || node.CreationTimestamp.After(retry.LastAt.Time) {
 			delete(m.retries, name)
 		}
 	}
@@ -78,9 +78,9 @@ func resuming(p *policy) bool {
 	return value != "" && value != p.Status.Resumed
 }
 
-func (m *memory) record(w *world, r *v1alpha1.NodeReplacement) {
-	node := subject(r)
-	name := cmp.Or(progress(r, node).Group, w.groups.nameOf(w.byName[node]))
+func (m *history) record(snap *snapshot, r *v1alpha1.NodeReplacement) {
+	node := nodeNameOf(r)
+	name := cmp.Or(progress(r, node).Group, snap.groups.nameOf(snap.byName[node]))
 	group := m.groups[name]
 	if r.Status.Phase == v1alpha1.PhaseSucceeded {
 		delete(m.retries, node)
@@ -92,17 +92,17 @@ func (m *memory) record(w *world, r *v1alpha1.NodeReplacement) {
 	message := clip(cmp.Or(progress(r, node).Message, r.Status.Message, "NodeReplacement "+r.Name+" failed"))
 	m.attempted(node, finishedAt(r), message)
 	// A blocker or a cancellation says nothing about the group, and nor does giving way to EKS's update.
-	if name != "" && !blocked(r) && r.DeletionTimestamp == nil && w.groups.updating[name] == "" {
+	if name != "" && !blocked(r) && r.DeletionTimestamp == nil && snap.groups.updating[name] == "" {
 		failures := group.Failures + 1
 		m.groups[name] = v1alpha1.GroupFailures{Name: name, Failures: failures, Paused: failures >= pauseAfter, LastFailure: message}
 	}
 }
 
-func (m *memory) attempted(node string, at time.Time, message string) {
-	m.retries[node] = v1alpha1.NodeRetry{Node: node, Attempts: m.retries[node].Attempts + 1, LastAt: stored(at), Message: message}
+func (m *history) attempted(node string, at time.Time, message string) {
+	m.retries[node] = v1alpha1.NodeRetry{Node: node, Attempts: m.retries[node].Attempts + 1, LastAt: wholeSeconds(at), Message: message}
 }
 
-func (m *memory) paused() []string {
+func (m *history) paused() []string {
 	var names []string
 	for name, g := range m.groups {
 		if g.Paused {

@@ -14,7 +14,7 @@ import (
 )
 
 // world is all that decisions rest on. Its slices are in order of name, and its maps are by node name.
-type world struct {
+type snapshot struct {
 	now          time.Time
 	policies     []*policy
 	replacements []*v1alpha1.NodeReplacement
@@ -30,18 +30,18 @@ type world struct {
 	empty emptyFacts
 }
 
-// newWorld leaves out the postponed replacements, but for those whose nodes have a reservation.
-func newWorld(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.NodeReplacement, nodes []corev1.Node, reserved []string) *world {
-	w := &world{
-		replacements: inOrder(replacements), byName: map[string]*corev1.Node{},
+// newSnapshot leaves out the postponed replacements, but for those whose nodes have a reservation.
+func newSnapshot(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.NodeReplacement, nodes []corev1.Node, reserved []string) *snapshot {
+	snap := &snapshot{
+		replacements: sortedByName(replacements), byName: map[string]*corev1.Node{},
 		leaving: map[string]*v1alpha1.NodeReplacement{}, arriving: map[string]*v1alpha1.NodeReplacement{},
 	}
-	w.replacements = slices.DeleteFunc(w.replacements, func(r *v1alpha1.NodeReplacement) bool {
-		return postponed(r) && !slices.Contains(reserved, subject(r))
+	snap.replacements = slices.DeleteFunc(snap.replacements, func(r *v1alpha1.NodeReplacement) bool {
+		return postponed(r) && !slices.Contains(reserved, nodeNameOf(r))
 	})
-	for _, p := range inOrder(policies) {
+	for _, p := range sortedByName(policies) {
 		if p.DeletionTimestamp == nil {
-			w.policies = append(w.policies, newPolicy(p))
+			snap.policies = append(snap.policies, newPolicy(p))
 		}
 	}
 	// retired holds, by providerID, when the last replacement that has succeeded with it was created.
@@ -49,7 +49,7 @@ func newWorld(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.Nod
 	running := map[string]*v1alpha1.NodeReplacement{}
 	// launched holds every name that a new node may be known by before status has its own.
 	launched := map[string]*v1alpha1.NodeReplacement{}
-	for _, r := range w.replacements {
+	for _, r := range snap.replacements {
 		if !finished(r) {
 			running[r.Name] = r
 		}
@@ -61,34 +61,34 @@ func newWorld(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.Nod
 					retired[part.ProviderID] = created
 				}
 			case !finished(r) && !part.Phase.Finished():
-				w.leaving[name] = r
+				snap.leaving[name] = r
 				launched[part.NewNode], launched[part.NewProviderID], launched[part.NewNodeClaim] = r, r, r
 			}
 		}
 	}
 	delete(retired, "")
 	delete(launched, "")
-	for _, node := range inOrder(nodes) {
+	for _, node := range sortedByName(nodes) {
 		// The cache may still hold a node whose replacement has succeeded. A Node that is
 		// younger than that replacement is another: its instance has come back from a warm pool.
 		if at, found := retired[node.Spec.ProviderID]; found && !node.CreationTimestamp.After(at) {
 			continue
 		}
-		w.nodes, w.byName[node.Name] = append(w.nodes, node), node
+		snap.nodes, snap.byName[node.Name] = append(snap.nodes, node), node
 		r := cmp.Or(launched[node.Name], launched[node.Spec.ProviderID], launched[claimOf(node)], running[pods.MarksOn(node).Owner])
-		if r != nil && w.leaving[node.Name] == nil {
-			w.arriving[node.Name] = r
+		if r != nil && snap.leaving[node.Name] == nil {
+			snap.arriving[node.Name] = r
 		}
 	}
-	return w
+	return snap
 }
 
 // free reports whether the node is neither part of a replacement nor on its way out.
-func (w *world) free(node *corev1.Node) bool {
-	return w.leaving[node.Name] == nil && w.arriving[node.Name] == nil && node.DeletionTimestamp == nil
+func (snap *snapshot) free(node *corev1.Node) bool {
+	return snap.leaving[node.Name] == nil && snap.arriving[node.Name] == nil && node.DeletionTimestamp == nil
 }
 
-func inOrder[T any, P interface {
+func sortedByName[T any, P interface {
 	*T
 	GetName() string
 }](items []T) []P {
@@ -100,7 +100,7 @@ func inOrder[T any, P interface {
 	return sorted
 }
 
-func maker(r *v1alpha1.NodeReplacement) string { return r.Labels[v1alpha1.PolicyLabel] }
+func policyNameOf(r *v1alpha1.NodeReplacement) string { return r.Labels[v1alpha1.PolicyLabel] }
 
 func finished(r *v1alpha1.NodeReplacement) bool { return r.Status.Phase.Finished() }
 
@@ -113,7 +113,7 @@ func blocked(r *v1alpha1.NodeReplacement) bool {
 }
 
 // subject returns the node of a replacement that a policy or an interruption made.
-func subject(r *v1alpha1.NodeReplacement) string {
+func nodeNameOf(r *v1alpha1.NodeReplacement) string {
 	if len(r.Spec.NodeNames) == 0 {
 		return ""
 	}
