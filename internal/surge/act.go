@@ -27,7 +27,7 @@ func (r *reconciler) act(ctx context.Context, f facts, s step, h *history) step 
 		var name string
 		if name, err = r.create(ctx, &f); err == nil {
 			h.created, h.lastCreated = h.created+1, time.Now()
-			s = f.in(v1alpha1.SurgeStarting, "", "waiting for stand-in %s to be Ready", name)
+			s = f.newStep(v1alpha1.SurgeStarting, "", "waiting for stand-in %s to be Ready", name)
 			s.status.StandIn = name
 		}
 	case evict:
@@ -47,7 +47,7 @@ func (r *reconciler) act(ctx context.Context, f facts, s step, h *history) step 
 			h.handedOver, s.status.StandIn = time.Now(), s.target.Name
 		}
 	case release:
-		err = r.reown(ctx, s.target, s.target.DeepCopy(), nil)
+		err = r.setPodController(ctx, s.target, s.target.DeepCopy(), nil)
 	default:
 		return s
 	}
@@ -90,17 +90,17 @@ func (r *reconciler) handOver(ctx context.Context, f *facts, standIn *corev1.Pod
 		}
 		if cost, has := f.set.Spec.Template.Annotations[corev1.PodDeletionCost]; has {
 			metav1.SetMetaDataAnnotation(&changed.ObjectMeta, corev1.PodDeletionCost, cost)
-		} else if goesFirst(standIn) {
+		} else if hasLowestCost(standIn) {
 			delete(changed.Annotations, corev1.PodDeletionCost)
 		}
 	}
-	return r.reown(ctx, standIn, changed, new(setController(f.set)))
+	return r.setPodController(ctx, standIn, changed, new(setController(f.set)))
 }
 
 // markSurplus has the ReplicaSet delete its new pod even if that is Ready by now. It might otherwise choose the
 // stand-in or a pod that has long been serving, and keep a pod that nothing has steered off the leaving nodes.
 func (r *reconciler) markSurplus(ctx context.Context, pod *corev1.Pod) {
-	if goesFirst(pod) {
+	if hasLowestCost(pod) {
 		return
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, pod.UID, corev1.PodDeletionCost, lowestCost)
@@ -111,7 +111,7 @@ func (r *reconciler) markSurplus(ctx context.Context, pod *corev1.Pod) {
 }
 
 // reown swaps the controller in one patch, since a moment without one would make a budget warn of an unmanaged pod.
-func (r *reconciler) reown(ctx context.Context, standIn, changed *corev1.Pod, controller *metav1.OwnerReference) error {
+func (r *reconciler) setPodController(ctx context.Context, standIn, changed *corev1.Pod, controller *metav1.OwnerReference) error {
 	changed.OwnerReferences = slices.DeleteFunc(changed.OwnerReferences, func(ref metav1.OwnerReference) bool {
 		return ref.Kind == "Surge" || controller != nil && ref.UID == controller.UID
 	})
@@ -121,7 +121,7 @@ func (r *reconciler) reown(ctx context.Context, standIn, changed *corev1.Pod, co
 	return r.config.Client.Patch(ctx, changed, client.MergeFromWithOptions(standIn, client.MergeFromWithOptimisticLock{}))
 }
 
-func (r *reconciler) setOwner(ctx context.Context, f facts, m *memory) error {
+func (r *reconciler) setOwner(ctx context.Context, f facts, m *localState) error {
 	owner, owned := setController(f.set), f.surge.DeepCopy()
 	owner.BlockOwnerDeletion = nil
 	owned.OwnerReferences = append(slices.DeleteFunc(owned.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }), owner)

@@ -58,16 +58,16 @@ type Config struct {
 }
 
 type reconciler struct {
-	config Config
-	waker  waker
-	places places
+	config     Config
+	waker      waker
+	surgeSlots surgeSlots
 
-	mu       sync.Mutex
-	memories map[types.NamespacedName]*memory
+	mu          sync.Mutex
+	localStates map[types.NamespacedName]*localState
 }
 
 // memory is what the process knows of a Surge beyond its status. Losing it only repeats a request or lengthens a pause.
-type memory struct {
+type localState struct {
 	uid types.UID
 	// outdated is a version of the Surge that a write is known to have replaced.
 	outdated string
@@ -77,13 +77,13 @@ type memory struct {
 	heldSince time.Time
 }
 
-func (m *memory) outdate(surge *v1alpha1.Surge) {
+func (m *localState) outdate(surge *v1alpha1.Surge) {
 	m.outdated, m.written = surge.ResourceVersion, time.Now()
 }
 
 // Setup adds the controller to a manager. It runs only on the leader.
 func Setup(mgr manager.Manager, config Config) error {
-	r := &reconciler{config: config, memories: map[types.NamespacedName]*memory{}}
+	r := &reconciler{config: config, localStates: map[types.NamespacedName]*localState{}}
 	config.State.OnChange(r.waker.changed)
 	return errors.Join(
 		// The manager's own watch on Surges is always on. It starts the first pass, which starts the other watches.
@@ -107,7 +107,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.forget(request.NamespacedName)
 		return reconcile.Result{}, nil
 	}
-	m := r.memoryOf(surge)
+	m := r.localStateOf(surge)
 	if surge.ResourceVersion == m.outdated {
 		if wait := time.Until(m.written.Add(watchDelay)); wait > 0 {
 			return reconcile.Result{RequeueAfter: wait}, nil // The watch is about to bring the newer version.
@@ -117,10 +117,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	f := gather(cluster, surge, time.Now())
 	m.history.note(surge.Status, f.now)
 	f.history = m.history
-	if f.needsPlace() {
-		f.line = r.places.ask(cluster, surge, f.set)
+	if f.needsSlot() {
+		f.queuePosition = r.surgeSlots.ask(cluster, surge, f.set)
 	}
-	r.waker.follow(request.NamespacedName, f.subjects())
+	r.waker.follow(request.NamespacedName, f.dependencies())
 
 	s, err := r.carryOut(ctx, f, m)
 	if errors.Is(err, errOutdated) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
@@ -131,7 +131,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, fmt.Errorf("writing the Surge: %w", err)
 	}
 	pause := longestPause
-	for _, t := range []time.Time{s.again, f.holdEnd(), surge.Spec.Deadline.Time, f.lastMoment()} {
+	for _, t := range []time.Time{s.again, f.holdEnd(), surge.Spec.Deadline.Time, f.deleteAt()} {
 		if t.After(f.now) {
 			pause = min(pause, max(time.Until(t), time.Millisecond))
 		}
@@ -140,14 +140,14 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 }
 
 // carryOut takes the next step and reports it. An error is about the Surge itself: other errors go into its status.
-func (r *reconciler) carryOut(ctx context.Context, f facts, m *memory) (step, error) {
+func (r *reconciler) carryOut(ctx context.Context, f facts, m *localState) (step, error) {
 	s := next(f)
 	if ending := s.status.Phase.Finished() && !f.surge.Status.Phase.Finished(); ending || s.action != noAction && s.action != deleteSurge {
 		if err := f.refresh(ctx, r.config.Client); errors.Is(err, errOutdated) {
 			return s, err
 		} else if err != nil {
 			m.history.fail(s.action, err, time.Now())
-			s = f.in(cmp.Or(f.surge.Status.Phase, v1alpha1.SurgePending), f.surge.Status.Reason, "%v", err).until(m.history.failure.retry)
+			s = f.newStep(cmp.Or(f.surge.Status.Phase, v1alpha1.SurgePending), f.surge.Status.Reason, "%v", err).until(m.history.failure.retry)
 			if s.status.Phase.Finished() {
 				return s, nil
 			}
@@ -167,25 +167,25 @@ func (r *reconciler) carryOut(ctx context.Context, f facts, m *memory) (step, er
 	return s, r.report(ctx, f, s.status, m)
 }
 
-// memoryOf returns what only the Surge's own passes use. The queue never runs two of them at once.
-func (r *reconciler) memoryOf(surge *v1alpha1.Surge) *memory {
+// localStateOf returns what only the Surge's own passes use. The queue never runs two of them at once.
+func (r *reconciler) localStateOf(surge *v1alpha1.Surge) *localState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	key := client.ObjectKeyFromObject(surge)
-	if m := r.memories[key]; m == nil || m.uid != surge.UID {
-		r.memories[key] = &memory{uid: surge.UID}
+	if m := r.localStates[key]; m == nil || m.uid != surge.UID {
+		r.localStates[key] = &localState{uid: surge.UID}
 	}
-	return r.memories[key]
+	return r.localStates[key]
 }
 
 func (r *reconciler) forget(key types.NamespacedName) {
 	r.waker.follow(key, nil)
-	r.places.forget(key)
+	r.surgeSlots.forget(key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// The garbage collector can take a Surge away with its pod before a pass has seen the pod go.
-	if m := r.memories[key]; m != nil && !m.heldSince.IsZero() {
+	if m := r.localStates[key]; m != nil && !m.heldSince.IsZero() {
 		countHold(v1alpha1.HoldNotNeeded, time.Since(m.heldSince))
 	}
-	delete(r.memories, key)
+	delete(r.localStates, key)
 }

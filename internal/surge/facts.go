@@ -30,9 +30,9 @@ type facts struct {
 	// set is the pod's ReplicaSet, or nil if there is none.
 	set *appsv1.ReplicaSet
 	// standIns are the pods that the Surge controls, terminating ones too.
-	standIns []*corev1.Pod
-	line     line
-	history  history
+	standIns      []*corev1.Pod
+	queuePosition queuePosition
+	history       history
 }
 
 func gather(cluster *state.State, surge *v1alpha1.Surge, now time.Time) facts {
@@ -144,10 +144,10 @@ func read[T any, P interface {
 	return object, err
 }
 
-// lastMoment is when the Surge is deleted, whatever its phase.
-func (f *facts) lastMoment() time.Time { return f.surge.Spec.Deadline.Add(overtime) }
+// deleteAt is when the Surge is deleted, whatever its phase.
+func (f *facts) deleteAt() time.Time { return f.surge.Spec.Deadline.Add(deadlineGrace) }
 
-func (f *facts) needsPlace() bool {
+func (f *facts) needsSlot() bool {
 	return f.pod != nil && f.set != nil && (metav1.IsControlledBy(f.surge, f.set) || ownedByPod(f.surge)) && !f.surge.Status.Phase.Finished()
 }
 
@@ -164,30 +164,30 @@ func isLeaving(node *corev1.Node) bool {
 }
 
 // subjects returns what the next step can depend on, for the waker.
-func (f *facts) subjects() []subject {
-	subjects := []subject{itself(f.surge.Spec.Pod.UID), podsOf(f.surge.UID)}
+func (f *facts) dependencies() []dependency {
+	dependencies := []dependency{objectWithUID(f.surge.Spec.Pod.UID), podsOf(f.surge.UID)}
 	if f.surge.Status.Phase.Finished() {
-		return subjects
+		return dependencies
 	}
-	for _, uid := range f.line.ahead {
-		subjects = append(subjects, itself(uid))
+	for _, uid := range f.queuePosition.ahead {
+		dependencies = append(dependencies, objectWithUID(uid))
 	}
-	if f.line.behindOthers {
-		return subjects
+	if f.queuePosition.behindOthers {
+		return dependencies
 	}
 	if ref := f.setReference(); ref != nil {
-		if subjects = append(subjects, itself(ref.UID)); f.pod == nil {
-			subjects = append(subjects, podsOf(ref.UID))
+		if dependencies = append(dependencies, objectWithUID(ref.UID)); f.pod == nil {
+			dependencies = append(dependencies, podsOf(ref.UID))
 		}
 	}
 	if deployment := f.cluster.DeploymentOf(f.set); deployment != nil {
-		subjects = append(subjects, itself(deployment.UID))
+		dependencies = append(dependencies, objectWithUID(deployment.UID))
 	}
-	if f.line.placed {
-		subjects = append(subjects, quotasIn(f.surge.Namespace))
+	if f.queuePosition.hasSlot {
+		dependencies = append(dependencies, quotasIn(f.surge.Namespace))
 	}
 	for _, standIn := range f.standIns {
-		subjects = append(subjects, itself(standIn.UID), leavingNodes, budgetsIn(f.surge.Namespace))
+		dependencies = append(dependencies, objectWithUID(standIn.UID), leavingNodes, budgetsIn(f.surge.Namespace))
 	}
-	return subjects
+	return dependencies
 }

@@ -20,12 +20,12 @@ const reactionTime = 5 * time.Second
 
 // podHasGone decides the step once the pod is terminating, has finished or has gone.
 func (f *facts) podHasGone() step {
-	s, standIn := f.in(v1alpha1.SurgeHandingOver, "", "the pod has gone"), f.standIn()
+	s, standIn := f.newStep(v1alpha1.SurgeHandingOver, "", "the pod has gone"), f.standIn()
 	switch {
 	case ownedByPod(f.surge) && f.setIsThere():
 		return s.do(setOwner, nil)
 	case standIn == nil:
-		if cleared, busy := f.clearAway(s); busy {
+		if cleared, busy := f.removeStandIns(s); busy {
 			return cleared
 		}
 		return f.finish()
@@ -36,25 +36,25 @@ func (f *facts) podHasGone() step {
 		// The stand-in's own owners cannot show that: the garbage collector takes any deleted owner off a pod that has another.
 		return s.do(release, standIn)
 	case f.set == nil:
-		return f.remove(s.saying("its ReplicaSet has been deleted"), standIn)
+		return f.remove(s.withMessage("its ReplicaSet has been deleted"), standIn)
 	case !f.setIsThere():
-		return s.saying("waiting for the garbage collector to finish with its ReplicaSet")
+		return s.withMessage("waiting for the garbage collector to finish with its ReplicaSet")
 	}
 	why := f.whyNotHandOver(standIn)
 	if why == "" {
 		return f.handOver(s, standIn)
 	}
-	s = s.saying("the ReplicaSet does not get the stand-in, since " + why)
+	s = s.withMessage("the ReplicaSet does not get the stand-in, since " + why)
 	if !pods.Ready(standIn) {
 		return f.remove(s, standIn)
 	}
 	own := f.ownPods()
 	if len(own) < f.replicas() {
-		return s.saying("waiting for it to create a pod of its own")
+		return s.withMessage("waiting for it to create a pod of its own")
 	}
 	for _, pod := range own {
 		if why, again := f.whyUnavailable(pod); why != "" && !pod.CreationTimestamp.Before(&standIn.CreationTimestamp) {
-			return s.saying("waiting for pod " + pod.Name + " " + why).until(again)
+			return s.withMessage("waiting for pod " + pod.Name + " " + why).until(again)
 		}
 	}
 	return f.remove(s, standIn)
@@ -70,7 +70,7 @@ func (f *facts) handOver(s step, standIn *corev1.Pod) step {
 		return c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue
 	})
 	if len(f.ownPods()) < f.replicas() && !cannotCreate && f.now.Before(end) {
-		return s.saying("waiting for its ReplicaSet to notice").until(end)
+		return s.withMessage("waiting for its ReplicaSet to notice").until(end)
 	}
 	return s.do(handOver, standIn)
 }
@@ -78,18 +78,18 @@ func (f *facts) handOver(s step, standIn *corev1.Pod) step {
 func (f *facts) finish() step {
 	switch end := f.history.handedOver.Add(reactionTime); {
 	case f.set == nil && metav1.GetControllerOfNoCopy(f.surge) == nil && f.surge.Status.StandIn == "":
-		return f.in(v1alpha1.SurgeFailed, v1alpha1.SurgeNotNeeded, "no live pod has the name %s and the UID %s", f.surge.Spec.Pod.Name, f.surge.Spec.Pod.UID)
+		return f.newStep(v1alpha1.SurgeFailed, v1alpha1.SurgeNotNeeded, "no live pod has the name %s and the UID %s", f.surge.Spec.Pod.Name, f.surge.Spec.Pod.UID)
 	case !f.setIsThere():
-		return f.in(v1alpha1.SurgeFailed, v1alpha1.SurgeNotNeeded, "its ReplicaSet has been deleted")
+		return f.newStep(v1alpha1.SurgeFailed, v1alpha1.SurgeNotNeeded, "its ReplicaSet has been deleted")
 	case f.replicas() == 0:
-		return f.in(v1alpha1.SurgeFailed, v1alpha1.SurgeNotNeeded, "its ReplicaSet has been scaled to 0")
+		return f.newStep(v1alpha1.SurgeFailed, v1alpha1.SurgeNotNeeded, "its ReplicaSet has been scaled to 0")
 	case f.now.Before(end) && len(f.ownPods()) >= f.replicas() && f.standInIsLive():
 		// Keeping the place until then holds maxSurge, and keeps that pod from skewing where the next stand-in goes.
-		return f.in(v1alpha1.SurgeHandingOver, "", "waiting for the ReplicaSet to delete the pod that it has too many").until(end)
+		return f.newStep(v1alpha1.SurgeHandingOver, "", "waiting for the ReplicaSet to delete the pod that it has too many").until(end)
 	case f.standInIsLive():
-		return f.in(v1alpha1.SurgeSucceeded, "", "pod %s has taken the pod's place", f.surge.Status.StandIn)
+		return f.newStep(v1alpha1.SurgeSucceeded, "", "pod %s has taken the pod's place", f.surge.Status.StandIn)
 	}
-	return f.in(v1alpha1.SurgeSucceeded, "", "the pod has gone, and its ReplicaSet replaces it with a pod of its own")
+	return f.newStep(v1alpha1.SurgeSucceeded, "", "the pod has gone, and its ReplicaSet replaces it with a pod of its own")
 }
 
 func (f *facts) standInIsLive() bool {
@@ -101,7 +101,7 @@ func (f *facts) whyNotHandOver(standIn *corev1.Pod) string {
 	switch {
 	case f.history.handOverRefused:
 		return "the API server refuses that"
-	case f.replicas() == 0 || !f.now.Before(f.lastMoment()):
+	case f.replicas() == 0 || !f.now.Before(f.deleteAt()):
 		return ""
 	case standIn.Annotations[temporaryAnnotation] != "":
 		return "admission made it differ from the ReplicaSet's own pods"
@@ -143,9 +143,9 @@ func (f *facts) surplus(standIn *corev1.Pod) []*corev1.Pod {
 	// First come those that are marked already, and then the newest. Creation times are whole seconds.
 	slices.SortFunc(own, func(a, b *corev1.Pod) int {
 		switch {
-		case goesFirst(a) && !goesFirst(b):
+		case hasLowestCost(a) && !hasLowestCost(b):
 			return -1
-		case goesFirst(b) && !goesFirst(a):
+		case hasLowestCost(b) && !hasLowestCost(a):
 			return 1
 		}
 		byVersion, _ := resourceversion.CompareResourceVersion(b.ResourceVersion, a.ResourceVersion) // An error gives 0.
@@ -154,4 +154,6 @@ func (f *facts) surplus(standIn *corev1.Pod) []*corev1.Pod {
 	return own[:min(excess, len(own))]
 }
 
-func goesFirst(pod *corev1.Pod) bool { return pod.Annotations[corev1.PodDeletionCost] == lowestCost }
+func hasLowestCost(pod *corev1.Pod) bool {
+	return pod.Annotations[corev1.PodDeletionCost] == lowestCost
+}

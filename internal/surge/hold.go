@@ -119,7 +119,7 @@ func (r *reconciler) announceHold(f *facts, status v1alpha1.SurgeStatus) {
 	began := f.surge.CreationTimestamp.Time
 	countHold(status.Hold, min(f.now.Sub(began), f.holdEnd().Sub(began)))
 	if status.Hold == v1alpha1.HoldTimedOut {
-		r.tell(f, corev1.EventTypeWarning, "EvictionHoldTimedOut", "the eviction is held no longer, and only a PodDisruptionBudget can refuse it now; "+status.Message)
+		r.recordEvent(f, corev1.EventTypeWarning, "EvictionHoldTimedOut", "the eviction is held no longer, and only a PodDisruptionBudget can refuse it now; "+status.Message)
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 
 const (
 	// overtime is how long past its deadline a Surge may go on handing over or undoing, or be kept for its requester.
-	overtime = 5 * time.Minute
+	deadlineGrace = 5 * time.Minute
 	// lingerTime is how long a finished Surge stays after its pod has gone, for whoever is watching it.
 	lingerTime = 5 * time.Second
 	// settleTime passes between leaving the phase Ready and evicting the stand-in, since the
@@ -65,12 +65,12 @@ func (s step) until(t time.Time) step {
 	return s
 }
 
-func (s step) saying(more string) step {
+func (s step) withMessage(more string) step {
 	s.status.Message += "; " + more
 	return s
 }
 
-func (f *facts) in(phase v1alpha1.SurgePhase, reason, format string, args ...any) step {
+func (f *facts) newStep(phase v1alpha1.SurgePhase, reason, format string, args ...any) step {
 	return step{status: v1alpha1.SurgeStatus{Phase: phase, Reason: reason, Message: fmt.Sprintf(format, args...), StandIn: f.surge.Status.StandIn}}
 }
 
@@ -86,37 +86,37 @@ func next(f facts) step {
 // failed is the step while its action waits to be tried again.
 func (s step) failed(f failure) step {
 	if !s.status.Phase.Finished() {
-		s = s.saying(f.err.Error())
+		s = s.withMessage(f.err.Error())
 	}
 	return s.do(noAction, nil).until(f.retry)
 }
 
 func (f *facts) decide() step {
 	switch {
-	case !f.now.Before(f.lastMoment()) && f.surge.DeletionTimestamp == nil && f.surge.Status.Phase != "":
+	case !f.now.Before(f.deleteAt()) && f.surge.DeletionTimestamp == nil && f.surge.Status.Phase != "":
 		return step{action: deleteSurge, status: f.surge.Status}
 	case f.surge.Status.Phase.Finished():
-		return f.afterTheEnd()
+		return f.afterFinished()
 	case f.pod == nil:
 		return f.podHasGone()
 	case f.waitsForHandOver():
-		return f.in(v1alpha1.SurgePending, "", "waiting for Surge %s, whose stand-in the pod is, to hand it over", state.SurgeOfStandIn(f.pod).Name)
+		return f.newStep(v1alpha1.SurgePending, "", "waiting for Surge %s, whose stand-in the pod is, to hand it over", state.SurgeOfStandIn(f.pod).Name)
 	}
 	if reason, cause := f.whyGiveUp(); reason != "" {
-		if s, busy := f.clearAway(f.in(v1alpha1.SurgeUndoing, reason, "%s", cause)); busy {
+		if s, busy := f.removeStandIns(f.newStep(v1alpha1.SurgeUndoing, reason, "%s", cause)); busy {
 			return s
 		}
-		return f.in(v1alpha1.SurgeFailed, reason, "%s", cause)
+		return f.newStep(v1alpha1.SurgeFailed, reason, "%s", cause)
 	}
 	if metav1.GetControllerOfNoCopy(f.surge) == nil && !ownedByPod(f.surge) {
-		return f.in(cmp.Or(f.surge.Status.Phase, v1alpha1.SurgePending), "", "making the ReplicaSet its owner").do(setOwner, nil)
+		return f.newStep(cmp.Or(f.surge.Status.Phase, v1alpha1.SurgePending), "", "making the ReplicaSet its owner").do(setOwner, nil)
 	}
 	standIn := f.standIn()
 	if standIn == nil {
 		return f.start()
 	}
 	if why := f.whyReplace(standIn); why != "" {
-		return f.remove(f.in(v1alpha1.SurgeStarting, "", "replacing stand-in %s: %s", standIn.Name, why), standIn)
+		return f.remove(f.newStep(v1alpha1.SurgeStarting, "", "replacing stand-in %s: %s", standIn.Name, why), standIn)
 	}
 	s := f.await(standIn)
 	s.status.StandIn = standIn.Name
@@ -133,7 +133,7 @@ func (f *facts) standIn() (found *corev1.Pod) {
 	return found
 }
 
-func (f *facts) afterTheEnd() step {
+func (f *facts) afterFinished() step {
 	s := step{status: f.surge.Status}
 	// A create whose answer was lost can land after the end.
 	if standIn := f.standIn(); standIn != nil {
@@ -188,8 +188,8 @@ func (f *facts) whyGiveUp() (reason, cause string) {
 	return "", ""
 }
 
-// clearAway returns the step towards controlling no pod, and false once that is so.
-func (f *facts) clearAway(s step) (step, bool) {
+// removeStandIns returns the step towards controlling no pod, and false once that is so.
+func (f *facts) removeStandIns(s step) (step, bool) {
 	if standIn := f.standIn(); standIn != nil {
 		return f.remove(s, standIn), true
 	}
@@ -201,7 +201,7 @@ func (f *facts) clearAway(s step) (step, bool) {
 	if f.setIsThere() && !f.history.handOverRefused {
 		return s.do(handOver, f.standIns[0]), true
 	}
-	return s.saying("waiting for stand-in " + f.standIns[0].Name + " to terminate"), true
+	return s.withMessage("waiting for stand-in " + f.standIns[0].Name + " to terminate"), true
 }
 
 // remove evicts a stand-in that is Ready, since another eviction may have spent the slack that it gave.
@@ -224,7 +224,7 @@ func (f *facts) remove(s step, standIn *corev1.Pod) step {
 func (f *facts) evictWithinBudget(s step, pod *corev1.Pod) step {
 	for _, budget := range f.cluster.BudgetsOf(pod) {
 		if pods.Ready(pod) && budget.Status.DisruptionsAllowed < 1 {
-			return s.saying(fmt.Sprintf("PodDisruptionBudget %s does not allow the eviction of %s yet", budget.Name, pod.Name))
+			return s.withMessage(fmt.Sprintf("PodDisruptionBudget %s does not allow the eviction of %s yet", budget.Name, pod.Name))
 		}
 	}
 	return s.do(evict, pod)
@@ -235,22 +235,22 @@ func (f *facts) start() step {
 	if f.surge.Status.StandIn != "" {
 		phase = v1alpha1.SurgeStarting
 	}
-	if !f.line.placed {
-		return f.in(phase, "", "%s", f.line.message)
+	if !f.queuePosition.hasSlot {
+		return f.newStep(phase, "", "%s", f.queuePosition.message)
 	}
-	s := f.in(phase, "", "creating a stand-in")
-	if cleared, busy := f.clearAway(s); busy && cleared.action != noAction {
+	s := f.newStep(phase, "", "creating a stand-in")
+	if cleared, busy := f.removeStandIns(s); busy && cleared.action != noAction {
 		return cleared
 	}
 	if full := standin.QuotaObstacle(f.cluster, f.pod); full != "" && standin.QuotaMayFree(f.cluster, f.pod) {
-		s = f.in(phase, "", "waiting for other stand-ins and terminating pods to go: %s", full)
+		s = f.newStep(phase, "", "waiting for other stand-ins and terminating pods to go: %s", full)
 		s.waitsForQuota = true
 		return s
 	}
 	// A node can reject one pod after another at once.
 	if h := f.history; h.created > 1 {
 		if due := h.lastCreated.Add(backOff(time.Second, h.created-2)); f.now.Before(due) {
-			return f.in(phase, "", "waiting before it creates stand-in number %d", h.created+1).until(due)
+			return f.newStep(phase, "", "waiting before it creates stand-in number %d", h.created+1).until(due)
 		}
 	}
 	return s.do(createStandIn, nil)
@@ -273,20 +273,20 @@ func (f *facts) whyReplace(standIn *corev1.Pod) string {
 
 func (f *facts) await(standIn *corev1.Pod) step {
 	if i := slices.IndexFunc(f.standIns, func(p *corev1.Pod) bool { return p != standIn && p.DeletionTimestamp == nil }); i >= 0 {
-		return f.remove(f.in(v1alpha1.SurgeStarting, "", "removing a second stand-in"), f.standIns[i])
+		return f.remove(f.newStep(v1alpha1.SurgeStarting, "", "removing a second stand-in"), f.standIns[i])
 	}
 	if why, again := f.whyUnavailable(standIn); why != "" {
-		return f.in(v1alpha1.SurgeStarting, "", "waiting for stand-in %s %s", standIn.Name, why).until(again)
+		return f.newStep(v1alpha1.SurgeStarting, "", "waiting for stand-in %s %s", standIn.Name, why).until(again)
 	}
 	if f.requesterEvicts() {
-		return f.in(v1alpha1.SurgeReady, "", "waiting for the requester to evict the pod")
+		return f.newStep(v1alpha1.SurgeReady, "", "waiting for the requester to evict the pod")
 	}
-	s := f.in(v1alpha1.SurgeReady, "", "evicting the pod")
+	s := f.newStep(v1alpha1.SurgeReady, "", "evicting the pod")
 	if f.surge.Status.StandIn != standIn.Name {
 		return s // The name comes first, since nothing else ties the two once the handover is done.
 	}
 	if budget := f.shortBudget(); budget != "" {
-		return s.saying("PodDisruptionBudget " + budget + " has room only because of the stand-in, while others of its pods are not Ready").until(f.now.Add(reactionTime))
+		return s.withMessage("PodDisruptionBudget " + budget + " has room only because of the stand-in, while others of its pods are not Ready").until(f.now.Add(reactionTime))
 	}
 	if s = f.evictWithinBudget(s, f.pod); s.action == evict && ownedByPod(f.surge) {
 		return s.do(setOwner, nil)

@@ -127,8 +127,8 @@ func (w *world) facts() facts {
 		objects = append(objects, w.set)
 	}
 	f := gather(state.Of(objects...), w.surge, w.now)
-	if f.history = w.history; f.needsPlace() {
-		f.line = new(places).ask(f.cluster, w.surge, f.set)
+	if f.history = w.history; f.needsSlot() {
+		f.queuePosition = new(surgeSlots).ask(f.cluster, w.surge, f.set)
 	}
 	return f
 }
@@ -199,7 +199,7 @@ func TestNext(t *testing.T) {
 		"deadline, Ready":   {func(w *world) { w.standIn(undoing); w.expire() }, evict, "stand-in", undoing, "DeadlineExceeded", 0},
 		"deadline, unready": {func(w *world) { unready(w.standIn(starting)); w.spendBudget(); w.expire() }, deleteStandIn, "stand-in", undoing, "DeadlineExceeded", 0},
 		"deadline, undone":  {func(w *world) { w.history.lastWait = "waiting for x"; w.expire() }, noAction, "", failed, "passed while waiting for x", 0},
-		"overtime":          {func(w *world) { w.standIn(undoing); w.spendBudget(); w.now = noon.Add(time.Hour + overtime) }, deleteSurge, "", undoing, "", 0},
+		"overtime":          {func(w *world) { w.standIn(undoing); w.spendBudget(); w.now = noon.Add(time.Hour + deadlineGrace) }, deleteSurge, "", undoing, "", 0},
 		"deleted but held":  {func(w *world) { w.standIn(undoing); terminate(w.surge) }, evict, "stand-in", undoing, "NotNeeded", 0},
 
 		"no pod of its own yet": {func(w *world) { w.standIn(isReady); terminate(w.pod) }, noAction, "", handingOver, "to notice", reactionTime},
@@ -335,11 +335,11 @@ func TestPlacesGoToTheOldestAcrossReplicaSets(t *testing.T) {
 	for i, name := range []string{"z", "y", "x"} {
 		surges = append(surges, w.addSurge(name, name, time.Duration(i)*time.Second, v1alpha1.SurgePending))
 	}
-	cluster, p, got := state.Of(append(w.more, w.deployment, w.set, older)...), new(places), map[string]string{}
+	cluster, p, got := state.Of(append(w.more, w.deployment, w.set, older)...), new(surgeSlots), map[string]string{}
 	// The order of asking is the reverse of their age.
 	for i := len(surges) - 1; i >= 0; i-- {
 		l := p.ask(cluster, surges[i], w.set)
-		got[surges[i].Name] = fmt.Sprint(l.placed, l.ahead)
+		got[surges[i].Name] = fmt.Sprint(l.hasSlot, l.ahead)
 	}
 	want := map[string]string{"surge": "true []", "twin": "false [surge]", "z": "true []", "y": "false [holder surge z]", "x": "false [y]"}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -348,13 +348,13 @@ func TestPlacesGoToTheOldestAcrossReplicaSets(t *testing.T) {
 }
 
 func TestAPlaceIsHeldBeforeTheWatchShowsIt(t *testing.T) {
-	w, p := newWorld(), new(places)
-	if !p.ask(w.facts().cluster, w.surge, w.set).placed {
+	w, p := newWorld(), new(surgeSlots)
+	if !p.ask(w.facts().cluster, w.surge, w.set).hasSlot {
 		t.Fatal("the only Surge has no place")
 	}
 	// Of two Surges from the same second, the later can come first by name.
 	later := w.addSurge("a", "other", -time.Minute, "")
-	if p.ask(w.facts().cluster, later, w.set).placed {
+	if p.ask(w.facts().cluster, later, w.set).hasSlot {
 		t.Error("both have the one place")
 	}
 }

@@ -40,7 +40,7 @@ func init() {
 }
 
 // report is the only writer of a Surge's status.
-func (r *reconciler) report(ctx context.Context, f facts, status v1alpha1.SurgeStatus, m *memory) error {
+func (r *reconciler) report(ctx context.Context, f facts, status v1alpha1.SurgeStatus, m *localState) error {
 	if len(status.Message) > longestMessage {
 		status.Message = strings.ToValidUTF8(status.Message[:longestMessage], "")
 	}
@@ -80,11 +80,11 @@ func (r *reconciler) announce(f *facts, status v1alpha1.SurgeStatus) {
 			kind = corev1.EventTypeWarning
 		}
 	}
-	r.tell(f, kind, reason, status.Message)
+	r.recordEvent(f, kind, reason, status.Message)
 }
 
 // tell puts an event on the pod's owner, which outlasts both the pod and the Surge. A pod whose eviction was held gets it too.
-func (r *reconciler) tell(f *facts, kind, reason, message string) {
+func (r *reconciler) recordEvent(f *facts, kind, reason, message string) {
 	var owner client.Object = f.surge
 	if deployment := f.cluster.DeploymentOf(f.set); deployment != nil {
 		owner = deployment

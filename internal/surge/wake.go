@@ -18,37 +18,37 @@ import (
 )
 
 // subject is an object, or a set of objects, whose changes can matter to a Surge.
-type subject struct{ kind, key string }
+type dependency struct{ kind, key string }
 
-func itself(uid types.UID) subject        { return subject{"object", string(uid)} }
-func podsOf(controller types.UID) subject { return subject{"pods", string(controller)} }
-func budgetsIn(namespace string) subject  { return subject{"budgets", namespace} }
-func quotasIn(namespace string) subject   { return subject{"quotas", namespace} }
+func objectWithUID(uid types.UID) dependency { return dependency{"object", string(uid)} }
+func podsOf(controller types.UID) dependency { return dependency{"pods", string(controller)} }
+func budgetsIn(namespace string) dependency  { return dependency{"budgets", namespace} }
+func quotasIn(namespace string) dependency   { return dependency{"quotas", namespace} }
 
-var leavingNodes = subject{kind: "leaving nodes"}
+var leavingNodes = dependency{kind: "leaving nodes"}
 
 // waker queues a Surge when something that its last pass depended on changes, and at no other change in the cluster.
 type waker struct {
 	mu sync.Mutex
 	// queue is nil until the controller starts.
 	queue     workqueue.TypedInterface[reconcile.Request]
-	followers map[subject]sets.Set[types.NamespacedName]
-	followed  map[types.NamespacedName]sets.Set[subject]
+	followers map[dependency]sets.Set[types.NamespacedName]
+	followed  map[types.NamespacedName]sets.Set[dependency]
 }
 
 func (w *waker) start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queue = queue
-	w.followers, w.followed = map[subject]sets.Set[types.NamespacedName]{}, map[types.NamespacedName]sets.Set[subject]{}
+	w.followers, w.followed = map[dependency]sets.Set[types.NamespacedName]{}, map[types.NamespacedName]sets.Set[dependency]{}
 	return nil
 }
 
 // follow replaces a Surge's subjects. A new one may have changed since the pass read it, so that earns another pass.
-func (w *waker) follow(surge types.NamespacedName, subjects []subject) {
+func (w *waker) follow(surge types.NamespacedName, dependencies []dependency) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	before, after := w.followed[surge], sets.New(subjects...)
+	before, after := w.followed[surge], sets.New(dependencies...)
 	for s := range before.Difference(after) {
 		if w.followers[s].Delete(surge).Len() == 0 {
 			delete(w.followers, s)
@@ -72,12 +72,12 @@ func (w *waker) changed(object state.Object) {
 	if w.queue == nil {
 		return
 	}
-	wake := func(s subject) {
+	wake := func(s dependency) {
 		for surge := range w.followers[s] {
 			w.queue.Add(reconcile.Request{NamespacedName: surge})
 		}
 	}
-	wake(itself(object.GetUID()))
+	wake(objectWithUID(object.GetUID()))
 	switch object := object.(type) {
 	case *v1alpha1.Surge:
 		w.queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})

@@ -39,7 +39,7 @@ const (
 	failedOpen  decision = "error"
 )
 
-type verdict struct {
+type answer struct {
 	decision decision
 	// pod and surge go with held. Without a Surge, the hold is yet to begin.
 	pod   *corev1.Pod
@@ -49,56 +49,56 @@ type verdict struct {
 }
 
 // decide does no I/O. The cheap questions come first, since most evictions end at one of them.
-func decide(cluster *state.State, r request, gone *departures, now time.Time) verdict {
+func decide(cluster *state.State, r request, gone *recentEvictions, now time.Time) answer {
 	pod := cluster.Pods.Get(r.namespace, r.pod)
 	switch {
 	case r.dryRun && pod == nil && r.pod == ProbePod:
-		return verdict{decision: probe}
+		return answer{decision: probe}
 	case r.dryRun:
-		return verdict{decision: dryRun}
+		return answer{decision: dryRun}
 	case r.optsOut:
-		return verdict{decision: optedOut}
+		return answer{decision: optedOut}
 	case pod == nil || ptr.Deref(r.preconditions.UID, pod.UID) != pod.UID || !serving(cluster, pod):
-		return verdict{decision: notServing}
+		return answer{decision: notServing}
 	}
 	why := borrowedRoom(cluster, pod)
 	v := decideServing(cluster, pod, why != "", gone, now)
 	if v.decision != held && why != "" {
-		return verdict{decision: borrowed, why: why}
+		return answer{decision: borrowed, why: why}
 	}
 	v.why = why
 	return v
 }
 
 // decideServing is for a pod that serves. borrows means that its budget's room is not its to use.
-func decideServing(cluster *state.State, pod *corev1.Pod, borrows bool, gone *departures, now time.Time) verdict {
+func decideServing(cluster *state.State, pod *corev1.Pod, borrows bool, gone *recentEvictions, now time.Time) answer {
 	if hasStandIn(cluster, pod, now) {
-		return verdict{decision: standInReady}
+		return answer{decision: standInReady}
 	}
 	if surge := cluster.Surges.Get(pod.Namespace, surgeName(pod)); surge != nil {
-		return judgeHold(surge, pod, now)
+		return decideBySurge(surge, pod, now)
 	}
 	if owner := state.SurgeOfStandIn(pod); owner != nil {
 		// The pod that it stands in for may be evicted at any moment, on the strength of this one.
 		if surge := cluster.Surges.Get(pod.Namespace, owner.Name); surge != nil && givenUp(surge) {
-			return verdict{decision: notServing}
+			return answer{decision: notServing}
 		}
-		return verdict{decision: held, pod: pod}
+		return answer{decision: held, pod: pod}
 	}
 	if set := cluster.ReplicaSetOf(pod); set == nil || ptr.Deref(set.Spec.Replicas, 1) == 0 || standin.Obstacle(cluster, pod) != "" {
-		return verdict{decision: cannotSurge}
+		return answer{decision: cannotSurge}
 	}
 	budgets := cluster.BudgetsOf(pod)
 	switch full := borrows || refuses(budgets); {
 	// The eviction API refuses any pod that has two budgets.
 	case len(budgets) > 1 || full && len(budgets) == 1 && standin.HealthOf(cluster, budgets[0]).Short():
-		return verdict{decision: leftToBudget}
+		return answer{decision: leftToBudget}
 	case !full && gone.admit(pod.UID, replicasElsewhere(cluster, pod, now), replicasNeeded(cluster, pod, budgets), now):
-		return verdict{decision: enoughReplicas}
+		return answer{decision: enoughReplicas}
 	case standin.QuotaObstacle(cluster, pod) != "" && !standin.QuotaMayFree(cluster, pod), blocksItsStandIn(cluster, pod):
-		return verdict{decision: cannotSurge}
+		return answer{decision: cannotSurge}
 	}
-	return verdict{decision: held, pod: pod}
+	return answer{decision: held, pod: pod}
 }
 
 func serving(cluster *state.State, pod *corev1.Pod) bool {
@@ -126,12 +126,12 @@ func givenUp(surge *v1alpha1.Surge) bool {
 	return surge.DeletionTimestamp != nil || surge.Status.Phase == v1alpha1.SurgeUndoing || surge.Status.Phase.Finished()
 }
 
-// judgeHold decides by the webhook's own Surge. One that has failed stays for some minutes, in which the pod is not held again.
-func judgeHold(surge *v1alpha1.Surge, pod *corev1.Pod, now time.Time) verdict {
+// decideBySurge decides by the webhook's own Surge. One that has failed stays for some minutes, in which the pod is not held again.
+func decideBySurge(surge *v1alpha1.Surge, pod *corev1.Pod, now time.Time) answer {
 	if givenUp(surge) || surge.Spec.Pod.UID != pod.UID || !now.Before(holdEnd(surge)) {
-		return verdict{decision: holdOver}
+		return answer{decision: holdOver}
 	}
-	return verdict{decision: held, pod: pod, surge: surge}
+	return answer{decision: held, pod: pod, surge: surge}
 }
 
 func holdEnd(surge *v1alpha1.Surge) time.Time {

@@ -24,23 +24,23 @@ import (
 const longestRequester = 512
 
 // beginHold records the eviction as a Surge. It asks the API server, so that no hold rests on a watch that is behind.
-func (w *Webhook) beginHold(ctx context.Context, cluster *state.State, r request, watched *corev1.Pod) (verdict, error) {
+func (w *Webhook) beginHold(ctx context.Context, cluster *state.State, r request, watched *corev1.Pod) (answer, error) {
 	pod, node := &corev1.Pod{}, cluster.Nodes.Get("", watched.Spec.NodeName)
 	switch err := w.config.Client.Get(ctx, client.ObjectKeyFromObject(watched), pod); {
 	case client.IgnoreNotFound(err) != nil:
-		return verdict{}, fmt.Errorf("reading the pod: %w", err)
+		return answer{}, fmt.Errorf("reading the pod: %w", err)
 	case err != nil || node == nil || pod.UID != watched.UID || !serving(cluster, pod):
-		return verdict{decision: notServing}, nil
+		return answer{decision: notServing}, nil
 	// The API server refuses the eviction of a version that the pod no longer has.
 	case r.preconditions.ResourceVersion != nil && *r.preconditions.ResourceVersion != pod.ResourceVersion:
-		return verdict{decision: notServing}, nil
+		return answer{decision: notServing}, nil
 	}
 
 	termination, now := w.terminationOf(ctx, node), time.Now()
-	until := patience(r, pod, node, termination, now, w.config.LongestHold)
+	until := holdDeadline(r, pod, node, termination, now, w.config.LongestHold)
 	// With no time for a hold, a stand-in is still what lets the pod past a budget that needs every replica.
 	if !until.After(now) && !refuses(cluster.BudgetsOf(pod)) && borrowedRoom(cluster, pod) == "" {
-		return verdict{decision: holdOver}, nil
+		return answer{decision: holdOver}, nil
 	}
 	// The Surge outlasts the hold, so that a slow stand-in keeps its head start, and still serves a caller that has given up.
 	surge := newSurge(r, pod, until, now.Add(2*w.config.LongestHold))
@@ -49,14 +49,14 @@ func (w *Webhook) beginHold(ctx context.Context, cluster *state.State, r request
 		key := client.ObjectKeyFromObject(surge)
 		surge = &v1alpha1.Surge{}
 		if err := w.config.Client.Get(ctx, key, surge); err != nil {
-			return verdict{}, fmt.Errorf("reading Surge %s: %w", key.Name, err)
+			return answer{}, fmt.Errorf("reading Surge %s: %w", key.Name, err)
 		}
 	case err != nil:
-		return verdict{}, fmt.Errorf("creating a Surge: %w", err)
+		return answer{}, fmt.Errorf("creating a Surge: %w", err)
 	case until.After(now):
 		w.announce(cluster, pod, surge)
 	}
-	return judgeHold(surge, pod, now), nil
+	return decideBySurge(surge, pod, now), nil
 }
 
 func newSurge(r request, pod *corev1.Pod, holdUntil, deadline time.Time) *v1alpha1.Surge {

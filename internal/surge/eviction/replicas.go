@@ -75,25 +75,25 @@ func replicasElsewhere(cluster *state.State, pod *corev1.Pod, now time.Time) (st
 
 func underWay(surge *v1alpha1.Surge) bool { return !surge.Status.Phase.Finished() }
 
-// departureTime is how long a pod that was let through counts as gone, whatever the watch shows.
-const departureTime = 30 * time.Second
+// recentEvictionTTL is how long a pod that was let through counts as gone, whatever the watch shows.
+const recentEvictionTTL = 30 * time.Second
 
 // departures holds the pods that this replica has lately let through because their owners had enough others.
 // Without it, evictions that come faster than the watch would each count on the pods of the rest.
-type departures struct {
+type recentEvictions struct {
 	mu    sync.Mutex
 	since map[types.UID]time.Time
 	swept time.Time
 }
 
 // admit reports whether enough of the others stay for a pod to go, and if so counts it as gone.
-func (d *departures) admit(pod types.UID, others []types.UID, needed int, now time.Time) bool {
+func (d *recentEvictions) admit(pod types.UID, others []types.UID, needed int, now time.Time) bool {
 	if len(others) < needed {
 		return false
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	recent := func(t time.Time) bool { return now.Sub(t) < departureTime }
+	recent := func(t time.Time) bool { return now.Sub(t) < recentEvictionTTL }
 	if len(slices.DeleteFunc(others, func(other types.UID) bool { return recent(d.since[other]) })) < needed {
 		return false
 	}

@@ -66,8 +66,8 @@ type Config struct {
 type Webhook struct {
 	config Config
 	// cluster is nil until the watches have listed everything.
-	cluster    atomic.Pointer[state.State]
-	departures departures
+	cluster         atomic.Pointer[state.State]
+	recentEvictions recentEvictions
 }
 
 // New returns a Webhook that lets everything through until it has been started and is Ready.
@@ -108,7 +108,7 @@ func (w *Webhook) Ready(*http.Request) error {
 func (w *Webhook) Handle(ctx context.Context, review admission.Request) (response admission.Response) {
 	began := time.Now()
 	var (
-		v   verdict
+		v   answer
 		err error
 	)
 	defer func() {
@@ -118,7 +118,7 @@ func (w *Webhook) Handle(ctx context.Context, review admission.Request) (respons
 		}
 		if err != nil {
 			log.FromContext(ctx).Error(err, "Letting an eviction through", "pod", review.Namespace+"/"+review.Name)
-			v = verdict{decision: failedOpen}
+			v = answer{decision: failedOpen}
 		}
 		response = v.response()
 		observe(v.decision, time.Since(began))
@@ -127,16 +127,16 @@ func (w *Webhook) Handle(ctx context.Context, review admission.Request) (respons
 	return response
 }
 
-func (w *Webhook) review(ctx context.Context, review admission.Request) (verdict, error) {
+func (w *Webhook) review(ctx context.Context, review admission.Request) (answer, error) {
 	cluster := w.cluster.Load()
 	if cluster == nil {
-		return verdict{}, errNotWatching
+		return answer{}, errNotWatching
 	}
 	r, err := requestOf(review)
 	if err != nil {
-		return verdict{}, err
+		return answer{}, err
 	}
-	v := decide(cluster, r, &w.departures, time.Now())
+	v := decide(cluster, r, &w.recentEvictions, time.Now())
 	if v.decision != held || v.surge != nil {
 		return v, nil
 	}
@@ -144,7 +144,7 @@ func (w *Webhook) review(ctx context.Context, review admission.Request) (verdict
 	defer cancel()
 	begun, err := w.beginHold(ctx, cluster, r, v.pod)
 	if begun.decision == holdOver && v.why != "" {
-		return verdict{decision: borrowed, why: v.why}, nil
+		return answer{decision: borrowed, why: v.why}, nil
 	}
 	return begun, err
 }
@@ -175,7 +175,7 @@ func requestOf(review admission.Request) (request, error) {
 	}, nil
 }
 
-func (v verdict) response() admission.Response {
+func (v answer) response() admission.Response {
 	message := ProbeReply
 	switch v.decision {
 	case probe:

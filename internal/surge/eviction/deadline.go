@@ -23,12 +23,12 @@ const (
 var spotLabels = []string{"karpenter.sh/capacity-type", "eks.amazonaws.com/capacityType", "node.kubernetes.io/lifecycle"}
 
 const (
-	// autoscalerPatience is the default of cluster-autoscaler's --max-pod-eviction-time.
-	autoscalerPatience = 2 * time.Minute
+	// autoscalerEvictionTimeout is the default of cluster-autoscaler's --max-pod-eviction-time.
+	autoscalerEvictionTimeout = 2 * time.Minute
 	// noticeTime is what a Spot interruption leaves, and by default what aws-node-termination-handler gives a drain.
 	noticeTime = 2 * time.Minute
-	// lastTry leaves a caller time to ask once more. The slowest ask every 10 s.
-	lastTry = 15 * time.Second
+	// retryMargin leaves a caller time to ask once more. The slowest ask every 10 s.
+	retryMargin = 15 * time.Second
 )
 
 func hasTaint(node *corev1.Node, prefix string) bool {
@@ -43,7 +43,7 @@ func draining(node *corev1.Node) bool {
 
 // patience returns when a hold that begins now must end, which may be in the past. termination is the
 // time at which Karpenter ends the node, or zero.
-func patience(r request, pod *corev1.Pod, node *corev1.Node, termination, now time.Time, longest time.Duration) time.Time {
+func holdDeadline(r request, pod *corev1.Pod, node *corev1.Node, termination, now time.Time, longest time.Duration) time.Time {
 	ends := []time.Time{now.Add(longest)}
 	// A grace period of centuries must not overflow.
 	seconds := func(n *int64) time.Duration {
@@ -52,13 +52,13 @@ func patience(r request, pod *corev1.Pod, node *corev1.Node, termination, now ti
 	grace := seconds(pod.Spec.TerminationGracePeriodSeconds)
 	if !termination.IsZero() {
 		// Karpenter deletes the pod early enough for the pod's own grace period.
-		ends = append(ends, termination.Add(-grace-lastTry))
+		ends = append(ends, termination.Add(-grace-retryMargin))
 	}
 	if r.grace != nil {
 		grace = seconds(r.grace)
 	}
 	if strings.Contains(r.user, "cluster-autoscaler") || hasTaint(node, autoscalerTaint) {
-		ends = append(ends, now.Add(autoscalerPatience-lastTry))
+		ends = append(ends, now.Add(autoscalerEvictionTimeout-retryMargin))
 	}
 	// Nothing tells an interruption from any other drain of a Spot instance, and too long a hold would turn a clean stop into a kill.
 	spot := slices.ContainsFunc(spotLabels, func(key string) bool { return strings.EqualFold(node.Labels[key], "spot") })
@@ -68,7 +68,7 @@ func patience(r request, pod *corev1.Pod, node *corev1.Node, termination, now ti
 			// Karpenter deletes the Node at the notice, and evicts its pods in waves.
 			noticed = node.DeletionTimestamp.Time
 		}
-		ends = append(ends, noticed.Add(noticeTime-grace-lastTry))
+		ends = append(ends, noticed.Add(noticeTime-grace-retryMargin))
 	}
 	return slices.MinFunc(ends, time.Time.Compare)
 }

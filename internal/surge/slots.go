@@ -18,9 +18,9 @@ import (
 )
 
 // line is where a Surge stands among those of its owner.
-type line struct {
+type queuePosition struct {
 	// placed means that it may have a stand-in. Otherwise message says why not.
-	placed  bool
+	hasSlot bool
 	message string
 	// ahead are the Surges one of which must change before this one can be placed.
 	ahead []types.UID
@@ -29,17 +29,17 @@ type line struct {
 }
 
 // places holds each owner's maxSurge across all Surges. A Surge keeps its place until it has finished.
-type places struct {
+type surgeSlots struct {
 	mu sync.Mutex
 	// given covers the time until a Surge's status or stand-in shows its place in the watched state.
 	given map[types.NamespacedName]types.UID
 }
 
-func (p *places) ask(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet) line {
+func (p *surgeSlots) ask(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet) queuePosition {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := lineOf(cluster, surge, set, func(s *v1alpha1.Surge) bool { return p.given[client.ObjectKeyFromObject(s)] == s.UID })
-	if l.placed {
+	l := queuePositionOf(cluster, surge, set, func(s *v1alpha1.Surge) bool { return p.given[client.ObjectKeyFromObject(s)] == s.UID })
+	if l.hasSlot {
 		if p.given == nil {
 			p.given = map[types.NamespacedName]types.UID{}
 		}
@@ -48,19 +48,19 @@ func (p *places) ask(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.Re
 	return l
 }
 
-func (p *places) forget(surge types.NamespacedName) {
+func (p *surgeSlots) forget(surge types.NamespacedName) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.given, surge)
 }
 
-// lineOf gives the free places to the oldest Surges, and at most one to each pod.
-func lineOf(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet, given func(*v1alpha1.Surge) bool) line {
+// queuePositionOf gives the free places to the oldest Surges, and at most one to each pod.
+func queuePositionOf(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet, given func(*v1alpha1.Surge) bool) queuePosition {
 	holds := func(s *v1alpha1.Surge) bool {
 		return given(s) || s.Status.Phase != "" && s.Status.Phase != v1alpha1.SurgePending || len(cluster.Pods.ControlledBy(s.UID)) > 0
 	}
 	if holds(surge) {
-		return line{placed: true}
+		return queuePosition{hasSlot: true}
 	}
 	owner, sets := "ReplicaSet "+set.Name, []*appsv1.ReplicaSet{set}
 	if deployment := cluster.DeploymentOf(set); deployment != nil {
@@ -82,7 +82,7 @@ func lineOf(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet,
 	var uids []types.UID
 	for i, other := range append(ahead, waiting...) {
 		if other.Spec.Pod.UID == surge.Spec.Pod.UID {
-			return line{message: "waiting for Surge " + other.Name + ", which moves the same pod", ahead: []types.UID{other.UID}}
+			return queuePosition{message: "waiting for Surge " + other.Name + ", which moves the same pod", ahead: []types.UID{other.UID}}
 		}
 		if i < holders || !moving[other.Spec.Pod.UID] {
 			moving[other.Spec.Pod.UID], uids = true, append(uids, other.UID)
@@ -90,9 +90,9 @@ func lineOf(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet,
 	}
 	limit := standin.MaxSurge(cluster, set)
 	if len(uids) < limit {
-		return line{placed: true}
+		return queuePosition{hasSlot: true}
 	}
-	l := line{message: fmt.Sprintf("waiting for a place: the maxSurge of %s is %d", owner, limit), ahead: uids}
+	l := queuePosition{message: fmt.Sprintf("waiting for a place: the maxSurge of %s is %d", owner, limit), ahead: uids}
 	// Each follows only the one before it, so that a free place wakes one Surge and not hundreds.
 	if len(uids) > max(limit, holders) {
 		l.ahead, l.behindOthers = uids[len(uids)-1:], true
