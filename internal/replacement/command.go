@@ -145,7 +145,7 @@ func (c *command) advance(ctx context.Context) (reason string, after time.Durati
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	wait, err := c.pass(ctx)
-	if err != nil && c.hurried() {
+	if err != nil && c.beforeAWSDeadline() {
 		// The queue's back-off could let a pod's last moment go by.
 		c.controller.logError(ctx, err, "Replacing node "+c.entry+", which AWS is taking")
 		wait.After, err = min(cmp.Or(wait.After, errorPause), errorPause), nil
@@ -154,17 +154,17 @@ func (c *command) advance(ctx context.Context) (reason string, after time.Durati
 		c.lastError = time.Now()
 	}
 	c.leaveQueues(wait)
-	return wait.Message, min(cmp.Or(wait.After, time.Hour), c.pace()), err
+	return wait.Message, min(cmp.Or(wait.After, time.Hour), c.pollInterval()), err
 }
 
 // hurried reports whether AWS is taking one of the command's nodes, and has not yet.
-func (c *command) hurried() bool {
+func (c *command) beforeAWSDeadline() bool {
 	s := c.stored.Load()
 	return slices.ContainsFunc(s.Refs(), func(ref machine.Ref) bool { return time.Now().Before(s.Node(ref).Mode.Deadline) })
 }
 
 // pace polls quickly while things are moving, and less often the longer they have not.
-func (c *command) pace() time.Duration {
+func (c *command) pollInterval() time.Duration {
 	const quickest, usual, slowest, longWait = 100 * time.Millisecond, time.Second, 5 * time.Second, 5 * time.Minute
 	still := time.Since(c.lastChange)
 	if still > longWait {

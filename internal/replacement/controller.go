@@ -236,7 +236,7 @@ func (c *Controller) allCommands() []*command {
 func (c *Controller) holderOf(node *corev1.Node) *command {
 	for _, cmd := range c.allCommands() {
 		s := cmd.stored.Load()
-		if !s.Phase.Finished() && slices.ContainsFunc(s.Refs(), func(ref machine.Ref) bool { return runs(node, s.Node(ref).Machine) && s.Adopts(ref) }) {
+		if !s.Phase.Finished() && slices.ContainsFunc(s.Refs(), func(ref machine.Ref) bool { return isNodeOf(node, s.Node(ref).Machine) && s.Adopts(ref) }) {
 			return cmd
 		}
 	}

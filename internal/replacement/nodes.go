@@ -31,13 +31,13 @@ type nodeReading struct {
 }
 
 // runs reports whether a Node is that of a machine. Names are reused, so it goes by instance.
-func runs(node *corev1.Node, m provider.Machine) bool {
+func isNodeOf(node *corev1.Node, m provider.Machine) bool {
 	id := nodes.InstanceOf(m.ProviderID)
 	return node != nil && m.ProviderID != "" && (node.Spec.ProviderID == m.ProviderID || id != "" && nodes.InstanceID(node) == id)
 }
 
 // named returns the latest Node known under the name of a machine's Node, which may be another machine's by now.
-func (c *command) named(ctx context.Context, s *machine.State, ref machine.Ref, maxAge time.Duration) (*corev1.Node, error) {
+func (c *command) nodeByName(ctx context.Context, s *machine.State, ref machine.Ref, maxAge time.Duration) (*corev1.Node, error) {
 	cluster, err := c.controller.config.State.Get(ctx)
 	if err != nil {
 		return nil, err
@@ -66,8 +66,8 @@ func (c *command) named(ctx context.Context, s *machine.State, ref machine.Ref, 
 
 // node returns a machine's Node, or nil. With a maxAge of 0 it asks the API server.
 func (c *command) node(ctx context.Context, s *machine.State, ref machine.Ref, maxAge time.Duration) (*corev1.Node, error) {
-	node, err := c.named(ctx, s, ref, maxAge)
-	if !runs(node, s.Node(ref).Machine) {
+	node, err := c.nodeByName(ctx, s, ref, maxAge)
+	if !isNodeOf(node, s.Node(ref).Machine) {
 		return nil, err
 	}
 	return node, err
@@ -79,8 +79,8 @@ func (c *command) taken(ref machine.Ref, node *corev1.Node) bool {
 }
 
 func (c *command) readNode(ctx context.Context, s *machine.State, ref machine.Ref, instance *provider.Status) (machine.NodeReading, error) {
-	node, err := c.named(ctx, s, ref, rereadAfter)
-	if !runs(node, s.Node(ref).Machine) {
+	node, err := c.nodeByName(ctx, s, ref, rereadAfter)
+	if !isNodeOf(node, s.Node(ref).Machine) {
 		return machine.NodeReading{NameReused: node != nil, EvictedByOthers: c.drains[ref].EvictedByOthers()}, err
 	}
 	reading := machine.NodeReading{
@@ -188,7 +188,7 @@ func (c *Controller) searchNodes(ctx context.Context, m provider.Machine) (*core
 			return nil, fmt.Errorf("looking for the node of %s: %w", m.ProviderID, err)
 		}
 		for i := range page.Items {
-			if node := &page.Items[i]; runs(node, m) || m.NodeClaim != "" && nodes.NodeClaim(node) == m.NodeClaim {
+			if node := &page.Items[i]; isNodeOf(node, m) || m.NodeClaim != "" && nodes.NodeClaim(node) == m.NodeClaim {
 				return node, nil
 			}
 		}

@@ -136,7 +136,7 @@ func (c *Controller) start(ctx context.Context, nr *v1alpha1.NodeReplacement, at
 		case err != nil:
 			return nil, err
 		case notice != "":
-			return c.passOver(ctx, nr, p.Name, notice)
+			return c.skipInterrupted(ctx, nr, p.Name, notice)
 		}
 	}
 	if len(p.Objections) > 0 {
@@ -207,8 +207,8 @@ func (c *Controller) noticeAbout(ctx context.Context, node string, since time.Ti
 	return "", nil
 }
 
-// passOver counts a node that AWS took before its turn as done, so that one interruption does not stop a roll.
-func (c *Controller) passOver(ctx context.Context, nr *v1alpha1.NodeReplacement, node, notice string) (*v1alpha1.NodeReplacement, error) {
+// skipInterrupted counts a node that AWS took before its turn as done, so that one interruption does not stop a roll.
+func (c *Controller) skipInterrupted(ctx context.Context, nr *v1alpha1.NodeReplacement, node, notice string) (*v1alpha1.NodeReplacement, error) {
 	return c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		return editEntry(live, node, func(n *v1alpha1.NodeProgress) {
 			n.Phase, n.FinishedAt = v1alpha1.PhaseSucceeded, new(metav1.Now())

@@ -41,7 +41,7 @@ func (c *Controller) changed(object state.Object) {
 func concerns(object state.Object, n *machine.Node) bool {
 	switch object := object.(type) {
 	case *corev1.Node:
-		return object.Name == n.Name || runs(object, n.Machine)
+		return object.Name == n.Name || isNodeOf(object, n.Machine)
 	case *corev1.Pod:
 		return n.Name != "" && object.Spec.NodeName == n.Name
 	case *storagev1.VolumeAttachment:

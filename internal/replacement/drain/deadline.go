@@ -32,15 +32,15 @@ const (
 	markedStart = 5 * time.Minute
 )
 
-func (v *survey) interrupted() bool { return !v.request.Notice.Deadline.IsZero() }
+func (v *nodeView) interrupted() bool { return !v.request.Notice.Deadline.IsZero() }
 
 func gracePeriod(pod *corev1.Pod) time.Duration {
 	const longest = 365 * 24 * 60 * 60 // More would overflow.
 	return time.Duration(min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds), longest)) * time.Second
 }
 
-// lastMoment returns when a pod is evicted whatever holds it.
-func (v *survey) lastMoment(pod *corev1.Pod) time.Time {
+// evictBy returns when a pod is evicted whatever holds it.
+func (v *nodeView) evictBy(pod *corev1.Pod) time.Time {
 	notice, reserved := v.request.Notice, gracePeriod(pod)
 	// A grace period that cannot be given in full, or that would use up most of a long notice, gets
 	// half of the notice. Otherwise the pod would go at once, past its budget and before any stand-in.
@@ -54,12 +54,12 @@ func (v *survey) lastMoment(pod *corev1.Pod) time.Time {
 	return notice.Deadline.Add(-reserved - evictionTime)
 }
 
-func (v *survey) overdue(pod *corev1.Pod) bool {
-	return v.interrupted() && !v.now.Before(v.lastMoment(pod))
+func (v *nodeView) overdue(pod *corev1.Pod) bool {
+	return v.interrupted() && !v.now.Before(v.evictBy(pod))
 }
 
 // timeUp reports whether the deadline alone decides what happens to a pod for now, and adds that to the decision.
-func (v *survey) timeUp(d *decision, podPlan plan.PodPlan) bool {
+func (v *nodeView) timeUp(d *decision, podPlan plan.PodPlan) bool {
 	pod := podPlan.Pod
 	if !pods.Live(pod) {
 		return false
@@ -68,7 +68,7 @@ func (v *survey) timeUp(d *decision, podPlan plan.PodPlan) bool {
 		d.overdue = append(d.overdue, podPlan)
 		return true
 	}
-	last := v.lastMoment(pod)
+	last := v.evictBy(pod)
 	if d.nextOverdue.IsZero() || last.Before(d.nextOverdue) {
 		d.nextOverdue = last
 	}
@@ -80,16 +80,16 @@ func (v *survey) timeUp(d *decision, podPlan plan.PodPlan) bool {
 }
 
 // awaitsMark says how a do-not-disrupt mark holds a pod of an interrupted node, or returns "". On any other node it is an objection.
-func (v *survey) awaitsMark(pod *corev1.Pod) string {
+func (v *nodeView) awaitsMark(pod *corev1.Pod) string {
 	if key, _ := pods.PodMark(pod, v.now); key != "" && v.interrupted() {
-		return "the pod has the annotation " + key + ", and so runs until " + clock(v.lastMoment(pod))
+		return "the pod has the annotation " + key + ", and so runs until " + clock(v.evictBy(pod))
 	}
 	return ""
 }
 
 // shortenedGrace returns the seconds that are left if those are fewer than a pod's grace period, or nil. A kubelet that has
 // stopped the pod in time also unmounts its volumes and removes it, which a StatefulSet's next pod waits for.
-func (v *survey) shortenedGrace(pod *corev1.Pod) *int64 {
+func (v *nodeView) shortenedGrace(pod *corev1.Pod) *int64 {
 	if left := v.request.Notice.Deadline.Sub(v.now); v.interrupted() && left >= time.Second && left < gracePeriod(pod) {
 		return new(int64(left / time.Second))
 	}
@@ -98,11 +98,11 @@ func (v *survey) shortenedGrace(pod *corev1.Pod) *int64 {
 
 // evictOverdue stops the pods whose last moment has come, and returns what holds those that it could not stop.
 // There is no rollback that could need to know of them, so it does not wait for the record to be stored first.
-func (d *Drain) evictOverdue(ctx context.Context, v *survey, overdue []plan.PodPlan, progress *Progress) (held []v1alpha1.Blocker) {
+func (d *Drain) evictOverdue(ctx context.Context, v *nodeView, overdue []plan.PodPlan, progress *Progress) (held []v1alpha1.Blocker) {
 	var evictions []eviction
 	for _, podPlan := range overdue {
 		pod := podPlan.Pod
-		if v.now.Sub(d.sent[sending{pod.UID, evicting}]) < watchLag {
+		if v.now.Sub(d.sent[requestKey{pod.UID, evicting}]) < watchLag {
 			continue
 		}
 		if !v.hasReadyStandIn(pod) {
@@ -112,7 +112,7 @@ func (d *Drain) evictOverdue(ctx context.Context, v *survey, overdue []plan.PodP
 		if evictions = append(evictions, e); !slices.Contains(progress.Record.Evicting, pod.UID) {
 			progress.Record, _ = d.config.Turns.intend(v, progress.Record, e) // An overdue pod waits for no turn.
 		}
-		delete(d.lapsing, pod.UID)
+		delete(d.expiringIntents, pod.UID)
 		d.evictions.claim(pod.UID)
 	}
 	for i, err := range v.sideBySide(evictions, func(e eviction) error { return d.stop(ctx, v, e.podPlan.Pod) }) {
@@ -121,7 +121,7 @@ func (d *Drain) evictOverdue(ctx context.Context, v *survey, overdue []plan.PodP
 			held = append(held, d.refused(v, pod, err))
 			continue
 		}
-		d.sent[sending{pod.UID, evicting}] = time.Now()
+		d.sent[requestKey{pod.UID, evicting}] = time.Now()
 		d.config.Log.Info("Evicted a pod at its last moment", "pod", pods.Name(pod))
 		if evictions[i].podPlan.Action != plan.Surge {
 			progress.Record.Revision, progress.Record.Late = progress.Record.Revision+1, progress.Record.Late+1
@@ -131,14 +131,14 @@ func (d *Drain) evictOverdue(ctx context.Context, v *survey, overdue []plan.PodP
 	return held
 }
 
-func (v *survey) hasReadyStandIn(pod *corev1.Pod) bool {
+func (v *nodeView) hasReadyStandIn(pod *corev1.Pod) bool {
 	surge := v.surgeOf(pod)
 	return surge != nil && surge.Status.Phase == v1alpha1.SurgeReady
 }
 
 // stop evicts an overdue pod, and deletes it if the eviction is refused. A budget cannot keep
 // the pod running past the deadline, and holding it until then would only cost it its orderly shutdown.
-func (d *Drain) stop(ctx context.Context, v *survey, pod *corev1.Pod) error {
+func (d *Drain) stop(ctx context.Context, v *nodeView, pod *corev1.Pod) error {
 	request := newEviction(pod)
 	options := request.DeleteOptions
 	options.Preconditions, options.GracePeriodSeconds = &metav1.Preconditions{UID: &pod.UID}, v.shortenedGrace(pod)

@@ -43,7 +43,7 @@ const (
 )
 
 // survey is one look at a node. Its methods do no I/O.
-type survey struct {
+type nodeView struct {
 	request Request
 	state   *state.State
 	planner *plan.Planner
@@ -56,26 +56,26 @@ type survey struct {
 	local map[types.UID]localEndpoint
 }
 
-func newSurvey(s *state.State, request Request, id string, onNode []*corev1.Pod, now time.Time) *survey {
-	v := &survey{request: request, state: s, planner: plan.New(s, now, request.DeadAfter), now: now, id: id}
+func newNodeView(s *state.State, request Request, id string, onNode []*corev1.Pod, now time.Time) *nodeView {
+	v := &nodeView{request: request, state: s, planner: plan.New(s, now, request.DeadAfter), now: now, id: id}
 	v.present = slices.DeleteFunc(slices.Clone(onNode), v.over)
 	return v
 }
 
 // over reports whether a pod no longer matters. On a dead node nothing will finish a deletion.
-func (v *survey) over(pod *corev1.Pod) bool {
+func (v *nodeView) over(pod *corev1.Pod) bool {
 	overdue := pod.DeletionTimestamp != nil && v.now.Sub(pod.DeletionTimestamp.Time) > v.request.DeadAfter
 	// Its kubelet has yet to remove it, and a StatefulSet's next pod waits for that.
 	beingRemoved := pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && !overdue
 	return pods.Finished(pod) && !beingRemoved || v.request.Dead && overdue
 }
 
-func (v *survey) block(pod *corev1.Pod, reason, format string, args ...any) v1alpha1.Blocker {
+func (v *nodeView) block(pod *corev1.Pod, reason, format string, args ...any) v1alpha1.Blocker {
 	return plan.Block(v.request.Move.Node.Name, pod, reason, fmt.Sprintf(format, args...))
 }
 
 // objections returns what forbids every eviction. The node cannot go, so moving the other pods would gain nothing.
-func (v *survey) objections() []v1alpha1.Blocker {
+func (v *nodeView) objections() []v1alpha1.Blocker {
 	if v.interrupted() {
 		return nil
 	}
@@ -83,12 +83,12 @@ func (v *survey) objections() []v1alpha1.Blocker {
 }
 
 // surgeOf returns this drain's Surge of a pod, or nil.
-func (v *survey) surgeOf(pod *corev1.Pod) *v1alpha1.Surge {
+func (v *nodeView) surgeOf(pod *corev1.Pod) *v1alpha1.Surge {
 	return v.state.Surges.Get(pod.Namespace, surgeName(v.id, pod))
 }
 
 // fates returns the fate of each live pod. One that has a Surge goes by that, since its stand-in has changed the cluster.
-func (v *survey) podPlans() []plan.PodPlan {
+func (v *nodeView) podPlans() []plan.PodPlan {
 	var (
 		podPlans  []plan.PodPlan
 		undecided []*corev1.Pod
@@ -109,14 +109,14 @@ func (v *survey) podPlans() []plan.PodPlan {
 
 // cameBack reports whether a pod is the successor of one that was evicted, and has come to the node despite
 // its taint. Evicting it would bring another, so it stops with the instance.
-func (v *survey) cameBack(podPlan plan.PodPlan) bool {
+func (v *nodeView) cameBack(podPlan plan.PodPlan) bool {
 	owner := v.request.Record.owner(pods.Controller(podPlan.Pod))
 	return podPlan.Action != plan.Surge && owner != nil && !slices.Contains(owner.Pods, podPlan.Pod.UID) && fit.Tolerates(podPlan.Pod, marks.Taint) &&
 		v.lastAttempt(podPlan.Pod) == ""
 }
 
 // due returns the pods that have yet to leave, which includes those that are stopping, and the pods that came back.
-func (v *survey) due() (due []plan.PodPlan, back []*corev1.Pod) {
+func (v *nodeView) due() (due []plan.PodPlan, back []*corev1.Pod) {
 	for _, podPlan := range v.podPlans() {
 		if v.cameBack(podPlan) {
 			back = append(back, podPlan.Pod)
@@ -133,7 +133,7 @@ func (v *survey) due() (due []plan.PodPlan, back []*corev1.Pod) {
 }
 
 // wave orders pods so that each outlasts those that may depend on it.
-func (v *survey) wave(podPlan plan.PodPlan) int {
+func (v *nodeView) wave(podPlan plan.PodPlan) int {
 	n := 0
 	if podPlan.Action == plan.EvictLast {
 		n += 4
@@ -170,7 +170,7 @@ type eviction struct {
 }
 
 // decide takes the first wave of the pods that are due one step further.
-func (v *survey) decide(due []plan.PodPlan) decision {
+func (v *nodeView) decide(due []plan.PodPlan) decision {
 	var d decision
 	first := v.wave(slices.MinFunc(due, func(a, b plan.PodPlan) int { return v.wave(a) - v.wave(b) }))
 	var leading, running []*corev1.Pod
@@ -220,7 +220,7 @@ func (v *survey) decide(due []plan.PodPlan) decision {
 
 // keepMoving returns the pods whose move a pause lets finish: those that are stopping, and those that have a stand-in.
 // A Surge that still waits for its turn is discarded, and made again after the pause.
-func (v *survey) keepMoving(d *decision, due []plan.PodPlan) (moving []plan.PodPlan) {
+func (v *nodeView) keepMoving(d *decision, due []plan.PodPlan) (moving []plan.PodPlan) {
 	for _, podPlan := range due {
 		switch surge := v.surgeOf(podPlan.Pod); {
 		case !pods.Live(podPlan.Pod):
@@ -239,7 +239,7 @@ func (v *survey) keepMoving(d *decision, due []plan.PodPlan) (moving []plan.PodP
 
 // goesEarly reports whether a pod of a later wave holds up those of the first. Their successors may have
 // no place until it has moved, or they may wait for the node to leave a load balancer that needs the pod.
-func (v *survey) goesEarly(pod *corev1.Pod, leading []*corev1.Pod) bool {
+func (v *nodeView) goesEarly(pod *corev1.Pod, leading []*corev1.Pod) bool {
 	endpoint, local := v.localEndpoints()[pod.UID]
 	return slices.ContainsFunc(leading, func(other *corev1.Pod) bool {
 		_, waits := v.localEndpoints()[other.UID]
@@ -248,12 +248,12 @@ func (v *survey) goesEarly(pod *corev1.Pod, leading []*corev1.Pod) bool {
 }
 
 // awaitsJob says why a pod that runs to completion is left to do so, or returns "".
-func (v *survey) awaitsJob(podPlan plan.PodPlan) string {
+func (v *nodeView) awaitsJob(podPlan plan.PodPlan) string {
 	if podPlan.Action != plan.Wait || v.request.Dead {
 		return ""
 	}
 	if v.interrupted() {
-		return "the pod has until " + clock(v.lastMoment(podPlan.Pod)) + " to finish"
+		return "the pod has until " + clock(v.evictBy(podPlan.Pod)) + " to finish"
 	}
 	if why := v.lastAttempt(podPlan.Pod); why != "" {
 		return fmt.Sprintf("the pod has yet to finish, and %s; %s, and an eviction needs consent with %s", why, v.timeLeft(), plan.JobConsent)
@@ -265,7 +265,7 @@ func (v *survey) awaitsJob(podPlan plan.PodPlan) string {
 }
 
 // lastAttempt says how stopping a pod would make its Job fail without consent, or returns "".
-func (v *survey) lastAttempt(pod *corev1.Pod) string {
+func (v *nodeView) lastAttempt(pod *corev1.Pod) string {
 	if v.request.Consent.JobFailure || v.request.Dead {
 		return ""
 	}
@@ -273,7 +273,7 @@ func (v *survey) lastAttempt(pod *corev1.Pod) string {
 }
 
 // timeLeft counts in minutes, since each change of a message is a write to the API server.
-func (v *survey) timeLeft() string {
+func (v *nodeView) timeLeft() string {
 	if v.interrupted() {
 		return "the drain has until " + clock(v.request.Notice.Deadline)
 	}
@@ -284,7 +284,7 @@ func (v *survey) timeLeft() string {
 }
 
 // prepare reports whether a pod can be evicted now. If not, it adds what is to be done first, or what holds the pod.
-func (v *survey) prepare(d *decision, podPlan plan.PodPlan) (eviction, bool) {
+func (v *nodeView) prepare(d *decision, podPlan plan.PodPlan) (eviction, bool) {
 	pod := podPlan.Pod
 	hold := func(reason, format string, args ...any) (eviction, bool) {
 		d.blockers = append(d.blockers, v.block(pod, reason, format, args...))
@@ -335,7 +335,7 @@ func (v *survey) prepare(d *decision, podPlan plan.PodPlan) (eviction, bool) {
 }
 
 // awaitsFollower reports whether a Workload's pod must wait for that Workload's pod on the new node.
-func (v *survey) awaitsFollower(pod *corev1.Pod) bool {
+func (v *nodeView) awaitsFollower(pod *corev1.Pod) bool {
 	target := v.request.Move.Target
 	if target == nil || v.planner.Down(pod) {
 		return false
@@ -348,7 +348,7 @@ func (v *survey) awaitsFollower(pod *corev1.Pod) bool {
 }
 
 // chargedBudget returns the budget from which a pod's eviction would take a disruption, or nil.
-func (v *survey) chargedBudget(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
+func (v *nodeView) chargedBudget(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
 	if budgets := v.planner.Budgets(pod); len(budgets) == 1 && pods.Ready(pod) {
 		return budgets[0]
 	}
@@ -356,7 +356,7 @@ func (v *survey) chargedBudget(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
 }
 
 // lackOfRoom checks that every pod whose successor has no node yet would find one.
-func (v *survey) lackOfRoom(due []plan.PodPlan) []v1alpha1.Blocker {
+func (v *nodeView) lackOfRoom(due []plan.PodPlan) []v1alpha1.Blocker {
 	var movers []plan.PodPlan
 	for _, podPlan := range due {
 		// A ReplicaSet makes a pod's successor at once. Other controllers wait for the pod to have gone.
@@ -375,7 +375,7 @@ func (v *survey) lackOfRoom(due []plan.PodPlan) []v1alpha1.Blocker {
 	return v.planner.Room(v.request.Move, plan.Movers(movers))
 }
 
-func (v *survey) hasPlacedStandIn(pod *corev1.Pod) bool {
+func (v *nodeView) hasPlacedStandIn(pod *corev1.Pod) bool {
 	surge := v.surgeOf(pod)
 	return surge != nil && slices.ContainsFunc(v.state.Pods.ControlledBy(surge.UID), placed)
 }

@@ -105,12 +105,12 @@ type Drain struct {
 
 	// untried holds the pods that the last step added to the record. During
 	// the next they are in lapsing, until an eviction may have happened.
-	untried, lapsing map[types.UID]bool
+	newIntents, expiringIntents map[types.UID]bool
 	// inherited holds the pods that the record had when this process took over.
 	inherited []types.UID
 	// setbacks holds the last refusal for each pod, and sent when a request that the watches should show was made.
-	setbacks  map[types.UID]setback
-	sent      map[sending]time.Time
+	refusals  map[types.UID]refusedRequest
+	sent      map[requestKey]time.Time
 	lastRetry time.Time
 
 	noRoom      []v1alpha1.Blocker
@@ -122,7 +122,7 @@ type Drain struct {
 
 // New returns a Drain that goes on from a stored Record, which is zero at first. Close it when its node needs no more waiting for.
 func New(config Config, stored Record) *Drain {
-	d := &Drain{config: config, inherited: stored.Evicting, untried: map[types.UID]bool{}, setbacks: map[types.UID]setback{}, sent: map[sending]time.Time{}}
+	d := &Drain{config: config, inherited: stored.Evicting, newIntents: map[types.UID]bool{}, refusals: map[types.UID]refusedRequest{}, sent: map[requestKey]time.Time{}}
 	d.namespaces.Store(&map[string]bool{})
 	// The API server gives times in whole seconds.
 	d.evictions = evictionLog{since: time.Now().Truncate(time.Second), seen: map[types.UID]string{}, own: map[types.UID]bool{}}
@@ -152,13 +152,13 @@ func (d *Drain) Step(ctx context.Context, s *state.State, request Request) (Prog
 	d.follow(onNode)
 	d.stopped = false
 	// An intent is acted on by the step after the one that made it, or not at all.
-	d.lapsing, d.untried = d.untried, map[types.UID]bool{}
-	v := newSurvey(s, request, d.config.ID, onNode, time.Now())
+	d.expiringIntents, d.newIntents = d.newIntents, map[types.UID]bool{}
+	v := newNodeView(s, request, d.config.ID, onNode, time.Now())
 	progress := Progress{Record: request.Record, After: recheck}
 	d.config.Turns.publish(d.config.ID, request.Record)
 	err := d.step(ctx, v, &progress)
 	// Forgetting a pod is not worth a write of its own.
-	if progress.Record = progress.Record.without(d.lapsing); progress.Record.Revision != request.Record.Revision {
+	if progress.Record = progress.Record.without(d.expiringIntents); progress.Record.Revision != request.Record.Revision {
 		progress.Record = progress.Record.pruned(onNode)
 	}
 	d.config.Turns.publish(d.config.ID, progress.Record)
@@ -168,7 +168,7 @@ func (d *Drain) Step(ctx context.Context, s *state.State, request Request) (Prog
 	return progress, err
 }
 
-func (d *Drain) step(ctx context.Context, v *survey, progress *Progress) error {
+func (d *Drain) step(ctx context.Context, v *nodeView, progress *Progress) error {
 	if progress.Blockers = v.objections(); len(progress.Blockers) > 0 {
 		progress.Hopeless = slices.ContainsFunc(progress.Blockers, func(b v1alpha1.Blocker) bool { return b.Reason == plan.ReasonNotEmpty })
 		progress.KeepInLoadBalancers = v.request.LoadBalancers.ExcludedAt.IsZero() && len(v.localEndpoints()) > 0
@@ -210,21 +210,21 @@ func (d *Drain) step(ctx context.Context, v *survey, progress *Progress) error {
 }
 
 // needsRoomCheck spares stand-ins the wait for a model of the cluster when time is short. Want of room would not stop them.
-func (v *survey) needsRoomCheck(decided decision) bool {
+func (v *nodeView) needsRoomCheck(decided decision) bool {
 	if v.interrupted() {
 		return slices.ContainsFunc(decided.evict, func(e eviction) bool { return e.podPlan.Action != plan.Surge })
 	}
 	return len(decided.surge)+len(decided.evict) > 0
 }
 
-func (d *Drain) checkRoom(v *survey, due []plan.PodPlan) []v1alpha1.Blocker {
+func (d *Drain) checkRoom(v *nodeView, due []plan.PodPlan) []v1alpha1.Blocker {
 	if len(d.noRoom) == 0 || v.now.Sub(d.roomChecked) >= roomPause {
 		d.noRoom, d.roomChecked = v.lackOfRoom(due), v.now
 	}
 	return d.noRoom
 }
 
-func (d *Drain) finish(v *survey, back []*corev1.Pod, progress *Progress) {
+func (d *Drain) finish(v *nodeView, back []*corev1.Pod, progress *Progress) {
 	if d.emptySince.IsZero() {
 		d.emptySince = v.now
 	}
@@ -244,7 +244,7 @@ func (d *Drain) LastLook(ctx context.Context, s *state.State, request Request) (
 	if !marks.Tainted(request.Move.Node) {
 		return "the node has lost the taint " + marks.Taint.Key, nil
 	}
-	v, err := d.liveSurvey(ctx, s, request)
+	v, err := d.liveNodeView(ctx, s, request)
 	if err != nil {
 		return "", err
 	}
@@ -258,7 +258,7 @@ func (d *Drain) LastLook(ctx context.Context, s *state.State, request Request) (
 
 // Obstacle says why a drain that has not begun could not finish as things are, or returns "".
 func (d *Drain) Obstacle(s *state.State, request Request) string {
-	v := newSurvey(s, request, d.config.ID, s.PodsOn(request.Move.Node.Name), time.Now())
+	v := newNodeView(s, request, d.config.ID, s.PodsOn(request.Move.Node.Name), time.Now())
 	blockers := v.objections()
 	due, _ := v.due()
 	for _, podPlan := range due {
@@ -269,8 +269,8 @@ func (d *Drain) Obstacle(s *state.State, request Request) string {
 	return plan.Explain(append(blockers, v.lackOfRoom(due)...))
 }
 
-// liveSurvey is a survey of the pods that the API server has on the node now.
-func (d *Drain) liveSurvey(ctx context.Context, s *state.State, request Request) (*survey, error) {
+// liveNodeView is a survey of the pods that the API server has on the node now.
+func (d *Drain) liveNodeView(ctx context.Context, s *state.State, request Request) (*nodeView, error) {
 	var list corev1.PodList
 	if err := d.config.Client.List(ctx, &list, client.MatchingFields{"spec.nodeName": request.Move.Node.Name}); err != nil {
 		return nil, fmt.Errorf("listing the pods on node %s: %w", request.Move.Node.Name, err)
@@ -279,12 +279,12 @@ func (d *Drain) liveSurvey(ctx context.Context, s *state.State, request Request)
 	for i := range list.Items {
 		onNode[i] = &list.Items[i]
 	}
-	return newSurvey(s, request, d.config.ID, onNode, time.Now()), nil
+	return newNodeView(s, request, d.config.ID, onNode, time.Now()), nil
 }
 
 // Stop undoes the drain's Surges, and is Done once their stand-ins have gone or been handed over.
 func (d *Drain) Stop(ctx context.Context, s *state.State, stored Record) (Progress, error) {
-	progress := Progress{Record: stored.without(d.untried), After: recheck}
+	progress := Progress{Record: stored.without(d.newIntents), After: recheck}
 	progress.Message = "stand-ins are being removed"
 	d.config.Turns.publish(d.config.ID, progress.Record)
 	if d.stopped && slices.ContainsFunc(s.Surges.All(), func(surge *v1alpha1.Surge) bool {

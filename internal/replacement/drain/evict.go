@@ -25,7 +25,7 @@ import (
 // dueEvictions leaves out the pods whose eviction the watches have yet to show, and those whose eviction was refused just now.
 // It also leaves out those that a budget would refuse, unless an operator may be waiting for the attempt.
 // That only saves requests: the eviction API has the last word.
-func (d *Drain) dueEvictions(v *survey, wanted []eviction, blockers []v1alpha1.Blocker) ([]eviction, []v1alpha1.Blocker) {
+func (d *Drain) dueEvictions(v *nodeView, wanted []eviction, blockers []v1alpha1.Blocker) ([]eviction, []v1alpha1.Blocker) {
 	spent := map[types.UID]int32{}
 	wanted = slices.DeleteFunc(wanted, func(e eviction) bool {
 		pod, budget := e.podPlan.Pod, v.chargedBudget(e.podPlan.Pod)
@@ -47,7 +47,7 @@ func (d *Drain) dueEvictions(v *survey, wanted []eviction, blockers []v1alpha1.B
 
 // evict takes two steps over each pod. The first learns by a dry run that the eviction would be allowed, and adds the
 // pod to the record. The second finds it there, stored, and evicts it. It returns what holds the pods that stay.
-func (d *Drain) evict(ctx context.Context, v *survey, evictions []eviction, progress *Progress) (held []v1alpha1.Blocker, _ error) {
+func (d *Drain) evict(ctx context.Context, v *nodeView, evictions []eviction, progress *Progress) (held []v1alpha1.Blocker, _ error) {
 	var fresh, intended []eviction
 	for _, e := range evictions {
 		if slices.Contains(v.request.Record.Evicting, e.podPlan.Pod.UID) {
@@ -74,12 +74,12 @@ func (d *Drain) evict(ctx context.Context, v *survey, evictions []eviction, prog
 			continue
 		}
 		// The last refusal is shown until there is a new answer.
-		if last, refused := d.setbacks[pod.UID]; refused {
+		if last, refused := d.refusals[pod.UID]; refused {
 			held = append(held, last.blocker)
 		}
-		progress.After, d.untried[pod.UID] = atOnce, true
-		delete(d.lapsing, pod.UID)
-		delete(d.setbacks, pod.UID)
+		progress.After, d.newIntents[pod.UID] = atOnce, true
+		delete(d.expiringIntents, pod.UID)
+		delete(d.refusals, pod.UID)
 	}
 	if len(intended) == 0 {
 		return held, nil
@@ -90,7 +90,7 @@ func (d *Drain) evict(ctx context.Context, v *survey, evictions []eviction, prog
 	}
 	if len(objections) > 0 {
 		for _, e := range intended {
-			held = append(held, d.setBack(v, e.podPlan.Pod, objections[0].Reason, plan.Explain(objections)))
+			held = append(held, d.noteRefusal(v, e.podPlan.Pod, objections[0].Reason, plan.Explain(objections)))
 		}
 		return held, nil
 	}
@@ -104,7 +104,7 @@ func (d *Drain) evict(ctx context.Context, v *survey, evictions []eviction, prog
 
 // sideBySide makes a request for each eviction, and returns their errors in order. Pods that share a budget or an
 // owner go one after another: the API server answers two evictions that charge one budget at once with a long pause.
-func (v *survey) sideBySide(evictions []eviction, request func(eviction) error) []error {
+func (v *nodeView) sideBySide(evictions []eviction, request func(eviction) error) []error {
 	const mostAtOnce = 8
 	related := map[types.UID][]int{}
 	for i, e := range evictions {
@@ -130,7 +130,7 @@ func (v *survey) sideBySide(evictions []eviction, request func(eviction) error) 
 }
 
 // liveObjections asks the API server for whatever forbids evictions and the watches may not show yet.
-func (d *Drain) liveObjections(ctx context.Context, v *survey) ([]v1alpha1.Blocker, error) {
+func (d *Drain) liveObjections(ctx context.Context, v *nodeView) ([]v1alpha1.Blocker, error) {
 	request := v.request
 	if name := request.Move.Node.Name; request.Move.Node.UID != "" {
 		request.Move.Node = &corev1.Node{}
@@ -147,7 +147,7 @@ func (d *Drain) liveObjections(ctx context.Context, v *survey) ([]v1alpha1.Block
 			return []v1alpha1.Blocker{v.block(nil, plan.ReasonNoRoom, "the new node %s %s", target.Name, why)}, nil
 		}
 	}
-	live, err := d.liveSurvey(ctx, v.state, request)
+	live, err := d.liveNodeView(ctx, v.state, request)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +157,7 @@ func (d *Drain) liveObjections(ctx context.Context, v *survey) ([]v1alpha1.Block
 // errStandIn means that no eviction was sent, because of the pod's stand-in.
 var errStandIn = errors.New("its stand-in")
 
-func (d *Drain) evictNow(ctx context.Context, v *survey, e eviction) error {
+func (d *Drain) evictNow(ctx context.Context, v *nodeView, e eviction) error {
 	pod := e.podPlan.Pod
 	if e.podPlan.Action == plan.Surge {
 		var standIn corev1.Pod
@@ -174,24 +174,24 @@ func (d *Drain) evictNow(ctx context.Context, v *survey, e eviction) error {
 }
 
 // noteOutcome records what evictNow returned.
-func (d *Drain) noteOutcome(v *survey, e eviction, err error) (_ v1alpha1.Blocker, evicted bool) {
+func (d *Drain) noteOutcome(v *nodeView, e eviction, err error) (_ v1alpha1.Blocker, evicted bool) {
 	pod := e.podPlan.Pod
 	if errors.Is(err, errStandIn) {
-		return d.setBack(v, pod, reasonSuccessor, err.Error()), false
+		return d.noteRefusal(v, pod, reasonSuccessor, err.Error()), false
 	}
 	if !certainRefusal(err) {
-		delete(d.lapsing, pod.UID)
+		delete(d.expiringIntents, pod.UID)
 		d.evictions.claim(pod.UID)
 	}
 	// The last process may have ended between an intent and its refusal. A pod that is refused now was not evicted then.
 	if apierrors.IsTooManyRequests(err) && slices.Contains(d.inherited, pod.UID) {
-		d.lapsing[pod.UID] = true
+		d.expiringIntents[pod.UID] = true
 	}
 	if err != nil {
 		return d.refused(v, pod, err), false
 	}
-	d.sent[sending{pod.UID, evicting}] = time.Now()
-	delete(d.setbacks, pod.UID)
+	d.sent[requestKey{pod.UID, evicting}] = time.Now()
+	delete(d.refusals, pod.UID)
 	d.config.Log.Info("Evicted a pod", "pod", pods.Name(pod))
 	if e.podPlan.Action == plan.Evict || e.podPlan.Action == plan.EvictLast {
 		d.config.Events.Event(pod, corev1.EventTypeNormal, "EvictedWithoutSurge", "Berth evicted the pod before its successor had started, since "+e.podPlan.Why)
@@ -227,15 +227,15 @@ func certainRefusal(err error) bool {
 }
 
 // refused returns the blocker for an eviction that failed.
-func (d *Drain) refused(v *survey, pod *corev1.Pod, err error) v1alpha1.Blocker {
+func (d *Drain) refused(v *nodeView, pod *corev1.Pod, err error) v1alpha1.Blocker {
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-		return d.setBack(v, pod, plan.ReasonBudget, cause.Message)
+		return d.noteRefusal(v, pod, plan.ReasonBudget, cause.Message)
 	}
 	switch {
 	case apierrors.IsNotFound(err):
-		return d.setBack(v, pod, reasonTerminating, "the pod is stopping")
+		return d.noteRefusal(v, pod, reasonTerminating, "the pod is stopping")
 	case apierrors.IsConflict(err):
-		return d.setBack(v, pod, reasonChanged, "the pod changed, and will be looked at again")
+		return d.noteRefusal(v, pod, reasonChanged, "the pod changed, and will be looked at again")
 	}
-	return d.setBack(v, pod, reasonRefused, err.Error())
+	return d.noteRefusal(v, pod, reasonRefused, err.Error())
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // shortBy returns how many more of an owner's pods must get a node to make up for those that were evicted.
-func (v *survey) shortBy(owner Owner) int { return owner.Placed - countPlaced(v.state, owner.UID) }
+func (v *nodeView) shortBy(owner Owner) int { return owner.Placed - countPlaced(v.state, owner.UID) }
 
 // countPlaced returns how many of an owner's pods have a node.
 func countPlaced(s *state.State, owner types.UID) (count int) {
@@ -36,7 +36,7 @@ func countPlaced(s *state.State, owner types.UID) (count int) {
 
 // unplacedSuccessors returns the pods that have no node, as far as they make up for evicted ones. An owner
 // that wanted more pods than had room before the drain holds it up no further, and nor does a scheduling gate.
-func (v *survey) unplacedSuccessors(owner Owner) []*corev1.Pod {
+func (v *nodeView) unplacedSuccessors(owner Owner) []*corev1.Pod {
 	var unplaced []*corev1.Pod
 	short := v.shortBy(owner)
 	for _, pod := range v.state.Pods.ControlledBy(owner.UID) {
@@ -54,7 +54,7 @@ func (v *survey) unplacedSuccessors(owner Owner) []*corev1.Pod {
 
 // backstop returns the successors of evicted pods that have no node. The check for room is a model, and can be
 // wrong. While the instance runs, a rollback can still give them their old place.
-func (v *survey) backstop() (blockers []v1alpha1.Blocker) {
+func (v *nodeView) unscheduledSuccessors() (blockers []v1alpha1.Blocker) {
 	for _, owner := range v.request.Record.Owners {
 		for _, pod := range v.unplacedSuccessors(owner) {
 			why := "the scheduler has yet to place it"
@@ -78,7 +78,7 @@ const (
 )
 
 // successorWait returns how long after the node has emptied an owner that is short of pods may still create them.
-func (v *survey) successorWait() (wait time.Duration) {
+func (v *nodeView) successorWait() (wait time.Duration) {
 	for _, owner := range v.request.Record.Owners {
 		switch {
 		case v.shortBy(owner) <= 0:
@@ -93,7 +93,7 @@ func (v *survey) successorWait() (wait time.Duration) {
 
 // uncreatedSuccessors returns a blocker for each StatefulSet that has yet to come to an evicted pod. By default
 // it creates a pod only once those before it are available, which can take minutes.
-func (v *survey) uncreatedSuccessors() (blockers []v1alpha1.Blocker) {
+func (v *nodeView) uncreatedSuccessors() (blockers []v1alpha1.Blocker) {
 	for _, owner := range v.request.Record.Owners {
 		siblings := v.state.Pods.ControlledBy(owner.UID)
 		missing := slices.IndexFunc(owner.Names, func(name string) bool {
@@ -112,7 +112,7 @@ func (v *survey) uncreatedSuccessors() (blockers []v1alpha1.Blocker) {
 }
 
 // overBudget returns the pods that came back after their eviction, and that their budget cannot afford to lose with the instance.
-func (v *survey) overBudget(back []*corev1.Pod) (blockers []v1alpha1.Blocker) {
+func (v *nodeView) overBudget(back []*corev1.Pod) (blockers []v1alpha1.Blocker) {
 	lost := map[types.UID]int32{}
 	for _, pod := range back {
 		if !pods.Ready(pod) {
@@ -129,7 +129,7 @@ func (v *survey) overBudget(back []*corev1.Pod) (blockers []v1alpha1.Blocker) {
 }
 
 // attachedVolumes returns the volumes that have yet to detach. Those of the pods that remain never will.
-func (v *survey) attachedVolumes() (blockers []v1alpha1.Blocker) {
+func (v *nodeView) attachedVolumes() (blockers []v1alpha1.Blocker) {
 	staying := map[string]bool{}
 	for _, pod := range v.present {
 		claims := pods.Claims(pod)
@@ -153,11 +153,11 @@ func (v *survey) attachedVolumes() (blockers []v1alpha1.Blocker) {
 }
 
 // remaining returns what still needs the instance once no pod is due to leave.
-func (v *survey) remaining(back []*corev1.Pod) []v1alpha1.Blocker {
+func (v *nodeView) remaining(back []*corev1.Pod) []v1alpha1.Blocker {
 	var blockers []v1alpha1.Blocker
 	// A node that AWS is taking cannot give pods their old place back.
 	if !v.interrupted() {
-		blockers = append(v.backstop(), v.uncreatedSuccessors()...)
+		blockers = append(v.unscheduledSuccessors(), v.uncreatedSuccessors()...)
 	}
 	// On a dead node nothing serves, and nothing is there to unmount a volume.
 	if !v.request.Dead {

@@ -17,7 +17,7 @@ const (
 )
 
 // sending is a kind of request about one object.
-type sending struct {
+type requestKey struct {
 	uid  types.UID
 	kind requestKind
 }
@@ -30,14 +30,14 @@ const (
 )
 
 // setback is a refusal of a request about a pod.
-type setback struct {
+type refusedRequest struct {
 	blocker v1alpha1.Blocker
 	at      time.Time
 	// versions tells whether the pod or its budgets have changed since.
 	versions string
 }
 
-func versionsOf(v *survey, pod *corev1.Pod) string {
+func versionsOf(v *nodeView, pod *corev1.Pod) string {
 	versions := pod.ResourceVersion
 	for _, budget := range v.planner.Budgets(pod) {
 		versions += " " + budget.ResourceVersion
@@ -45,19 +45,19 @@ func versionsOf(v *survey, pod *corev1.Pod) string {
 	return versions
 }
 
-func (d *Drain) setBack(v *survey, pod *corev1.Pod, reason, message string) v1alpha1.Blocker {
+func (d *Drain) noteRefusal(v *nodeView, pod *corev1.Pod, reason, message string) v1alpha1.Blocker {
 	blocker := v.block(pod, reason, "%s", message)
-	d.setbacks[pod.UID] = setback{blocker: blocker, at: time.Now(), versions: versionsOf(v, pod)}
+	d.refusals[pod.UID] = refusedRequest{blocker: blocker, at: time.Now(), versions: versionsOf(v, pod)}
 	return blocker
 }
 
 // heldBack reports whether a request about a pod must wait, and returns the blocker if it was refused before.
 // A refused request is repeated once the pod or its budget has changed, and otherwise in turn with the others.
-func (d *Drain) heldBack(v *survey, pod *corev1.Pod, kind requestKind) (v1alpha1.Blocker, bool) {
-	if v.now.Sub(d.sent[sending{pod.UID, kind}]) < watchLag {
+func (d *Drain) heldBack(v *nodeView, pod *corev1.Pod, kind requestKind) (v1alpha1.Blocker, bool) {
+	if v.now.Sub(d.sent[requestKey{pod.UID, kind}]) < watchLag {
 		return v1alpha1.Blocker{}, true
 	}
-	last, refused := d.setbacks[pod.UID]
+	last, refused := d.refusals[pod.UID]
 	if !refused || last.versions != versionsOf(v, pod) {
 		return v1alpha1.Blocker{}, false
 	}
@@ -69,9 +69,9 @@ func (d *Drain) heldBack(v *survey, pod *corev1.Pod, kind requestKind) (v1alpha1
 	return v1alpha1.Blocker{}, false
 }
 
-func (d *Drain) refusedPods(v *survey) (count int) {
+func (d *Drain) refusedPods(v *nodeView) (count int) {
 	for _, pod := range v.present {
-		if _, refused := d.setbacks[pod.UID]; refused {
+		if _, refused := d.refusals[pod.UID]; refused {
 			count++
 		}
 	}

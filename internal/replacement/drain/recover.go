@@ -20,7 +20,7 @@ func (d *Drain) Successors(s *state.State, request Request) Progress {
 	stopped := func(pod *corev1.Pod) bool {
 		return pod.Spec.NodeName == name && !pod.CreationTimestamp.After(request.Started)
 	}
-	v := newSurvey(s, request, d.config.ID, nil, time.Now())
+	v := newNodeView(s, request, d.config.ID, nil, time.Now())
 	progress := Progress{Record: request.Record, After: recheck}
 	if left := slices.DeleteFunc(s.PodsOn(name), func(pod *corev1.Pod) bool { return !stopped(pod) || !v.stoppedWithInstance(pod) }); !progress.Record.Ended {
 		progress.Record = progress.Record.ended(v.ownersOf(left, stopped))
@@ -45,7 +45,7 @@ func (d *Drain) Successors(s *state.State, request Request) Progress {
 }
 
 // bindsToNode reports whether a pod's owner names the node that has gone, and so can make no successor that runs.
-func (v *survey) bindsToNode(pod *corev1.Pod) bool {
+func (v *nodeView) bindsToNode(pod *corev1.Pod) bool {
 	name := v.request.Move.Node.Name
 	if set := v.state.ReplicaSetOf(pod); set != nil {
 		return set.Spec.Template.Spec.NodeName == name
@@ -55,13 +55,13 @@ func (v *survey) bindsToNode(pod *corev1.Pod) bool {
 
 // stoppedWithInstance reports whether a pod served to its instance's end, and has no successor yet.
 // A ReplicaSet has made the successor of a pod that is terminating. A StatefulSet waits for the pod to have gone.
-func (v *survey) stoppedWithInstance(pod *corev1.Pod) bool {
+func (v *nodeView) stoppedWithInstance(pod *corev1.Pod) bool {
 	return v.needsReadySuccessor(pod) && state.SurgeOfStandIn(pod) == nil && plan.Served(pod, true) &&
 		(pods.Live(pod) || pods.OwnedBy(pod, "ReplicaSet") == nil)
 }
 
 // ownersOf returns the owners of pods that have stopped, each with how many Ready pods it had with them.
-func (v *survey) ownersOf(left []*corev1.Pod, stopped func(*corev1.Pod) bool) (owners []Owner) {
+func (v *nodeView) ownersOf(left []*corev1.Pod, stopped func(*corev1.Pod) bool) (owners []Owner) {
 	for _, pod := range left {
 		uid := pods.Controller(pod)
 		at := slices.IndexFunc(owners, func(o Owner) bool { return o.UID == uid })

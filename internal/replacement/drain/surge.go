@@ -29,7 +29,7 @@ func surgeName(id string, pod *corev1.Pod) string {
 }
 
 // dueSurges leaves out the pods whose Surge the watches have yet to show, and those whose Surge was refused just now.
-func (d *Drain) dueSurges(v *survey, wanted []*corev1.Pod, blockers []v1alpha1.Blocker) ([]*corev1.Pod, []v1alpha1.Blocker) {
+func (d *Drain) dueSurges(v *nodeView, wanted []*corev1.Pod, blockers []v1alpha1.Blocker) ([]*corev1.Pod, []v1alpha1.Blocker) {
 	return slices.DeleteFunc(wanted, func(pod *corev1.Pod) bool {
 		held, waits := d.heldBack(v, pod, surging)
 		if waits && held.Reason != "" {
@@ -45,9 +45,9 @@ func replaceBlocker(blockers []v1alpha1.Blocker, refusal v1alpha1.Blocker) {
 }
 
 // surge creates and discards Surges. It returns the decision's blockers, with the refusals that it met.
-func (d *Drain) surge(ctx context.Context, v *survey, decided decision) []v1alpha1.Blocker {
+func (d *Drain) surge(ctx context.Context, v *nodeView, decided decision) []v1alpha1.Blocker {
 	for _, surge := range decided.discard {
-		if key := (sending{surge.UID, surging}); v.now.Sub(d.sent[key]) > watchLag {
+		if key := (requestKey{surge.UID, surging}); v.now.Sub(d.sent[key]) > watchLag {
 			if d.sent[key] = v.now; Undo(ctx, d.config.Client, surge) != nil {
 				d.config.Log.Info("A Surge that has ended could not be deleted", "surge", surge.Namespace+"/"+surge.Name)
 			}
@@ -55,11 +55,11 @@ func (d *Drain) surge(ctx context.Context, v *survey, decided decision) []v1alph
 	}
 	for _, pod := range decided.surge {
 		if err := d.config.Client.Create(ctx, d.newSurge(pod, v.request.Deadline)); client.IgnoreAlreadyExists(err) != nil {
-			replaceBlocker(decided.blockers, d.setBack(v, pod, reasonSurge, "its Surge could not be created: "+err.Error()))
+			replaceBlocker(decided.blockers, d.noteRefusal(v, pod, reasonSurge, "its Surge could not be created: "+err.Error()))
 			continue
 		}
-		d.sent[sending{pod.UID, surging}] = time.Now()
-		delete(d.setbacks, pod.UID)
+		d.sent[requestKey{pod.UID, surging}] = time.Now()
+		delete(d.refusals, pod.UID)
 		d.config.Log.Info("Surged a pod", "pod", pods.Name(pod))
 	}
 	return decided.blockers

@@ -25,7 +25,7 @@ type LoadBalancers struct {
 }
 
 // notServing says why a pod cannot be counted on to get traffic, as in "is not Ready", or returns "".
-func (v *survey) notServing(pod *corev1.Pod) string {
+func (v *nodeView) notServing(pod *corev1.Pod) string {
 	balancers := v.request.LoadBalancers
 	if !pods.Ready(pod) {
 		return "is not Ready"
@@ -56,7 +56,7 @@ type localEndpoint struct {
 }
 
 // localEndpoints returns the node's ready endpoints of such Services. A pod in several goes by the least covered.
-func (v *survey) localEndpoints() map[types.UID]localEndpoint {
+func (v *nodeView) localEndpoints() map[types.UID]localEndpoint {
 	if v.local != nil {
 		return v.local
 	}
@@ -88,7 +88,7 @@ func (v *survey) localEndpoints() map[types.UID]localEndpoint {
 	return v.local
 }
 
-func (v *survey) coverOf(service *corev1.Service) (best cover) {
+func (v *nodeView) coverOf(service *corev1.Service) (best cover) {
 	// With no delay the user has said that no load balancer needs time.
 	warmUp := min(v.request.LoadBalancers.RegistrationDelay, v.request.LoadBalancers.Delay)
 	for _, pod := range v.state.Pods.In(service.Namespace) {
@@ -108,7 +108,7 @@ func (v *survey) coverOf(service *corev1.Service) (best cover) {
 
 // neededByLoadBalancer names a Service for whose sake the node must stay in its load balancers, or returns "".
 // A pod that is not due to leave will have no successor to wait for.
-func (v *survey) neededByLoadBalancer(due []plan.PodPlan) string {
+func (v *nodeView) neededByLoadBalancer(due []plan.PodPlan) string {
 	for _, pod := range v.present {
 		endpoint, local := v.localEndpoints()[pod.UID]
 		leaves := func(podPlan plan.PodPlan) bool { return podPlan.Pod == pod }
@@ -120,7 +120,7 @@ func (v *survey) neededByLoadBalancer(due []plan.PodPlan) string {
 }
 
 // awaitsLoadBalancer says why load balancers still need a pod that could otherwise be evicted, or returns "".
-func (v *survey) awaitsLoadBalancer(e eviction) string {
+func (v *nodeView) awaitsLoadBalancer(e eviction) string {
 	pod, balancers := e.podPlan.Pod, v.request.LoadBalancers
 	standIn := v.state.Pods.Get(pod.Namespace, e.standIn)
 	if standIn != nil && pods.Ready(standIn) && pods.Ready(pod) {

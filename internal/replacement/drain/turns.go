@@ -55,13 +55,13 @@ func (t *Turns) leave(id string) {
 }
 
 // obstacle says what a pod that takes turns waits for, or returns "".
-func (t *Turns) obstacle(v *survey, pod *corev1.Pod) string {
+func (t *Turns) obstacle(v *nodeView, pod *corev1.Pod) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.obstacleLocked(v, pod)
 }
 
-func (t *Turns) obstacleLocked(v *survey, pod *corev1.Pod) string {
+func (t *Turns) obstacleLocked(v *nodeView, pod *corev1.Pod) string {
 	owner := Owner{UID: pods.Controller(pod)}
 	for _, record := range t.records {
 		if known := record.owner(owner.UID); known != nil {
@@ -87,7 +87,7 @@ func (t *Turns) evictingLocked(pod *corev1.Pod) bool {
 
 // awaitedLocked says what keeps an owner from having as many Ready pods as it had, with the pod that does if there is one.
 // An owner that creates nothing for a while is taken to want fewer.
-func (t *Turns) awaitedLocked(v *survey, owner Owner, leaving func(*corev1.Pod) bool) (awaited *corev1.Pod, why string) {
+func (t *Turns) awaitedLocked(v *nodeView, owner Owner, leaving func(*corev1.Pod) bool) (awaited *corev1.Pod, why string) {
 	siblings := v.state.Pods.ControlledBy(owner.UID)
 	wanted := owner.Ready
 	if len(siblings) > 0 {
@@ -116,7 +116,7 @@ func (t *Turns) awaitedLocked(v *survey, owner Owner, leaving func(*corev1.Pod) 
 }
 
 // intend adds an eviction to a drain's record, unless another drain has just taken its owner's turn.
-func (t *Turns) intend(v *survey, record Record, e eviction) (_ Record, obstacle string) {
+func (t *Turns) intend(v *nodeView, record Record, e eviction) (_ Record, obstacle string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	pod := e.podPlan.Pod
@@ -136,17 +136,17 @@ func (t *Turns) intend(v *survey, record Record, e eviction) (_ Record, obstacle
 }
 
 // needsReadySuccessor reports whether a pod's owner will want another to serve in its place.
-func (v *survey) needsReadySuccessor(pod *corev1.Pod) bool {
+func (v *nodeView) needsReadySuccessor(pod *corev1.Pod) bool {
 	return pods.Controller(pod) != "" && pods.JobOf(pod) == nil && !pods.Stays(pod) && v.state.WorkloadOf(pod) == ""
 }
 
 // takesTurns reports whether an eviction costs an owner a serving pod, whose successor can start while the others run.
-func (v *survey) takesTurns(podPlan plan.PodPlan) bool {
+func (v *nodeView) takesTurns(podPlan plan.PodPlan) bool {
 	pod := podPlan.Pod
 	return podPlan.Action != plan.Surge && pods.Ready(pod) && v.needsReadySuccessor(pod) && !slices.Contains(v.request.Record.Evicting, pod.UID) && !v.goesWithSiblings(pod)
 }
 
-func (v *survey) goesWithSiblings(pod *corev1.Pod) bool {
+func (v *nodeView) goesWithSiblings(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(v.state.Pods.ControlledBy(pods.Controller(pod)), func(other *corev1.Pod) bool {
 		return other.UID != pod.UID && v.planner.SameNode(pod, other)
 	})
@@ -154,7 +154,7 @@ func (v *survey) goesWithSiblings(pod *corev1.Pod) bool {
 
 // unreadyPredecessor names a pod that must be Ready before this one's StatefulSet would replace it, or returns "".
 // One that can only start beside it cannot be waited for.
-func (v *survey) unreadyPredecessor(pod *corev1.Pod) string {
+func (v *nodeView) unreadyPredecessor(pod *corev1.Pod) string {
 	if pods.OwnedBy(pod, "StatefulSet") == nil || v.goesWithSiblings(pod) {
 		return ""
 	}
@@ -173,11 +173,11 @@ func (v *survey) unreadyPredecessor(pod *corev1.Pod) string {
 	return ""
 }
 
-func (v *survey) serving(pod *corev1.Pod) bool { return v.notServing(pod) == "" }
+func (v *nodeView) serving(pod *corev1.Pod) bool { return v.notServing(pod) == "" }
 
 // count returns how many of an owner's pods are up and not leaving. What an owner had is counted
 // by Ready and what it has by serving, so that a doubt about a pod always makes a drain wait.
-func (v *survey) count(owner types.UID, up, leaving func(*corev1.Pod) bool) (count int) {
+func (v *nodeView) count(owner types.UID, up, leaving func(*corev1.Pod) bool) (count int) {
 	serves := func(pod *corev1.Pod) bool { return pods.Live(pod) && !leaving(pod) && up(pod) }
 	for _, pod := range v.state.Pods.ControlledBy(owner) {
 		if serves(pod) {
@@ -195,7 +195,7 @@ func (v *survey) count(owner types.UID, up, leaving func(*corev1.Pod) bool) (cou
 }
 
 // countDied returns how many pods of this one's owner served until their node died, and have yet to be evicted.
-func (v *survey) countDied(like *corev1.Pod) (count int) {
+func (v *nodeView) countDied(like *corev1.Pod) (count int) {
 	for _, pod := range v.present {
 		if v.request.Dead && pods.Live(pod) && pods.Controller(pod) == pods.Controller(like) && !pods.Ready(pod) && plan.Served(pod, true) {
 			count++
@@ -205,7 +205,7 @@ func (v *survey) countDied(like *corev1.Pod) (count int) {
 }
 
 // dueTurns leaves out the pods that must wait for another of their owner's.
-func (d *Drain) dueTurns(v *survey, wanted []eviction, blockers []v1alpha1.Blocker) ([]eviction, []v1alpha1.Blocker) {
+func (d *Drain) dueTurns(v *nodeView, wanted []eviction, blockers []v1alpha1.Blocker) ([]eviction, []v1alpha1.Blocker) {
 	// The answer is the same for all of an owner's pods but the first.
 	obstacles := map[types.UID]string{}
 	wanted = slices.DeleteFunc(wanted, func(e eviction) bool {

@@ -91,7 +91,7 @@ func (s *State) adoptNotices(limits Limits, facts Facts) {
 		n, notice := s.Node(ref), facts.Nodes[ref].Notice
 		notice.Since = facts.Now
 		switch {
-		case s.Phase.Finished() || !notice.Deadline.After(facts.Now) || !standing(*n) || !s.Adopts(ref):
+		case s.Phase.Finished() || !notice.Deadline.After(facts.Now) || !notTerminating(*n) || !s.Adopts(ref):
 		case ref.New || len(s.Old) == 1:
 			n.Mode = n.Mode.Sooner(notice)
 		case s.Phase != v1alpha1.PhaseRollingBack:
@@ -111,7 +111,7 @@ func (d *decision) retireInterrupted(ref Ref) {
 		d.fail(Cancellation)
 		return
 	}
-	drained := d.evacuate(ref)
+	drained := d.drainInterrupted(ref)
 	if d.of(ref).Node == nil || !d.inspect(ref) {
 		return
 	}
@@ -137,7 +137,7 @@ func (d *decision) retireInterrupted(ref Ref) {
 }
 
 // evacuate drains a node that AWS is taking, and reports whether that is done or the time is up.
-func (d *decision) evacuate(ref Ref) bool {
+func (d *decision) drainInterrupted(ref Ref) bool {
 	n, reading := d.s.Node(ref), d.readNode(ref)
 	if reading == nil {
 		return false
@@ -228,8 +228,8 @@ func (d *decision) identifyNew(ref Ref) bool {
 	return true
 }
 
-// keepNotice shows AWS's deadline beside the wait, and opens the node again if AWS turns out not to take it.
-func (d *decision) keepNotice(ref Ref) {
+// checkNoticeDeadline shows AWS's deadline beside the wait, and opens the node again if AWS turns out not to take it.
+func (d *decision) checkNoticeDeadline(ref Ref) {
 	n := d.s.Node(ref)
 	deadline := n.Mode.Deadline.UTC().Format(time.RFC3339)
 	if !d.reached(n.Mode.Deadline.Add(Overtime)) {

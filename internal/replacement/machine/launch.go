@@ -38,7 +38,7 @@ func (d *decision) launch() {
 			return
 		}
 	}
-	if d.all(fresh, d.proveNew) && protected {
+	if d.all(fresh, d.canTakePods) && protected {
 		d.s.enter(v1alpha1.PhaseDraining, d.now, d.limits.DrainTimeout+d.s.LoadBalancerDelay)
 	}
 }
@@ -120,8 +120,8 @@ func (d *decision) checkNew(ref Ref) bool {
 	return protected
 }
 
-// proveNew reports whether a new node can take the pods.
-func (d *decision) proveNew(ref Ref) bool {
+// canTakePods reports whether a new node can take the pods.
+func (d *decision) canTakePods(ref Ref) bool {
 	n, f := d.s.Node(ref), d.of(ref)
 	usable := d.checkNew(ref)
 	// Network resources are made ready while the node starts.

@@ -48,7 +48,7 @@ func Next(s State, limits Limits, facts Facts) (State, []Action, Wait) {
 		}
 		// Deadlines are judged after the pass's work, so that a late pass which gets there still counts.
 		if s.Phase == began && (len(d.actions) == 0 || facts.Error != "") {
-			d.keepTime()
+			d.checkDeadlines()
 		}
 		if s.Phase == began {
 			return s, d.actions, d.wait
@@ -130,8 +130,8 @@ func (d *decision) deadline() time.Time {
 	return d.s.Deadline.Add(min(queued, maxQueued))
 }
 
-// keepTime ends a wait that has passed its deadline.
-func (d *decision) keepTime() {
+// checkDeadlines ends a wait that has passed its deadline.
+func (d *decision) checkDeadlines() {
 	s := d.s
 	if d.facts.Error != "" {
 		d.wait.Reason, d.wait.Message = ForRetry, "trying again after an error: "+d.facts.Error
@@ -152,9 +152,9 @@ func (d *decision) keepTime() {
 			d.giveUp()
 		}
 		d.wait.Message = s.Failure + "; rolling back: " + d.wait.Message
-	case s.Forced() && standing(s.Old[0]):
-		d.keepNotice(Ref{})
-	case !slices.ContainsFunc(s.Old, inDoubt) && slices.ContainsFunc(s.Old, standing):
+	case s.Forced() && notTerminating(s.Old[0]):
+		d.checkNoticeDeadline(Ref{})
+	case !slices.ContainsFunc(s.Old, inDoubt) && slices.ContainsFunc(s.Old, notTerminating):
 		if d.reached(d.deadline()) {
 			d.fail("timed out after %s draining: %s", d.limits.DrainTimeout+s.LoadBalancerDelay, d.wait.Message)
 		}
@@ -170,7 +170,7 @@ func (d *decision) keepTime() {
 // successorTimeout keeps a short drainTimeout from failing a node that has gone for a pod that only needs its usual time to start.
 func (l Limits) successorTimeout() time.Duration { return max(l.DrainTimeout, leastDrainTime) }
 
-// TimesOutAt returns when keepTime will end the present wait. It is zero while no clock runs.
+// TimesOutAt returns when checkDeadlines will end the present wait. It is zero while no clock runs.
 func (s *State) TimesOutAt(limits Limits) time.Time {
 	deadline := s.Deadline.Add(min(s.Queued, maxQueued))
 	if !s.QueuedSince.IsZero() {
@@ -181,7 +181,7 @@ func (s *State) TimesOutAt(limits Limits) time.Time {
 		return time.Time{}
 	case s.Phase == v1alpha1.PhaseRollingBack:
 		return deadline.Add(FinishLimit)
-	case s.Forced() && standing(s.Old[0]):
+	case s.Forced() && notTerminating(s.Old[0]):
 		return s.Old[0].Mode.Deadline.Add(Overtime)
 	case s.Phase != v1alpha1.PhaseTerminating:
 		return deadline
@@ -202,8 +202,8 @@ func (s *State) followPause(facts Facts) {
 	}
 }
 
-func inDoubt(n Node) bool  { return n.Termination.State == Ordered }
-func standing(n Node) bool { return n.Termination.State == "" }
+func inDoubt(n Node) bool        { return n.Termination.State == Ordered }
+func notTerminating(n Node) bool { return n.Termination.State == "" }
 
 func (d *decision) giveUp() {
 	d.abandon(fmt.Sprintf("Berth gave up after %s, so look at the nodes and their group: %s", FinishLimit, d.wait.Message))

@@ -50,7 +50,7 @@ func (d *decision) readInstance(ref Ref) *provider.Status {
 	if machine := &d.s.Node(ref).Machine; d.need(status != nil, Action{Verb: ReadInstance, Node: ref}) {
 		machine.ProviderID = cmp.Or(machine.ProviderID, status.ProviderID)
 		// Whatever the command is doing, the hook must hold the machine until its node is drained.
-		if status.InHook && standing(*d.s.Node(ref)) {
+		if status.InHook && notTerminating(*d.s.Node(ref)) {
 			d.need(d.of(ref).HeartbeatSent, Action{Verb: Heartbeat, Node: ref})
 		}
 	}

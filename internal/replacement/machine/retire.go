@@ -14,7 +14,7 @@ func (d *decision) retire() {
 	if !d.all(s.oldRefs(), d.resolveOrder) || d.showCommitment() {
 		return
 	}
-	left := slices.DeleteFunc(s.oldRefs(), func(ref Ref) bool { return !standing(*s.Node(ref)) })
+	left := slices.DeleteFunc(s.oldRefs(), func(ref Ref) bool { return !notTerminating(*s.Node(ref)) })
 	switch {
 	case len(left) == 0:
 		if s.Forced() && s.Old[0].RemovedAt.IsZero() {
@@ -30,7 +30,7 @@ func (d *decision) retire() {
 	case d.facts.Cancelled && !s.Committed():
 		d.fail(Cancellation)
 	case !s.PausedSince.IsZero():
-		d.rest(left)
+		d.drainWhilePaused(left)
 	case d.all(s.newRefs(), d.checkNew) && d.all(left, d.drainOld) && d.all(left, d.callOld):
 		if d.terminate(left[0]) {
 			d.reached(d.now.Add(atOnce))
@@ -43,7 +43,7 @@ func (d *decision) retire() {
 }
 
 // rest lets the pods that are moving finish their moves, and takes no step beyond the drain.
-func (d *decision) rest(left []Ref) {
+func (d *decision) drainWhilePaused(left []Ref) {
 	_ = d.all(d.s.newRefs(), d.checkNew) && d.all(left, d.drainOld)
 	if slices.ContainsFunc(left, func(ref Ref) bool { progress := d.of(ref).Drain; return progress != nil && progress.Moving }) {
 		d.wait.Message = "pausing, once the pods that are moving have moved: " + d.wait.Message
@@ -163,7 +163,7 @@ func (d *decision) cleanUp() bool {
 	// The marks go last, so that nothing else takes a node while the command still runs.
 	return d.all(d.s.Refs(), d.removeNode) && d.all(d.s.Refs(), func(ref Ref) bool {
 		n := d.s.Node(ref)
-		return n.Name == "" || !standing(*n) || d.mark(ref, marks.None)
+		return n.Name == "" || !notTerminating(*n) || d.mark(ref, marks.None)
 	})
 }
 

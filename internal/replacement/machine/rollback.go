@@ -18,8 +18,8 @@ const obstacleTime = 5 * time.Second
 func (d *decision) rollBack() {
 	s := d.s
 	// A node that AWS is taking cannot be put back in service. Once this command has ended, its notice begins another.
-	interrupted := s.Forced() && standing(s.Old[0])
-	evacuated := !interrupted || d.evacuate(Ref{})
+	interrupted := s.Forced() && notTerminating(s.Old[0])
+	evacuated := !interrupted || d.drainInterrupted(Ref{})
 	if !s.Released {
 		reopened := interrupted || d.all(s.oldRefs(), d.reopen)
 		// A launch is withdrawn whatever becomes of the old nodes, since it may be holding up its group.
@@ -40,7 +40,7 @@ func (d *decision) rollBack() {
 
 // reopen lets pods and traffic back to a node that stays. Past the deadline, a step that keeps failing is left to the sweep.
 func (d *decision) reopen(ref Ref) bool {
-	if !standing(*d.s.Node(ref)) {
+	if !notTerminating(*d.s.Node(ref)) {
 		return true
 	}
 	if n := d.s.Node(ref); !ref.New && len(n.Answers) > 0 {
@@ -86,7 +86,7 @@ func (d *decision) withdraw(ref Ref) bool {
 // removeNew reports whether a new machine is ending, is to be kept, or never was.
 func (d *decision) removeNew(ref Ref) bool {
 	n := d.s.Node(ref)
-	if n.Launch.State == NotLaunched || !standing(*n) {
+	if n.Launch.State == NotLaunched || !notTerminating(*n) {
 		return true
 	}
 	if n.Keep == "" {
@@ -118,7 +118,7 @@ func (d *decision) emptyNew(ref Ref) bool {
 		// Keeping the machine would only cost money. The last look makes sure that there is no Node.
 		return true
 	case n.Mode.Forced():
-		return d.evacuate(ref)
+		return d.drainInterrupted(ref)
 	case ending(status):
 		// Keeping it is not Berth's choice any more, and its pods are better off drained.
 	default:

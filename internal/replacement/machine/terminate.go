@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// lookLife is how long a last look can justify an order.
-	lookLife = 10 * time.Second
+	// lastLookTTL is how long a last look can justify an order.
+	lastLookTTL = 10 * time.Second
 	// retryPause follows an order that took no effect. Other commands have the group's queue meanwhile.
 	retryPause = 5 * time.Second
 	// atOnce asks for another pass straight after this one.
@@ -67,7 +67,7 @@ func (d *decision) lastLook(ref Ref) bool {
 	if !look.Check.OK {
 		return d.waitFor(ForPods, "%s", look.Check.Obstacle)
 	}
-	if look.At.Before(n.TaintedAt.Add(d.limits.SettlingTime)) || d.now.Sub(look.At) > lookLife {
+	if look.At.Before(n.TaintedAt.Add(d.limits.SettlingTime)) || d.now.Sub(look.At) > lastLookTTL {
 		d.reached(d.now.Add(atOnce))
 		return d.waitFor(ForPods, "the node needs another look")
 	}

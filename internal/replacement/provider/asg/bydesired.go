@@ -17,7 +17,7 @@ func (w launcher) raiseDesired(ctx context.Context, l *launch, read cloud.Group)
 	wait = "group " + g.name + " has yet to launch an instance"
 	newcomers, doubt := l.newcomers(read), ""
 	switch {
-	case read.Desired == l.Desired && len(newcomers) == 0, l.uncovered(read):
+	case read.Desired == l.Desired && len(newcomers) == 0, l.exceedsDesired(read):
 		return wait, w.setDesired(ctx, l, l.Desired, l.Desired+1)
 	case read.Desired != l.Desired+1:
 		doubt = "something else is scaling the group"
@@ -83,7 +83,7 @@ func (w launcher) putBack(ctx context.Context, j *journal, read cloud.Group) (wa
 		return w.advance(ctx, j, read)
 	case raised == 1:
 		// If the instance came just now, the group would terminate one of its own choice.
-		if j, err = w.edit(ctx, func(j *journal, l *launch) { l.PutsBack = true; j.claim(read, terminateProcess) }); err != nil {
+		if j, err = w.edit(ctx, func(j *journal, l *launch) { l.PutsBack = true; j.recordSuspension(read, terminateProcess) }); err != nil {
 			return "", err
 		}
 		if err = w.group.suspend(ctx, j, terminateProcess); err == nil {
@@ -97,5 +97,5 @@ func (w launcher) putBack(ctx context.Context, j *journal, read cloud.Group) (wa
 		// Until then a read may miss an instance that came just before desired capacity went back.
 		return wait, nil
 	}
-	return "", w.end(ctx, void, withdrawn)
+	return "", w.end(ctx, notLaunched, withdrawn)
 }

@@ -51,9 +51,9 @@ type group struct {
 	// missingSince is when reads began to say that there is no such group.
 	missingSince time.Time
 	nextSweep    time.Time
-	sightings    map[string]*sighting
+	observations map[string]*observation
 	// shielded holds the instances that Protect is done with, and unprotecting those whose protection is being removed.
-	shielded     map[string]provider.Command
+	protectedFor map[string]provider.Command
 	unprotecting map[string]bool
 	deferrals    map[place]deferral
 }
@@ -68,13 +68,13 @@ func newGroup(config Config, name, zone string) *group {
 		refreshing: newSharedRead[bool](), activity: newSharedRead[string](),
 		hooks: newSharedRead[optional[[]cloud.Hook]](), nodeGroup: newSharedRead[optional[cloud.NodeGroupStatus]](),
 
-		activeAt: time.Now(), sightings: map[string]*sighting{}, shielded: map[string]provider.Command{},
+		activeAt: time.Now(), observations: map[string]*observation{}, protectedFor: map[string]provider.Command{},
 		unprotecting: map[string]bool{}, deferrals: map[place]deferral{},
 	}
 }
 
 // slowing returns how old a read may be in a wait that began at some time: the longer it has lasted, the less a moment matters.
-func slowing(since time.Time, least, most time.Duration) time.Duration {
+func readAgeAfter(since time.Time, least, most time.Duration) time.Duration {
 	return min(max(time.Since(since)/10, least), most)
 }
 
@@ -82,7 +82,7 @@ func slowing(since time.Time, least, most time.Duration) time.Duration {
 func (g *group) waiting() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slowing(g.activeAt, freshRead, waitingRead)
+	return readAgeAfter(g.activeAt, freshRead, waitingRead)
 }
 
 // read describes the group, from no earlier than Berth's last change to it. A group that has been deleted has no Name.

@@ -87,7 +87,7 @@ func (w terminator) abandonLaunch(ctx context.Context, read cloud.Group, refusal
 		j.retract(t.changes(w.instance)...)
 		t.Abandons, t.Decrements = true, false
 		j.intend(t.changes(w.instance)...)
-		j.claim(read, launchProcess)
+		j.recordSuspension(read, launchProcess)
 	})
 	if g.queue.unlock(); err != nil {
 		return provider.Termination{}, err

@@ -123,7 +123,7 @@ func importedLaunch(in Imported, instance string) *launch {
 	case in.Launch == "Done":
 		l.State = launched
 	case in.Launch == "Void":
-		l.State, l.Others = void, nil
+		l.State, l.Others = notLaunched, nil
 	case in.NewTermination != "":
 		l.State = noRoom
 	}

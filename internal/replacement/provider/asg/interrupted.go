@@ -47,7 +47,7 @@ func (g *group) findOwnHook(ctx context.Context) (_ cloud.Hook, found bool, _ er
 func (p *Provider) Heartbeat(ctx context.Context, machine provider.Machine) error {
 	g, id := p.groupOf(machine), nodes.InstanceOf(machine.ProviderID)
 	g.mu.Lock()
-	due := g.sightingLocked(id).nextHeartbeat
+	due := g.observationLocked(id).nextHeartbeat
 	g.mu.Unlock()
 	hook, found, err := g.findOwnHook(ctx)
 	if !found || time.Now().Before(due) {
@@ -58,7 +58,7 @@ func (p *Provider) Heartbeat(ctx context.Context, machine provider.Machine) erro
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.sightingLocked(id).nextHeartbeat = time.Now().Add(hook.Timeout / heartbeatsPerTimeout)
+	g.observationLocked(id).nextHeartbeat = time.Now().Add(hook.Timeout / heartbeatsPerTimeout)
 	return nil
 }
 

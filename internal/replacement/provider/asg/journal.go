@@ -101,7 +101,7 @@ const (
 	// noRoom has an instance that desired capacity does not allow for, so Terminate stays suspended until that has gone.
 	noRoom launchState = "NoRoom"
 	// void made nothing that is known to be Berth's.
-	void launchState = "Void"
+	notLaunched launchState = "Void"
 )
 
 type launch struct {

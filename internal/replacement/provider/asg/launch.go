@@ -15,8 +15,8 @@ import (
 // listingLag is how long AWS says that a new instance may take to be listed.
 const listingLag = 5 * time.Minute
 
-// tokenLife is how long a launch is repeated. A token that AWS has forgotten would launch again.
-const tokenLife = time.Hour
+// tokenTTL is how long a launch is repeated. A token that AWS has forgotten would launch again.
+const tokenTTL = time.Hour
 
 // launcher works on one launch. Its steps return what they wait for, and leave the outcome in the journal.
 type launcher struct {
@@ -183,9 +183,9 @@ func (w launcher) begin(j *journal, read cloud.Group, request provider.LaunchReq
 	case !j.shownIn(read):
 		return provider.Launch{State: provider.LaunchQueued, Message: g.notShown()}
 	case read.Name == "":
-		l = &launch{State: void, Failure: "there is no group " + g.name}
+		l = &launch{State: notLaunched, Failure: "there is no group " + g.name}
 	case rolling != "":
-		l = &launch{State: void, Failure: rolling}
+		l = &launch{State: notLaunched, Failure: rolling}
 	case slices.Contains(j.Suspended, launchProcess):
 		return provider.Launch{Message: "the Launch process of group " + g.name + " has yet to be resumed"}
 	case read.ReusesInstances && j.anyTermination(func(_ string, t *termination) bool { return t.State == accepted }):
@@ -196,7 +196,7 @@ func (w launcher) begin(j *journal, read cloud.Group, request provider.LaunchReq
 		g.queue.block(w.place())
 		return provider.Launch{State: provider.LaunchQueued, Message: "group " + g.name + " is full until another replacement ends"}
 	case full:
-		l = &launch{State: void, Failure: atMaxSize(g.name, j.ownersMax(read))}
+		l = &launch{State: notLaunched, Failure: atMaxSize(g.name, j.ownersMax(read))}
 	case l.ByDesiredCapacity && l.Desired != l.Counted:
 		g.queue.block(w.place())
 		return provider.Launch{Message: "group " + g.name + " is scaling, and a new instance could not be told from the others"}
@@ -210,27 +210,27 @@ func (w launcher) begin(j *journal, read cloud.Group, request provider.LaunchReq
 		for _, m := range read.Members {
 			l.Others = append(l.Others, m.ID)
 		}
-		j.claimProcesses(read, l)
+		j.recordSuspensions(read, l)
 	}
 	c.Launches[w.token], c.ReleasedAt = l, time.Time{}
 	return provider.Launch{}
 }
 
-// claimProcesses records that Berth is about to suspend the processes that the group's owner has not.
+// recordSuspensions records that Berth is about to suspend the processes that the group's owner has not.
 //
 // Terminate: if LaunchInstances leaves desired capacity alone, the group would scale in, and pick the instance itself.
 // AZRebalance: one more instance in a zone could have it terminate a third node.
-func (j *journal) claimProcesses(read cloud.Group, l *launch) {
+func (j *journal) recordSuspensions(read cloud.Group, l *launch) {
 	if !slices.Contains(j.Suspended, rebalanceProcess) {
 		j.WasUneven = read.Uneven()
 	}
 	if !l.ByDesiredCapacity {
-		j.claim(read, terminateProcess)
+		j.recordSuspension(read, terminateProcess)
 	}
-	j.claim(read, rebalanceProcess)
+	j.recordSuspension(read, rebalanceProcess)
 }
 
-func (j *journal) claim(read cloud.Group, process string) {
+func (j *journal) recordSuspension(read cloud.Group, process string) {
 	if !j.ownerSuspends(read, process) {
 		j.Suspended = with(j.Suspended, process)
 	}
@@ -253,7 +253,7 @@ func (w launcher) advance(ctx context.Context, j *journal, read cloud.Group) (wa
 	case !j.shownIn(read):
 		return g.notShown(), nil
 	case read.Name == "":
-		return "", w.end(ctx, void, "there is no group "+g.name)
+		return "", w.end(ctx, notLaunched, "there is no group "+g.name)
 	case l.Instance != "":
 		return w.readBack(ctx, l, read)
 	}
@@ -261,7 +261,7 @@ func (w launcher) advance(ctx context.Context, j *journal, read cloud.Group) (wa
 	// If an earlier call made an instance, a read must have had the time to show it.
 	if errors.Is(err, cloud.ErrRefused) && time.Since(l.CalledAt) > readLag {
 		if next, worthIt := w.retryIn(j).after(g.name, err); worthIt && !l.mayHaveLaunched(read) {
-			return next.Why, w.putOff(ctx, next)
+			return next.Why, w.scheduleRetry(ctx, next)
 		}
 		return "", w.abandon(ctx, l, read, fmt.Sprintf("group %s did not launch an instance: %v", g.name, err))
 	}
@@ -280,7 +280,7 @@ func (w launcher) advance(ctx context.Context, j *journal, read cloud.Group) (wa
 // request makes the calls that bring one instance, and records its id.
 func (w launcher) request(ctx context.Context, l *launch, read cloud.Group) (wait string, err error) {
 	g := w.group
-	if !l.ByDesiredCapacity && time.Since(l.StartedAt) > tokenLife && !l.CalledAt.IsZero() {
+	if !l.ByDesiredCapacity && time.Since(l.StartedAt) > tokenTTL && !l.CalledAt.IsZero() {
 		return "", w.abandon(ctx, l, read, "the outcome of the launch in group "+g.name+" is still unknown, and it is too old to repeat")
 	}
 	if !l.Prepared {
@@ -327,7 +327,7 @@ func (w launcher) request(ctx context.Context, l *launch, read cloud.Group) (wai
 // prepare suspends the processes, and makes room. It suspends even what a read shows as suspended, since that read may be stale.
 func (w launcher) prepare(ctx context.Context, l *launch, read cloud.Group) error {
 	g := w.group
-	j, err := w.edit(ctx, func(j *journal, l *launch) { j.claimProcesses(read, l) })
+	j, err := w.edit(ctx, func(j *journal, l *launch) { j.recordSuspensions(read, l) })
 	if err != nil {
 		return err
 	}

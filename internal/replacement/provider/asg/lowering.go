@@ -31,7 +31,7 @@ func (l *lowering) overdue() bool {
 	return time.Since(l.Since) > loweringLimit
 }
 
-func short(read cloud.Group) bool { return len(read.Counted()) < int(read.Desired) }
+func belowDesired(read cloud.Group) bool { return len(read.Counted()) < int(read.Desired) }
 
 // lowerDesired takes the lowerings of some commands a step further, and says what one of them waits for.
 func (g *group) lowerDesired(ctx context.Context, of func(provider.Command) bool) (wait string, err error) {
@@ -109,7 +109,7 @@ func (w terminator) lowerStep(ctx context.Context) (wait string, err error) {
 	if c := j.Commands[w.command]; c == nil || c.Resized != nil || w.in(j).Lowering == nil || read.Desired <= read.Min {
 		return "", w.endLowering(ctx, w.leaveDesired)
 	}
-	if !short(read) {
+	if !belowDesired(read) {
 		if hopeful, err := w.removeRelaunch(ctx, j, read); hopeful || err != nil {
 			return wait, err
 		}
@@ -135,7 +135,7 @@ func (w terminator) suspendLaunch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j, err := g.store.update(ctx, func(j *journal) { j.claim(read, launchProcess) })
+	j, err := g.store.update(ctx, func(j *journal) { j.recordSuspension(read, launchProcess) })
 	if err == nil {
 		err = g.suspend(ctx, j, launchProcess)
 	}

@@ -26,7 +26,7 @@ const (
 )
 
 // sighting is what has been seen of one instance. It is lost in a restart, which only makes a wait longer.
-type sighting struct {
+type observation struct {
 	lifecycle      provider.Lifecycle
 	since, askedAt time.Time
 	// served means that it has been in service.
@@ -47,18 +47,18 @@ type instanceRead struct {
 	found map[string]cloud.Instance
 }
 
-func (g *group) sightingLocked(id string) *sighting {
-	if g.sightings[id] == nil {
-		g.sightings[id] = &sighting{since: time.Now()}
+func (g *group) observationLocked(id string) *observation {
+	if g.observations[id] == nil {
+		g.observations[id] = &observation{since: time.Now()}
 	}
-	g.sightings[id].askedAt = time.Now()
-	return g.sightings[id]
+	g.observations[id].askedAt = time.Now()
+	return g.observations[id]
 }
 
 // instance asks EC2 about an instance, in one call with the others that the group's commands are watching.
 func (g *group) instance(ctx context.Context, id string, maxAge time.Duration) (_ cloud.Instance, known bool, _ error) {
 	g.mu.Lock()
-	ended := g.sightingLocked(id).ended
+	ended := g.observationLocked(id).ended
 	g.mu.Unlock()
 	if ended.Terminated {
 		return ended, true, nil
@@ -78,7 +78,7 @@ func (g *group) instance(ctx context.Context, id string, maxAge time.Duration) (
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := g.sightingLocked(id)
+	s := g.observationLocked(id)
 	instance, known := read.found[id]
 	if instance.Gone && !s.ended.Terminated {
 		s.ended = instance
@@ -116,7 +116,7 @@ func (g *group) watchForEnd(ctx context.Context, ids []string) (stop func()) {
 func (g *group) watched() (ids []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for id, s := range g.sightings {
+	for id, s := range g.observations {
 		if time.Since(s.askedAt) < watchedFor && !s.ended.Terminated {
 			ids = append(ids, id)
 		}
@@ -155,7 +155,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 		return provider.Status{}, err
 	}
 	g.mu.Lock()
-	last := *g.sightingLocked(id)
+	last := *g.observationLocked(id)
 	g.mu.Unlock()
 
 	var read cloud.Group
@@ -163,7 +163,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 	switch {
 	case last.ended.Gone:
 	case !ordered:
-		maxAge := slowing(last.since, freshRead, waitingRead)
+		maxAge := readAgeAfter(last.since, freshRead, waitingRead)
 		if last.lifecycle == provider.InService {
 			maxAge = restingRead
 		}
@@ -172,7 +172,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 		}
 	case last.lifecycle != "" && last.lifecycle != provider.InService && time.Since(last.since) > promptEnd:
 		// The group can say what holds the instance up. EC2 says when it has ended, so a failed read is no loss.
-		read, _ = g.read(ctx, slowing(last.since, waitingRead, slowestEndRead))
+		read, _ = g.read(ctx, readAgeAfter(last.since, waitingRead, slowestEndRead))
 	}
 	member, listed := read.Member(id)
 	back := ordered && read.ReusesInstances && member.Counts()
@@ -187,7 +187,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 		if last.lifecycle == provider.InService || last.lifecycle == provider.Pending {
 			since = time.Now()
 		}
-		instance, _, err = g.instance(ctx, id, slowing(since, freshInstance, waitingRead))
+		instance, _, err = g.instance(ctx, id, readAgeAfter(since, freshInstance, waitingRead))
 	case time.Since(last.since) > restingRead:
 		// A group can take minutes to notice that an instance has been terminated behind its back.
 		instance, _, err = g.instance(ctx, id, restingRead)
@@ -216,7 +216,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := g.sightingLocked(id)
+	s := g.observationLocked(id)
 	s.unlistedSince, s.backSince = sinceWhen(s.unlistedSince, !listed), sinceWhen(s.backSince, back)
 	status := s.status(g.name, id, member, instance, hook)
 	status.Message += suspect
@@ -232,7 +232,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 }
 
 // reusedStatus is for an instance that its group was told to terminate, and may put back in its warm pool instead.
-func (s *sighting) reusedStatus(group string, instance cloud.Instance, otherwise provider.Status) provider.Status {
+func (s *observation) reusedStatus(group string, instance cloud.Instance, otherwise provider.Status) provider.Status {
 	switch {
 	case !s.unlistedSince.IsZero() && instance.Stopped, lasted(s.unlistedSince, detachedAfter):
 		return provider.Status{Lifecycle: provider.Terminated, Message: fmt.Sprintf("instance %s has left group %s for its warm pool", instance.ID, group)}
@@ -244,7 +244,7 @@ func (s *sighting) reusedStatus(group string, instance cloud.Instance, otherwise
 }
 
 // status never concludes anything from one read that leaves the instance out.
-func (s *sighting) status(group, id string, member cloud.Member, instance cloud.Instance, hook string) provider.Status {
+func (s *observation) status(group, id string, member cloud.Member, instance cloud.Instance, hook string) provider.Status {
 	is := func(lifecycle provider.Lifecycle, format string, args ...any) provider.Status {
 		return provider.Status{Lifecycle: lifecycle, Message: "instance " + id + " " + fmt.Sprintf(format, args...)}
 	}

@@ -25,7 +25,7 @@ func (g *group) protect(ctx context.Context, command provider.Command, id string
 		return err
 	}
 	g.mu.Lock()
-	done := g.shielded[id] == command
+	done := g.protectedFor[id] == command
 	g.mu.Unlock()
 	c, maxAge := j.Commands[command], g.waiting()
 	switch {
@@ -65,7 +65,7 @@ func (g *group) protect(ctx context.Context, command provider.Command, id string
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.shielded[id] = command
+	g.protectedFor[id] = command
 	return nil
 }
 
@@ -107,7 +107,7 @@ func (g *group) unprotect(ctx context.Context, id string) []obstacle {
 	g.unprotecting[id] = true
 	g.mu.Unlock()
 	if contested {
-		return []obstacle{{passing, what + " for a moment"}}
+		return []obstacle{{obstacleBusy, what + " for a moment"}}
 	}
 	defer func() {
 		g.mu.Lock()

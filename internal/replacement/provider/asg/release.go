@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// releasePatience is how long Release tries what may yet work, before it leaves that to Sweep.
-	releasePatience = 30 * time.Second
+	// releaseTimeout is how long Release tries what may yet work, before it leaves that to Sweep.
+	releaseTimeout = 30 * time.Second
 	// A group that is owed something is looked at between these intervals, the less often the longer nothing changes.
 	quickestSweep, slowestSweep = time.Second, time.Minute
 )
@@ -66,7 +66,7 @@ func (g *group) release(ctx context.Context, request provider.ReleaseRequest) (p
 	if c == nil {
 		return provider.Release{Done: true}, nil
 	}
-	patient := time.Since(c.ReleasedAt) < releasePatience
+	patient := time.Since(c.ReleasedAt) < releaseTimeout
 	if wait, err := g.closeCalls(ctx, request.Command, c, patient); wait != "" || err != nil {
 		return provider.Release{Message: wait}, err
 	}
@@ -85,9 +85,9 @@ func (g *group) release(ctx context.Context, request provider.ReleaseRequest) (p
 	}
 	for _, o := range obstacles {
 		switch {
-		case o.kind == passing && j.hasRunningCommands():
+		case o.kind == obstacleBusy && j.hasRunningCommands():
 			// The group's last command to end restores everything.
-		case o.kind != lasting && patient:
+		case o.kind != obstacleLasting && patient:
 			return provider.Release{Message: o.text}, nil
 		default:
 			notes = append(notes, fmt.Sprintf("in group %s, %s; Berth keeps trying", g.name, o.text))
@@ -129,7 +129,7 @@ func (g *group) closeCalls(ctx context.Context, id provider.Command, c *command,
 			})
 		} else {
 			_, err = w.edit(ctx, func(j *journal, l *launch) {
-				l.State, l.Failure, l.Others, j.Desired = void, "the launch was given up", nil, nil
+				l.State, l.Failure, l.Others, j.Desired = notLaunched, "the launch was given up", nil, nil
 				j.Commands[id].note("the outcome of a launch is unknown; the desired capacity of group %s was %d before, and needs a look", g.name, l.Desired)
 			})
 		}
@@ -206,7 +206,7 @@ func (g *group) retryRestore(ctx context.Context) error {
 			return err
 		}
 	}
-	if owed := j.owesSettings() || len(j.unneededProtection()) > 0 || len(j.Kept) > 0 || j.Overdue != ""; !owed || !g.sweepDue() {
+	if needsRestore := j.hasSettingsToRestore() || len(j.unneededProtection()) > 0 || len(j.Kept) > 0 || j.Overdue != ""; !needsRestore || !g.sweepDue() {
 		return nil
 	}
 	if len(j.Commands) == 0 {
@@ -225,7 +225,7 @@ func (g *group) sweepDue() bool {
 	if time.Now().Before(g.nextSweep) {
 		return false
 	}
-	g.nextSweep = time.Now().Add(slowing(g.activeAt, quickestSweep, slowestSweep))
+	g.nextSweep = time.Now().Add(readAgeAfter(g.activeAt, quickestSweep, slowestSweep))
 	return true
 }
 
@@ -250,14 +250,14 @@ func (g *group) dropDepartedKept(ctx context.Context) error {
 // forgetIdle bounds what is kept in memory.
 func (g *group) forgetIdle(running func(provider.Command) bool) {
 	g.mu.Lock()
-	maps.DeleteFunc(g.sightings, func(_ string, s *sighting) bool { return time.Since(s.askedAt) > 2*listingLag })
+	maps.DeleteFunc(g.observations, func(_ string, s *observation) bool { return time.Since(s.askedAt) > 2*listingLag })
 	maps.DeleteFunc(g.deferrals, func(_ place, d deferral) bool { return time.Since(d.until) > time.Minute })
-	commands := slices.Collect(maps.Values(g.shielded))
+	commands := slices.Collect(maps.Values(g.protectedFor))
 	g.mu.Unlock()
 	// The caller's function may take its own locks, so it runs without any of these.
 	ended := slices.DeleteFunc(append(commands, g.queue.commands()...), running)
 	g.queue.leaveIf(func(p place) bool { return slices.Contains(ended, p.command) })
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.shielded, func(_ string, command provider.Command) bool { return slices.Contains(ended, command) })
+	maps.DeleteFunc(g.protectedFor, func(_ string, command provider.Command) bool { return slices.Contains(ended, command) })
 }

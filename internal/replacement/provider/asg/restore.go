@@ -22,11 +22,11 @@ type obstacleKind int
 
 const (
 	// passing is another command's call, or a stale read.
-	passing obstacleKind = iota
+	obstacleBusy obstacleKind = iota
 	// failing is an error that may go away by itself.
-	failing
+	obstacleError
 	// lasting stays until somebody changes the group or Berth's permissions.
-	lasting
+	obstacleLasting
 )
 
 func obstacleOf(what string, err error) []obstacle {
@@ -34,9 +34,9 @@ func obstacleOf(what string, err error) []obstacle {
 	case err == nil:
 		return nil
 	case errors.Is(err, cloud.ErrRefused):
-		return []obstacle{{lasting, fmt.Sprintf("%s: %v", what, err)}}
+		return []obstacle{{obstacleLasting, fmt.Sprintf("%s: %v", what, err)}}
 	}
-	return []obstacle{{failing, fmt.Sprintf("%s: %v", what, err)}}
+	return []obstacle{{obstacleError, fmt.Sprintf("%s: %v", what, err)}}
 }
 
 // unneededProcesses returns the processes that Berth has suspended, and that no command relies on any more.
@@ -58,7 +58,9 @@ func (j *journal) unneededProcesses() []string {
 
 func (j *journal) mayLowerMax() bool { return j.MaxSize != nil && !j.launching() }
 
-func (j *journal) owesSettings() bool { return len(j.unneededProcesses()) > 0 || j.mayLowerMax() }
+func (j *journal) hasSettingsToRestore() bool {
+	return len(j.unneededProcesses()) > 0 || j.mayLowerMax()
+}
 
 // restore puts back whatever no command needs any more, and stores what it could not.
 func (g *group) restore(ctx context.Context) ([]obstacle, error) {
@@ -77,7 +79,7 @@ func (g *group) restore(ctx context.Context) ([]obstacle, error) {
 	restoring.Wait()
 
 	obstacles := slices.Concat(found...)
-	if !slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.kind == passing }) {
+	if !slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.kind == obstacleBusy }) {
 		_, err = g.store.update(ctx, func(j *journal) { j.Overdue = describe(obstacles) })
 	}
 	return obstacles, err
@@ -93,13 +95,13 @@ func describe(obstacles []obstacle) string {
 
 // resumeTerminate lets the group terminate again after a launch.
 func (g *group) resumeTerminate(ctx context.Context) {
-	owed := func() bool {
+	needsRestore := func() bool {
 		j, err := g.store.load(ctx)
 		return err == nil && slices.Contains(j.unneededProcesses(), terminateProcess)
 	}
-	if owed() && g.queue.tryLock() {
+	if needsRestore() && g.queue.tryLock() {
 		defer g.queue.unlock()
-		if owed() {
+		if needsRestore() {
 			g.resume(ctx, []string{terminateProcess})
 		}
 	}
@@ -108,11 +110,11 @@ func (g *group) resumeTerminate(ctx context.Context) {
 // restoreSettings resumes processes and lowers MaxSize, as far as that is safe now.
 func (g *group) restoreSettings(ctx context.Context, maxAge time.Duration) []obstacle {
 	const what = "its processes or MaxSize are not yet restored"
-	if j, err := g.store.load(ctx); err != nil || !j.owesSettings() {
+	if j, err := g.store.load(ctx); err != nil || !j.hasSettingsToRestore() {
 		return obstacleOf(what, err)
 	}
 	if !g.queue.tryLock() {
-		return []obstacle{{passing, g.locked()}}
+		return []obstacle{{obstacleBusy, g.locked()}}
 	}
 	defer g.queue.unlock()
 	j, err := g.store.load(ctx)
@@ -148,9 +150,9 @@ func (g *group) checkZones(ctx context.Context) []obstacle {
 	case err != nil:
 		return obstacleOf(what, err)
 	case !j.listsLaunched(read), j.resizing():
-		return []obstacle{{passing, g.notShown()}}
+		return []obstacle{{obstacleBusy, g.notShown()}}
 	case j.corrected(read).Uneven():
-		return []obstacle{{lasting, what + " until the zones are even, since it would terminate a node without draining it"}}
+		return []obstacle{{obstacleLasting, what + " until the zones are even, since it would terminate a node without draining it"}}
 	}
 	return nil
 }
@@ -195,7 +197,7 @@ func (g *group) lowerMax(ctx context.Context, maxAge time.Duration) []obstacle {
 	case err != nil, j.MaxSize == nil:
 		return obstacleOf(what, err)
 	case !j.shownIn(read), read.Name == "" && !g.deleted():
-		return []obstacle{{passing, g.notShown()}}
+		return []obstacle{{obstacleBusy, g.notShown()}}
 	case !j.MaxSize.explains(read.Max):
 		_, err := g.store.update(ctx, func(j *journal) { j.leaveMax(g.name, read) })
 		return obstacleOf(what, err)
@@ -213,7 +215,7 @@ func (g *group) lowerMax(ctx context.Context, maxAge time.Duration) []obstacle {
 		}
 	}
 	if target-j.surplus() > original {
-		return []obstacle{{lasting, fmt.Sprintf("MaxSize stays above its original %d until the group has shrunk, since the group has grown into it", original)}}
+		return []obstacle{{obstacleLasting, fmt.Sprintf("MaxSize stays above its original %d until the group has shrunk, since the group has grown into it", original)}}
 	}
 	return nil
 }

@@ -59,8 +59,8 @@ func (r retry) after(group string, refusal error) (next retry, worthIt bool) {
 	return next, true
 }
 
-// putOff forgets a launch that has made nothing, so that it begins again from a new read of the group.
-func (w launcher) putOff(ctx context.Context, next retry) error {
+// scheduleRetry forgets a launch that has made nothing, so that it begins again from a new read of the group.
+func (w launcher) scheduleRetry(ctx context.Context, next retry) error {
 	_, err := w.group.store.update(ctx, w.editing(func(j *journal, _ *launch) {
 		c := j.Commands[w.command]
 		if delete(c.Launches, w.token); c.Retries == nil {

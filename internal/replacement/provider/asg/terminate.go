@@ -226,7 +226,7 @@ func (w terminator) accept(ctx context.Context, read cloud.Group) (provider.Term
 			}
 		case t.TakenBack:
 			t.Decrements, j.Desired = false, nil
-		case (w.shrinks || c.raisedDesired()) && (short(read) || c.launched(w.instance)) && !j.resizing():
+		case (w.shrinks || c.raisedDesired()) && (belowDesired(read) || c.launched(w.instance)) && !j.resizing():
 			t.Decrements, t.Lowering = false, &lowering{Since: time.Now()}
 		default:
 			t.Decrements = false

@@ -42,7 +42,7 @@ func withdrawalResult(l *launch) provider.Launch {
 	switch l.State {
 	case launched, noRoom:
 		return provider.Launch{State: provider.Launched}
-	case void:
+	case notLaunched:
 		if l.Failure == withdrawn {
 			return provider.Launch{State: provider.NotLaunched}
 		}
@@ -72,7 +72,7 @@ func (w launcher) withdraw(ctx context.Context, mayRepeat bool) (wait string, er
 	}
 	l := w.in(j)
 	if l.CalledAt.IsZero() && l.Instance == "" {
-		return "", w.end(ctx, void, withdrawn)
+		return "", w.end(ctx, notLaunched, withdrawn)
 	}
 	read, err := g.read(ctx, g.waiting())
 	switch {
@@ -102,7 +102,7 @@ func (w launcher) stepAside(ctx context.Context, read cloud.Group, cause error) 
 		return "", err
 	}
 	if l := w.in(j); l.Instance == "" && !l.ByDesiredCapacity {
-		if err := w.cover(ctx, l, read); err != nil {
+		if err := w.raiseDesiredIfExceeded(ctx, l, read); err != nil {
 			return "", err
 		}
 	}
@@ -138,7 +138,7 @@ func (w launcher) search(ctx context.Context, j *journal, mayRepeat bool) (wait 
 	suspect := slices.ContainsFunc(l.newcomers(read), func(m cloud.Member) bool { return m.Zone == l.Zone })
 	switch {
 	case over && !suspect:
-		return "", w.end(ctx, void, l.Failure)
+		return "", w.end(ctx, notLaunched, l.Failure)
 	case !suspect, !over && time.Since(l.CalledAt) < searchPause:
 		g.queue.leave(w.place())
 		return w.watching(l), nil
@@ -159,7 +159,7 @@ func (w launcher) search(ctx context.Context, j *journal, mayRepeat bool) (wait 
 
 // abandon ends a launch that has no instance known to be its own. An earlier call may still have made one.
 func (w launcher) abandon(ctx context.Context, l *launch, read cloud.Group, failure string) error {
-	if err := w.cover(ctx, l, read); err != nil {
+	if err := w.raiseDesiredIfExceeded(ctx, l, read); err != nil {
 		return err
 	}
 	_, err := w.edit(ctx, func(j *journal, now *launch) {
@@ -167,14 +167,14 @@ func (w launcher) abandon(ctx context.Context, l *launch, read cloud.Group, fail
 			j.Commands[w.command].note("Berth terminated nothing; the desired capacity of group %s was %d before, and needs a look", w.group.name, l.Desired)
 			j.Desired = nil
 		}
-		now.State, now.Failure, now.Others = void, failure, nil
+		now.State, now.Failure, now.Others = notLaunched, failure, nil
 	})
 	return err
 }
 
 // cover raises desired capacity for an instance that may be the launch's, so that the group has no reason to scale in.
-func (w launcher) cover(ctx context.Context, l *launch, read cloud.Group) error {
-	if l.CalledAt.IsZero() || !l.uncovered(read) {
+func (w launcher) raiseDesiredIfExceeded(ctx context.Context, l *launch, read cloud.Group) error {
+	if l.CalledAt.IsZero() || !l.exceedsDesired(read) {
 		return nil
 	}
 	err := w.group.setSize(ctx, change{Kind: desiredSet, From: read.Desired, To: read.Desired + 1}, func(*journal) {}, func(*journal, error) {})
@@ -195,6 +195,6 @@ func (l *launch) newcomers(read cloud.Group) []cloud.Member {
 }
 
 // uncovered reports whether the group has gained an instance that its desired capacity does not allow for.
-func (l *launch) uncovered(read cloud.Group) bool {
+func (l *launch) exceedsDesired(read cloud.Group) bool {
 	return read.Desired == l.Desired && int32(len(read.Counted())) > max(l.Desired, l.Counted)
 }

@@ -18,9 +18,9 @@ const (
 	restingRead  = 5 * time.Second
 )
 
-// launchPatience is how long a claim may fail to launch. Karpenter would try for five minutes, and
+// launchFailureTimeout is how long a claim may fail to launch. Karpenter would try for five minutes, and
 // meanwhile provisions nothing for any pool.
-const launchPatience = time.Minute
+const launchFailureTimeout = time.Minute
 
 // observation is a read of a claim, which is nil if it does not exist.
 type observation struct {
@@ -96,7 +96,7 @@ func statusOf(machine provider.Machine, claim *object) provider.Status {
 		status.Lifecycle, status.Message = provider.Terminating, "NodeClaim "+name+" is being deleted, as Karpenter does when it finds no capacity or the node class is not ready"
 	case claim.DeletionTimestamp != nil:
 		status.Lifecycle, status.Message = provider.Terminating, "Karpenter is removing NodeClaim "+name
-	case failure != nil && time.Since(failure.LastTransitionTime.Time) >= launchPatience:
+	case failure != nil && time.Since(failure.LastTransitionTime.Time) >= launchFailureTimeout:
 		status.Lifecycle, status.Message = provider.OutOfService, "NodeClaim "+name+" keeps failing to launch: "+describe(failure)
 	case failure != nil:
 		status.Lifecycle, status.Message = provider.Pending, "NodeClaim "+name+" has not launched: "+describe(failure)
