@@ -92,7 +92,7 @@ func (n needs) fitBeside(node *corev1.Node, used usage) obstacle {
 			return obstacle{"InsufficientResources", fmt.Sprintf("it has less than %s of %s free", &wanted, name)}
 		}
 	}
-	if port, taken := pods.Clash(n.ports, used.ports); taken {
+	if port, taken := pods.HostPortConflict(n.ports, used.ports); taken {
 		return obstacle{"HostPort", fmt.Sprintf("another pod has host port %d/%s", port.HostPort, port.Protocol)}
 	}
 	return obstacle{}

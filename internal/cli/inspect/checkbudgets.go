@@ -83,7 +83,7 @@ func blockedWorkloads(cluster *state.State, guarded func(namespace string) bool)
 	seen := map[string]bool{}
 	for _, pod := range cluster.Pods.All() {
 		// An autoscaler evicts none of these to decide on a node.
-		if !pods.Live(pod) || pod.Spec.NodeName == "" || pods.Stays(pod) || state.SurgeOfStandIn(pod) != nil {
+		if !pods.Live(pod) || pod.Spec.NodeName == "" || pods.BelongsToNode(pod) || state.SurgeOfStandIn(pod) != nil {
 			continue
 		}
 		for _, budget := range cluster.BudgetsOf(pod) {

@@ -11,27 +11,27 @@ import (
 // affinity is a pod's required pod affinity. The scheduler counts only pods that match all of its terms.
 type affinity struct {
 	selector *podSelector
-	// tallies has one entry for each term.
-	tallies []*tally
+	// counters has one entry for each term.
+	counters []*domainCounter
 }
 
 func affinityTerms(pod *corev1.Pod) []corev1.PodAffinityTerm {
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
-		return admitted(pod, a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		return withMergedLabelKeys(pod, a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 	}
 	return nil
 }
 
 func antiAffinityTerms(pod *corev1.Pod) []corev1.PodAffinityTerm {
 	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
-		return admitted(pod, a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		return withMergedLabelKeys(pod, a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 	}
 	return nil
 }
 
-// admitted returns the terms as the API server stores them. It merges matchLabelKeys and mismatchLabelKeys into
+// withMergedLabelKeys returns the terms as the API server stores them. It merges matchLabelKeys and mismatchLabelKeys into
 // the selector once, as it creates the pod, so a pod that has been created is left alone: its labels may have changed.
-func admitted(pod *corev1.Pod, terms []corev1.PodAffinityTerm) []corev1.PodAffinityTerm {
+func withMergedLabelKeys(pod *corev1.Pod, terms []corev1.PodAffinityTerm) []corev1.PodAffinityTerm {
 	if !pod.CreationTimestamp.IsZero() {
 		return terms
 	}
@@ -60,8 +60,8 @@ func withLabelKeys(selector *metav1.LabelSelector, pod *corev1.Pod, keys []strin
 	return merged
 }
 
-func (c *Cluster) exclusionsOf(pod *corev1.Pod) []*tally {
-	var exclusions []*tally
+func (c *Cluster) exclusionsOf(pod *corev1.Pod) []*domainCounter {
+	var exclusions []*domainCounter
 	for _, t := range antiAffinityTerms(pod) {
 		// The scheduler ignores a malformed term of a pod that is already bound.
 		if selector, err := c.selectorOf(pod.Namespace, t); err == nil {
@@ -78,7 +78,7 @@ func (c *Cluster) prepareAffinity(p *candidate) {
 			p.object(malformed("pod anti-affinity", err))
 			continue
 		}
-		p.antiAffinity = append(p.antiAffinity, tallyOf(selector, c.topologyOf(t.TopologyKey, eligibility{}), false))
+		p.antiAffinity = append(p.antiAffinity, counterOf(selector, c.topologyOf(t.TopologyKey, eligibility{}), false))
 	}
 	terms := affinityTerms(p.pod)
 	if len(terms) == 0 {
@@ -93,7 +93,7 @@ func (c *Cluster) prepareAffinity(p *candidate) {
 	default:
 		p.affinity.selector = selector
 		for _, t := range terms {
-			p.affinity.tallies = append(p.affinity.tallies, tallyOf(selector, c.topologyOf(t.TopologyKey, eligibility{}), false))
+			p.affinity.counters = append(p.affinity.counters, counterOf(selector, c.topologyOf(t.TopologyKey, eligibility{}), false))
 		}
 	}
 }
@@ -108,9 +108,9 @@ func dependsOnNamespace(selector *podSelector) *objection {
 
 func (p *candidate) checkAffinity(n *node) *objection {
 	// Pods that want to be near each other could never start, so the first of them may go to any domain.
-	first := len(p.affinity.tallies) > 0 && p.affinity.selector.selects(p.labels) &&
-		!slices.ContainsFunc(p.affinity.tallies, func(t *tally) bool { return len(t.pods) > 0 })
-	for _, t := range p.affinity.tallies {
+	first := len(p.affinity.counters) > 0 && p.affinity.selector.selects(p.labels) &&
+		!slices.ContainsFunc(p.affinity.counters, func(t *domainCounter) bool { return len(t.pods) > 0 })
+	for _, t := range p.affinity.counters {
 		if _, has := t.topology.domainOf[n]; !has {
 			return refused(because("has a pod affinity over " + t.topology.key + ", and the node lacks that label"))
 		}
@@ -124,7 +124,7 @@ func (p *candidate) checkAffinity(n *node) *objection {
 }
 
 func (p *candidate) checkAntiAffinity(n *node) *objection {
-	var own, others []*tally
+	var own, others []*domainCounter
 	for _, t := range p.antiAffinity {
 		if t.near(n) {
 			own = append(own, t)
@@ -137,17 +137,17 @@ func (p *candidate) checkAntiAffinity(n *node) *objection {
 			}
 		}
 	}
-	return graver(
+	return moreSevere(
 		conflict(own, n, "has an anti-affinity for pods with %s, and %s has one"),
 		conflict(others, n, "is barred from %[2]s by another pod's anti-affinity for pods with %[1]s"))
 }
 
 // conflict returns the objection for anti-affinities that the node would break. The format takes a selector and a place.
-func conflict(broken []*tally, n *node, format string) *objection {
+func conflict(broken []*domainCounter, n *node, format string) *objection {
 	if len(broken) == 0 {
 		return nil
 	}
-	if !slices.ContainsFunc(broken, func(t *tally) bool { return t.selector.missingNamespace == "" }) {
+	if !slices.ContainsFunc(broken, func(t *domainCounter) bool { return t.selector.missingNamespace == "" }) {
 		return dependsOnNamespace(broken[0].selector)
 	}
 	return refused(func() string {

@@ -33,9 +33,9 @@ type Cluster struct {
 	topologies     map[topologyID]*topology
 	index          labelIndex
 
-	// journal holds the inverse of each change since the first Checkpoint.
-	journal    []func()
-	journaling bool
+	// undoLog holds the inverse of each change since the first Checkpoint.
+	undoLog       []func()
+	recordingUndo bool
 }
 
 type node struct {
@@ -52,8 +52,8 @@ type node struct {
 	withPorts []*boundPod
 	// volumes counts the pods that use each volume.
 	volumes map[volumeID]int
-	// lingering holds the volumes that are still attached, although their pods have gone.
-	lingering []volumeID
+	// stillAttached holds the volumes that are still attached, although their pods have gone.
+	stillAttached []volumeID
 }
 
 // boundPod is what a pod takes from its node, and what other pods' rules see of it.
@@ -70,7 +70,7 @@ type boundPod struct {
 	inlineEBS   []string
 	labels      *labelSet
 	// exclusions holds one entry for each of its anti-affinity terms.
-	exclusions []*tally
+	exclusions []*domainCounter
 }
 
 // New returns a snapshot of all nodes, and of the unfinished pods that are bound to them.
@@ -89,7 +89,7 @@ func New(s *state.State) *Cluster {
 	for _, attachment := range s.VolumeAttachments.All() {
 		n := c.nodes[attachment.Spec.NodeName]
 		if id, counts := c.catalog.attached(attachment); counts && n != nil && n.volumes[id] == 0 {
-			n.lingering = append(n.lingering, id)
+			n.stillAttached = append(n.stillAttached, id)
 		}
 	}
 	return c
@@ -130,11 +130,11 @@ func (c *Cluster) RemoveNode(name string) {
 	for pod := range n.pods {
 		c.unbind(pod)
 	}
-	object, nominated, lingering := n.object, n.nominated, n.lingering
-	n.nominated, n.lingering = nil, nil
+	object, nominated, stillAttached := n.object, n.nominated, n.stillAttached
+	n.nominated, n.stillAttached = nil, nil
 	c.replace(n, nil)
 	c.record(func() {
-		n.nominated, n.lingering = nominated, lingering
+		n.nominated, n.stillAttached = nominated, stillAttached
 		c.replace(n, object)
 	})
 }
@@ -161,21 +161,21 @@ func (c *Cluster) Unbind(pod *corev1.Pod) {
 // Checkpoint returns a function that reverts every change made since, at a cost in proportion to those changes.
 // Checkpoints nest. The function may be called again, but not once an earlier checkpoint has been undone.
 func (c *Cluster) Checkpoint() (undo func()) {
-	c.journaling = true
-	mark, lastFound := len(c.journal), c.lastFound
+	c.recordingUndo = true
+	mark, lastFound := len(c.undoLog), c.lastFound
 	return func() {
-		for len(c.journal) > mark {
-			last := len(c.journal) - 1
-			c.journal[last]()
-			c.journal = slices.Delete(c.journal, last, last+1)
+		for len(c.undoLog) > mark {
+			last := len(c.undoLog) - 1
+			c.undoLog[last]()
+			c.undoLog = slices.Delete(c.undoLog, last, last+1)
 		}
 		c.lastFound = lastFound
 	}
 }
 
 func (c *Cluster) record(inverse func()) {
-	if c.journaling {
-		c.journal = append(c.journal, inverse)
+	if c.recordingUndo {
+		c.undoLog = append(c.undoLog, inverse)
 	}
 }
 
@@ -220,7 +220,7 @@ func (c *Cluster) countNode(n *node, delta int) {
 		return
 	}
 	for name, quantity := range n.object.Status.Allocatable {
-		n.free[name] += int64(delta) * valueOf(name, quantity, mostAllocatable)
+		n.free[name] += int64(delta) * valueOf(name, quantity, maxAllocatable)
 	}
 	if value, set := n.object.Labels[v1alpha1.LeavingLabel]; set {
 		adjust(c.leaving, value, delta)
@@ -261,8 +261,8 @@ func (c *Cluster) remove(pod *boundPod) {
 	c.detach(pod)
 }
 
-// setAside leaves out the bound pod that has this one's UID, until the result is called.
-func (c *Cluster) setAside(pod *corev1.Pod) (putBack func()) {
+// excludeTemporarily leaves out the bound pod that has this one's UID, until the result is called.
+func (c *Cluster) excludeTemporarily(pod *corev1.Pod) (putBack func()) {
 	bound := c.pods[pod.UID]
 	if bound == nil {
 		return func() {}

@@ -34,7 +34,7 @@ type Verdict struct {
 
 // Check says whether the pod fits the node. It ignores spec.nodeName, and leaves out a bound pod that has the same UID.
 func (c *Cluster) Check(pod *corev1.Pod, node string) Verdict {
-	defer c.setAside(pod)()
+	defer c.excludeTemporarily(pod)()
 	return c.judge(c.newCandidate(pod), c.nodes[node]).verdict()
 }
 
@@ -47,14 +47,14 @@ func (c *Cluster) Check(pod *corev1.Pod, node string) Verdict {
 // If none fits, the answer is Unknown if it was so for any node, and otherwise Refused. The reason is the preferred
 // node's if that has the same answer, and otherwise that of the node which passed the most filters.
 func (c *Cluster) Find(pod *corev1.Pod, prefer string, allow func(*corev1.Node) bool) (node string, v Verdict) {
-	defer c.setAside(pod)()
+	defer c.excludeTemporarily(pod)()
 	p := c.newCandidate(pod)
-	var telling *objection
+	var best *objection
 	if prefer != "" {
-		if telling = c.judge(p, c.nodes[prefer]); telling == nil {
+		if best = c.judge(p, c.nodes[prefer]); best == nil {
 			return prefer, Verdict{Answer: Fits}
 		}
-		telling.passed = len(filters) + 1
+		best.passed = len(filters) + 1
 	}
 	start, _ := c.position(c.lastFound)
 	for i := range c.sorted {
@@ -67,14 +67,14 @@ func (c *Cluster) Find(pod *corev1.Pod, prefer string, allow func(*corev1.Node) 
 			c.lastFound = n.name
 			return n.name, Verdict{Answer: Fits}
 		}
-		if telling == nil || found.saysMoreThan(telling) {
-			telling = found
+		if best == nil || found.moreInformativeThan(best) {
+			best = found
 		}
 	}
-	if telling == nil {
+	if best == nil {
 		return "", Verdict{Refused, "has no node to go to"}
 	}
-	return "", telling.verdict()
+	return "", best.verdict()
 }
 
 // HasPodRules reports whether the pod's place depends on where other pods are: it has
@@ -105,15 +105,15 @@ func (o *objection) verdict() Verdict {
 	return Verdict{o.answer, o.reason()}
 }
 
-func (o *objection) saysMoreThan(other *objection) bool {
+func (o *objection) moreInformativeThan(other *objection) bool {
 	if o.answer != other.answer {
 		return o.answer == Unknown
 	}
 	return o.passed > other.passed
 }
 
-// graver returns the objection that decides. A refusal stands whatever else is unknown.
-func graver(first, second *objection) *objection {
+// moreSevere returns the objection that decides. A refusal stands whatever else is unknown.
+func moreSevere(first, second *objection) *objection {
 	if first == nil || first.answer == Unknown && second != nil && second.answer == Refused {
 		return second
 	}
@@ -134,7 +134,7 @@ type candidate struct {
 	storage      storage
 	labels       *labelSet
 	affinity     affinity
-	antiAffinity []*tally
+	antiAffinity []*domainCounter
 	spreads      []spread
 }
 
@@ -160,7 +160,7 @@ func (c *Cluster) newCandidate(pod *corev1.Pod) *candidate {
 	return p
 }
 
-func (p *candidate) object(o *objection) { p.everywhere = graver(p.everywhere, o) }
+func (p *candidate) object(o *objection) { p.everywhere = moreSevere(p.everywhere, o) }
 
 // filters go from what a node is to what is on it, so that a later objection means a nearer miss.
 var filters = [...]func(*candidate, *node) *objection{
@@ -195,7 +195,7 @@ func (c *Cluster) judge(p *candidate, n *node) *objection {
 			defer c.detach(other)
 		}
 	}
-	return graver(found, p.filter(n))
+	return moreSevere(found, p.filter(n))
 }
 
 func (p *candidate) filter(n *node) *objection {
@@ -206,7 +206,7 @@ func (p *candidate) filter(n *node) *objection {
 		}
 		if o := check(p, n); o != nil {
 			o.passed = i
-			found = graver(found, o)
+			found = moreSevere(found, o)
 		}
 	}
 	return found

@@ -39,8 +39,8 @@ type labelSet struct {
 type podSelector struct {
 	terms []term
 	sets  []*labelSet
-	// tallies count the selected pods, and exclusions the pods whose anti-affinity is against them.
-	tallies, exclusions []*tally
+	// counters count the selected pods, and exclusions the pods whose anti-affinity is against them.
+	counters, exclusions []*domainCounter
 	// missingNamespace is a namespace that was taken to match because its labels are not known.
 	missingNamespace string
 }

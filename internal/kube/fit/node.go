@@ -17,8 +17,8 @@ func Tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 	return tolerate(pod.Spec.Tolerations, &taint)
 }
 
-// Repels returns the node's first NoSchedule or NoExecute taint that the pod does not tolerate, or nil.
-func Repels(pod *corev1.Pod, node *corev1.Node) *corev1.Taint {
+// UntoleratedTaint returns the node's first NoSchedule or NoExecute taint that the pod does not tolerate, or nil.
+func UntoleratedTaint(pod *corev1.Pod, node *corev1.Node) *corev1.Taint {
 	return untolerated(pod.Spec.Tolerations, node)
 }
 
@@ -52,7 +52,7 @@ func (p *candidate) checkTaints(n *node) *objection {
 	if n.object.Spec.Unschedulable && !Tolerates(p.pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
 		return refused(because("cannot go to a cordoned node"))
 	}
-	if taint := Repels(p.pod, n.object); taint != nil {
+	if taint := UntoleratedTaint(p.pod, n.object); taint != nil {
 		return refused(func() string { return "does not tolerate the taint " + taint.ToString() })
 	}
 	return nil

@@ -22,8 +22,8 @@ type amount struct {
 
 // Quantities are capped so that their sums cannot overflow. A request at its cap fits no node.
 const (
-	mostAllocatable = 1 << 52
-	mostRequested   = mostAllocatable + 1
+	maxAllocatable = 1 << 52
+	maxRequested   = maxAllocatable + 1
 )
 
 func valueOf(name corev1.ResourceName, quantity resource.Quantity, most int64) int64 {
@@ -75,7 +75,7 @@ func statusMayDiffer(pod *corev1.Pod) bool {
 func amounts(requests corev1.ResourceList) []amount {
 	list := make([]amount, 0, len(requests)+1)
 	for name, quantity := range requests {
-		if value := valueOf(name, quantity, mostRequested); value > 0 {
+		if value := valueOf(name, quantity, maxRequested); value > 0 {
 			list = append(list, amount{name, value})
 		}
 	}
@@ -85,7 +85,7 @@ func amounts(requests corev1.ResourceList) []amount {
 
 func (a amount) String() string {
 	switch {
-	case a.value == mostRequested:
+	case a.value == maxRequested:
 		return "an impossible amount"
 	case a.name == corev1.ResourceCPU:
 		return resource.NewMilliQuantity(a.value, resource.DecimalSI).String()
@@ -122,7 +122,7 @@ func (p *candidate) checkHostPorts(n *node) *objection {
 	for i, port := range p.ports {
 		var holders []string
 		for _, other := range n.withPorts {
-			if _, taken := pods.Clash(p.ports[i:i+1], other.ports); taken {
+			if _, taken := pods.HostPortConflict(p.ports[i:i+1], other.ports); taken {
 				holders = append(holders, other.name.String())
 			}
 		}

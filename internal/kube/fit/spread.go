@@ -10,7 +10,7 @@ import (
 
 // spread is a topology spread constraint that is DoNotSchedule.
 type spread struct {
-	tally               *tally
+	domainCounter       *domainCounter
 	maxSkew, minDomains int
 	// self is 1 if the constraint selects the pod that has it, and otherwise 0.
 	self int
@@ -36,8 +36,8 @@ func (c *Cluster) prepareSpreads(p *candidate) {
 			continue
 		}
 		s := spread{
-			tally:   tallyOf(selector, c.topologyOf(constraint.TopologyKey, p.eligibility(constraint)), true),
-			maxSkew: int(constraint.MaxSkew), minDomains: int(ptr.Deref(constraint.MinDomains, 1)),
+			domainCounter: counterOf(selector, c.topologyOf(constraint.TopologyKey, p.eligibility(constraint)), true),
+			maxSkew:       int(constraint.MaxSkew), minDomains: int(ptr.Deref(constraint.MinDomains, 1)),
 		}
 		if selector.selects(p.labels) {
 			s.self = 1
@@ -63,14 +63,14 @@ func (p *candidate) eligibility(constraint corev1.TopologySpreadConstraint) (e e
 
 func (p *candidate) checkSpreads(n *node) *objection {
 	for _, s := range p.spreads {
-		over := s.tally.topology
+		over := s.domainCounter.topology
 		domain, has := n.object.Labels[over.key]
 		if !has {
 			return refused(because("has a topology spread over " + over.key + ", and the node lacks that label"))
 		}
-		skew, tooFewDomains := s.tally.pods[domain]+s.self, len(over.domains) < s.minDomains
+		skew, tooFewDomains := s.domainCounter.pods[domain]+s.self, len(over.domains) < s.minDomains
 		if skew > s.maxSkew && !tooFewDomains {
-			skew -= s.tally.fewest()
+			skew -= s.domainCounter.fewest()
 		}
 		if skew > s.maxSkew {
 			return refused(func() string {

@@ -77,8 +77,8 @@ func (e *eligibility) includes(node *corev1.Node) bool {
 	return (e.nodeAffinity == nil || e.nodeAffinity.matches(node)) && (!e.honorTaints || untolerated(e.tolerations, node) == nil)
 }
 
-// tally counts pods by domain.
-type tally struct {
+// domainCounter counts pods by domain.
+type domainCounter struct {
 	selector *podSelector
 	topology *topology
 	// forSpread leaves out terminating pods, which affinity does count, and keeps domainsWith.
@@ -89,31 +89,31 @@ type tally struct {
 	domainsWith map[int]int
 }
 
-// tallyOf returns the count of the pods that a selector selects.
-func tallyOf(selector *podSelector, over *topology, forSpread bool) *tally {
-	for _, t := range selector.tallies {
+// counterOf returns the count of the pods that a selector selects.
+func counterOf(selector *podSelector, over *topology, forSpread bool) *domainCounter {
+	for _, t := range selector.counters {
 		if t.topology == over && t.forSpread == forSpread {
 			return t
 		}
 	}
-	t := &tally{selector: selector, topology: over, forSpread: forSpread, pods: map[string]int{}, domainsWith: map[int]int{}}
+	t := &domainCounter{selector: selector, topology: over, forSpread: forSpread, pods: map[string]int{}, domainsWith: map[int]int{}}
 	for _, set := range selector.sets {
 		for pod := range set.pods {
 			t.count(pod, +1)
 		}
 	}
-	selector.tallies = append(selector.tallies, t)
+	selector.counters = append(selector.counters, t)
 	return t
 }
 
 // exclusionOf returns the count of the pods whose anti-affinity has this selector.
-func exclusionOf(selector *podSelector, over *topology) *tally {
+func exclusionOf(selector *podSelector, over *topology) *domainCounter {
 	for _, t := range selector.exclusions {
 		if t.topology == over {
 			return t
 		}
 	}
-	t := &tally{selector: selector, topology: over, pods: map[string]int{}}
+	t := &domainCounter{selector: selector, topology: over, pods: map[string]int{}}
 	selector.exclusions = append(selector.exclusions, t)
 	return t
 }
@@ -121,7 +121,7 @@ func exclusionOf(selector *podSelector, over *topology) *tally {
 // count adds the pod to every tally that it belongs in, or with -1 takes it out.
 func (pod *boundPod) count(delta int) {
 	for _, selector := range pod.labels.selectedBy {
-		for _, t := range selector.tallies {
+		for _, t := range selector.counters {
 			t.count(pod, delta)
 		}
 	}
@@ -130,7 +130,7 @@ func (pod *boundPod) count(delta int) {
 	}
 }
 
-func (t *tally) count(pod *boundPod, delta int) {
+func (t *domainCounter) count(pod *boundPod, delta int) {
 	domain, included := t.topology.domainOf[pod.node]
 	if !included || t.forSpread && pod.terminating {
 		return
@@ -148,13 +148,13 @@ func (t *tally) count(pod *boundPod, delta int) {
 }
 
 // near reports whether any pod is counted in the node's domain.
-func (t *tally) near(n *node) bool {
+func (t *domainCounter) near(n *node) bool {
 	domain, included := t.topology.domainOf[n]
 	return included && t.pods[domain] > 0
 }
 
 // fewest returns the number of pods in the emptiest domain.
-func (t *tally) fewest() int {
+func (t *domainCounter) fewest() int {
 	if len(t.pods) == 0 || len(t.pods) < len(t.topology.domains) {
 		return 0
 	}

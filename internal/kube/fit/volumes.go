@@ -169,7 +169,7 @@ func (p *candidate) checkVolumeTopology(n *node) (found *objection) {
 		}
 	}
 	for _, claim := range p.storage.unbound {
-		found = graver(found, p.storage.checkProvisioning(claim, n))
+		found = moreSevere(found, p.storage.checkProvisioning(claim, n))
 	}
 	return found
 }
@@ -213,7 +213,7 @@ func (p *candidate) checkAttachments(n *node) (found *objection) {
 	}
 	for _, id := range p.storage.ids {
 		if n.volumes[id] == 0 {
-			found = graver(found, p.storage.checkLimit(id.driver, n))
+			found = moreSevere(found, p.storage.checkLimit(id.driver, n))
 		}
 	}
 	return found
@@ -234,7 +234,7 @@ func (s *storage) checkLimit(name string, n *node) *objection {
 			free--
 		}
 	}
-	for _, id := range n.lingering {
+	for _, id := range n.stillAttached {
 		if id.driver == name && n.volumes[id] == 0 {
 			free--
 		}

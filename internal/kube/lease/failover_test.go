@@ -17,16 +17,16 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/lease"
 )
 
-// margin is the least time from a leader's last change to its successor's start.
-const margin = 15 * time.Second
+// safetyMargin is the least time from a leader's last change to its successor's start.
+const safetyMargin = 15 * time.Second
 
 // replica holds Berth's own lease, and seeks the shared one only then, as the controller does.
 type replica struct {
 	*link
-	lock    *lease.Lock
-	stop    context.CancelFunc
-	started atomic.Pointer[time.Time]
-	terms   atomic.Int32
+	lock     *lease.Lock
+	stop     context.CancelFunc
+	started  atomic.Pointer[time.Time]
+	sessions atomic.Int32
 }
 
 func startReplica(t *testing.T, s *server, timing lease.Timing) *replica {
@@ -39,7 +39,7 @@ func startReplica(t *testing.T, s *server, timing lease.Timing) *replica {
 		err := parent.Hold(ctx, func(ctx context.Context) error {
 			return lock.Run(ctx, func(ctx context.Context) error {
 				r.started.Store(new(time.Now()))
-				r.terms.Add(1)
+				r.sessions.Add(1)
 				<-ctx.Done()
 				return nil
 			})
@@ -63,8 +63,8 @@ func (r *replica) changeUntilFenced(t *testing.T) (last time.Time) {
 
 func (r *replica) wantInCharge(t *testing.T) {
 	t.Helper()
-	if err := r.lock.Admit(t.Context()); err != nil || r.terms.Load() != 1 {
-		t.Fatalf("in term %d the fence says %v; want to act in the first", r.terms.Load(), err)
+	if err := r.lock.Admit(t.Context()); err != nil || r.sessions.Load() != 1 {
+		t.Fatalf("in session %d the fence says %v; want to act in the first", r.sessions.Load(), err)
 	}
 }
 
@@ -83,11 +83,11 @@ func TestStandbysTakeBothLeasesTheMomentThatTheyAreReleased(t *testing.T) {
 		pass(phase)
 		leader.stop()
 		synctest.Wait()
-		if next.terms.Load() == 0 {
+		if next.sessions.Load() == 0 {
 			next, last = last, next
 		}
 		next.wantInCharge(t)
-		if last.terms.Load() != 0 {
+		if last.sessions.Load() != 0 {
 			t.Fatal("both standbys have started")
 		}
 		next.stop()
@@ -110,7 +110,7 @@ func TestSuccessorStartsWithinTheDurationAndAMarginAfterTheLastChange(t *testing
 				lastChange := old.changeUntilFenced(t)
 				pass(time.Until(cutOff.Add(pair[0].Duration)))
 				next.wantInCharge(t)
-				if got := next.started.Load().Sub(lastChange); got < margin {
+				if got := next.started.Load().Sub(lastChange); got < safetyMargin {
 					t.Errorf("the successor started %s after the last change", got)
 				}
 			})
@@ -139,7 +139,7 @@ func TestPlainElectorKeepsTheMarginOnEitherLease(t *testing.T) {
 				pass(phase)
 				time.AfterFunc(3*time.Second, func() { old.cutOff.Store(name) })
 				lastChange := old.changeUntilFenced(t)
-				if got := (<-started).Sub(lastChange); got < margin {
+				if got := (<-started).Sub(lastChange); got < safetyMargin {
 					t.Errorf("the rival started %s after the last change", got)
 				}
 			})
@@ -190,7 +190,7 @@ func TestStandbyThatWasCutOffTooWaitsUntilTheLeaderWouldGiveUp(t *testing.T) {
 		pass(12 * time.Second)
 		standby.down.Store(false)
 		pass(8*time.Second - 1)
-		if standby.terms.Load() != 0 {
+		if standby.sessions.Load() != 0 {
 			t.Fatal("the standby did not wait")
 		}
 		pass(1)

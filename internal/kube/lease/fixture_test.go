@@ -151,10 +151,10 @@ func (c *link) Update(_ context.Context, l *coordinationv1.Lease, _ metav1.Updat
 // process runs a lock until the test ends. Its work takes windDown to stop.
 type process struct {
 	*lease.Lock
-	t       *testing.T
-	stop    context.CancelFunc
-	terms   atomic.Int32
-	working atomic.Bool
+	t        *testing.T
+	stop     context.CancelFunc
+	sessions atomic.Int32
+	working  atomic.Bool
 }
 
 func start(t *testing.T, held *lease.Lock, windDown time.Duration) *process {
@@ -164,7 +164,7 @@ func start(t *testing.T, held *lease.Lock, windDown time.Duration) *process {
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		if err := held.Run(ctx, func(ctx context.Context) error {
-			p.terms.Add(1)
+			p.sessions.Add(1)
 			p.working.Store(true)
 			defer p.working.Store(false)
 			<-ctx.Done()
@@ -178,10 +178,10 @@ func start(t *testing.T, held *lease.Lock, windDown time.Duration) *process {
 	return p
 }
 
-func (p *process) wantActing(term int32) {
+func (p *process) wantActing(session int32) {
 	p.t.Helper()
-	if err := p.Admit(p.t.Context()); err != nil || !p.working.Load() || p.terms.Load() != term {
-		p.t.Fatalf("working %v in term %d, fence %v; want to act in term %d", p.working.Load(), p.terms.Load(), err, term)
+	if err := p.Admit(p.t.Context()); err != nil || !p.working.Load() || p.sessions.Load() != session {
+		p.t.Fatalf("working %v in session %d, fence %v; want to act in session %d", p.working.Load(), p.sessions.Load(), err, session)
 	}
 }
 

@@ -26,23 +26,23 @@ func (l *Lock) Run(ctx context.Context, work func(context.Context) error) error 
 // released as soon as work has returned, and no sooner. If ctx ends first, Hold returns nil without calling work.
 func (l *Lock) Hold(ctx context.Context, work func(context.Context) error) error {
 	for {
-		vacant, ok := l.awaitVacancy(ctx)
+		available, ok := l.waitUntilAvailable(ctx)
 		if !ok {
 			return nil
 		}
-		missed, err := newTerm(l, vacant).run(ctx, work)
-		if missed == nil {
+		acquireErr, err := newSession(l, available).run(ctx, work)
+		if acquireErr == nil {
 			return err
 		}
 		// After a lost race the winner must be watched from the start. Any other failure may well happen again.
-		if !apierrors.IsConflict(missed) && !apierrors.IsAlreadyExists(missed) {
+		if !apierrors.IsConflict(acquireErr) && !apierrors.IsAlreadyExists(acquireErr) {
 			_ = sleep.For(ctx, l.timing.RetryPeriod) // The loop checks ctx next.
 		}
 	}
 }
 
 // run gives the elector one try at the Lease. If that fails, missed says why.
-func (t *term) run(ctx context.Context, work func(context.Context) error) (missed, err error) {
+func (t *session) run(ctx context.Context, work func(context.Context) error) (acquireErr, err error) {
 	l, won := t.lock, make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: t, Name: l.name, ReleaseOnCancel: true,
@@ -71,8 +71,8 @@ func (t *term) run(ctx context.Context, work func(context.Context) error) (misse
 	select {
 	case <-ctx.Done():
 		return nil, nil
-	case missed := <-t.missed:
-		return missed, nil
+	case acquireErr := <-t.acquireErr:
+		return acquireErr, nil
 	case held := <-won:
 		l.held.Store(t)
 		working, stop := context.WithCancel(ctx)

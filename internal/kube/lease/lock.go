@@ -43,7 +43,7 @@ type Lock struct {
 	// parent, if set, is a lock that every Berth holds before it seeks this one.
 	parent *Lock
 	// held is nil unless this process has won the Lease and not yet left it.
-	held atomic.Pointer[term]
+	held atomic.Pointer[session]
 }
 
 // NewLock returns a lock on the named Lease. The client should have no timeout, which would cut its watch short.
@@ -55,7 +55,7 @@ func NewLock(client coordinationv1.LeasesGetter, namespace, name, identity strin
 // another without waiting for it to run out. So it can last long enough never to need a renewal on request.
 func (l *Lock) Child(name string) *Lock {
 	child := NewLock(l.client, l.namespace, name, l.identity, l.timing)
-	child.parent, child.timing.Duration = l, max(l.timing.Duration, l.timing.RenewDeadline+margin)
+	child.parent, child.timing.Duration = l, max(l.timing.Duration, l.timing.RenewDeadline+safetyMargin)
 	return child
 }
 
@@ -72,7 +72,7 @@ func (l *Lock) Admit(ctx context.Context) error {
 	defer cancel()
 	for {
 		// After a wait for one lock, all are looked at again.
-		tried, err := l.lookAtRenewals()
+		tried, err := l.checkRenewals()
 		if tried == nil {
 			return err
 		}
@@ -84,8 +84,8 @@ func (l *Lock) Admit(ctx context.Context) error {
 	}
 }
 
-// lookAtRenewals returns a channel if a change has to wait. That closes when a renewal has been tried.
-func (l *Lock) lookAtRenewals() (<-chan struct{}, error) {
+// checkRenewals returns a channel if a change has to wait. That closes when a renewal has been tried.
+func (l *Lock) checkRenewals() (<-chan struct{}, error) {
 	var wait <-chan struct{}
 	for lock := l; lock != nil; lock = lock.parent {
 		t := lock.held.Load()
@@ -99,10 +99,10 @@ func (l *Lock) lookAtRenewals() (<-chan struct{}, error) {
 			return nil, lock.notHeld()
 		}
 		// Renewing ahead of need means that in a run of changes only the first one waits.
-		if age(*renewed) > lock.timing.window()/2 {
+		if age(*renewed) > lock.timing.admitWindow()/2 {
 			t.requestRenewal()
 		}
-		if age(*renewed) > lock.timing.window() {
+		if age(*renewed) > lock.timing.admitWindow() {
 			wait = tried
 		}
 	}

@@ -147,7 +147,7 @@ func TestUpstreamsLeaseIsAlwaysWaitedOut(t *testing.T) {
 		p := start(t, lock, 0)
 		s.renewFor(2*time.Minute, upstream, 0)
 		pass(timing.Duration - timing.RetryPeriod - time.Second)
-		if p.wantIdle(); p.terms.Load() != 0 {
+		if p.wantIdle(); p.sessions.Load() != 0 {
 			t.Fatal("work ran beside upstream")
 		}
 		pass(time.Second)

@@ -12,10 +12,10 @@ import (
 type Timing struct{ Duration, RenewDeadline, RetryPeriod time.Duration }
 
 const (
-	// margin is the time that a change gets to take effect before a successor may start.
-	margin = 15 * time.Second
-	// shortestWindow leaves time for a renewal's reply. A lease too short for both it and the margin has less margin.
-	shortestWindow = 2 * time.Second
+	// safetyMargin is the time that a change gets to take effect before a successor may start.
+	safetyMargin = 15 * time.Second
+	// minAdmitWindow leaves time for a renewal's reply. A lease too short for both it and the margin has less margin.
+	minAdmitWindow = 2 * time.Second
 )
 
 // Validate reports periods that could let two processes act at once.
@@ -31,9 +31,9 @@ func (t Timing) Validate() error {
 	return nil
 }
 
-// window is how long after a renewal was sent a change may be sent.
-func (t Timing) window() time.Duration {
-	return min(t.RenewDeadline, max(t.Duration-margin, shortestWindow))
+// admitWindow is how long after a renewal was sent a change may be sent.
+func (t Timing) admitWindow() time.Duration {
+	return min(t.RenewDeadline, max(t.Duration-safetyMargin, minAdmitWindow))
 }
 
 // requestTimeout lets a request that hangs be tried again within the renew deadline.

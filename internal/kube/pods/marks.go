@@ -27,9 +27,9 @@ const (
 // SurgedLabel is where an earlier Berth moved a pod's pod-template-hash, so that its ReplicaSet let go of it.
 const SurgedLabel = "berth.dev/surged"
 
-// Unlabelled reports whether an earlier Berth has taken a pod's pod-template-hash.
+// DetachedFromReplicaSet reports whether an earlier Berth has taken a pod's pod-template-hash.
 // The label alone proves nothing, since it may have been pasted into a template.
-func Unlabelled(pod *corev1.Pod) bool {
+func DetachedFromReplicaSet(pod *corev1.Pod) bool {
 	_, surged := pod.Labels[SurgedLabel]
 	_, hashed := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	return surged && !hashed
@@ -50,8 +50,8 @@ type Marks struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 }
 
-// Shields are the annotations that keep other autoscalers off a node.
-var Shields = []string{ScaleDownDisabled, KarpenterDoNotDisrupt}
+// AutoscalerOptOuts are the annotations that keep other autoscalers off a node.
+var AutoscalerOptOuts = []string{ScaleDownDisabled, KarpenterDoNotDisrupt}
 
 // MarksOn returns Berth's marks on a node. A record that cannot be read claims nothing,
 // and none claims what Berth never adds: whatever it claims will be removed.
@@ -60,7 +60,7 @@ func MarksOn(node *corev1.Node) Marks {
 	if json.Unmarshal([]byte(node.Annotations[MarksAnnotation]), &marks) != nil || marks.Owner == "" {
 		return Marks{}
 	}
-	maps.DeleteFunc(marks.Annotations, func(key string, _ *string) bool { return !slices.Contains(Shields, key) })
+	maps.DeleteFunc(marks.Annotations, func(key string, _ *string) bool { return !slices.Contains(AutoscalerOptOuts, key) })
 	marks.Labels = slices.DeleteFunc(marks.Labels, func(key string) bool { return key != corev1.LabelNodeExcludeBalancers && key != v1alpha1.LeavingLabel })
 	marks.Taints = slices.DeleteFunc(marks.Taints, func(key string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
 	return marks
@@ -121,7 +121,7 @@ func NodeMark(node *corev1.Node) string {
 // PodMark returns the do-not-disrupt annotation in force on a pod, or "". If it lapses by itself, until says when.
 func PodMark(pod *corev1.Pod, now time.Time) (key string, until time.Time) {
 	// Cluster-autoscaler's mark means nothing on a DaemonSet's pod, where charts set it freely.
-	if IsFalse(pod.Annotations[safeToEvict]) && !Stays(pod) {
+	if IsFalse(pod.Annotations[safeToEvict]) && !BelongsToNode(pod) {
 		return safeToEvict, time.Time{}
 	}
 	for _, candidate := range []string{v1alpha1.DoNotDisruptAnnotation, KarpenterDoNotDisrupt} {
@@ -144,8 +144,8 @@ func PodMark(pod *corev1.Pod, now time.Time) (key string, until time.Time) {
 	return key, until
 }
 
-// Expendable reports whether cluster-autoscaler's annotations on a pod say that a volume's contents may be lost.
-func Expendable(pod *corev1.Pod, volume string) bool {
+// VolumeSafeToLose reports whether cluster-autoscaler's annotations on a pod say that a volume's contents may be lost.
+func VolumeSafeToLose(pod *corev1.Pod, volume string) bool {
 	named := strings.FieldsFunc(pod.Annotations[safeToEvictVolumes], func(r rune) bool { return r == ',' || r <= ' ' })
 	return IsTrue(pod.Annotations[safeToEvict]) || slices.Contains(named, volume)
 }

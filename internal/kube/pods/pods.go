@@ -20,8 +20,8 @@ func Name(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 // Live reports whether the pod has neither finished nor been deleted.
 func Live(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp == nil }
 
-// Stays reports whether the pod is part of its node, and runs until the instance stops: a DaemonSet's, or a static one.
-func Stays(pod *corev1.Pod) bool { return Static(pod) || OfDaemonSet(pod) }
+// BelongsToNode reports whether the pod is part of its node, and runs until the instance stops: a DaemonSet's, or a static one.
+func BelongsToNode(pod *corev1.Pod) bool { return Static(pod) || OfDaemonSet(pod) }
 
 // OfDaemonSet reports whether the pod's controller is a DaemonSet of any API group, or
 // acts as one by cluster-autoscaler's annotation. On the pod of a ReplicaSet or the like that cannot be true.

@@ -55,8 +55,8 @@ func HostPorts(spec *corev1.PodSpec) []corev1.ContainerPort {
 	return slices.DeleteFunc(ports, func(port corev1.ContainerPort) bool { return port.HostPort <= 0 })
 }
 
-// Clash returns the first of the wanted host ports that is taken.
-func Clash(wanted, taken []corev1.ContainerPort) (corev1.ContainerPort, bool) {
+// HostPortConflict returns the first of the wanted host ports that is taken.
+func HostPortConflict(wanted, taken []corev1.ContainerPort) (corev1.ContainerPort, bool) {
 	everywhere := func(ip string) bool { return ip == "" || ip == "0.0.0.0" }
 	for _, a := range wanted {
 		if slices.ContainsFunc(taken, func(b corev1.ContainerPort) bool {

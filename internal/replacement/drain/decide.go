@@ -120,12 +120,12 @@ func (v *nodeView) due() (due []plan.PodPlan, back []*corev1.Pod) {
 	for _, podPlan := range v.podPlans() {
 		if v.cameBack(podPlan) {
 			back = append(back, podPlan.Pod)
-		} else if !pods.Stays(podPlan.Pod) {
+		} else if !pods.BelongsToNode(podPlan.Pod) {
 			due = append(due, podPlan)
 		}
 	}
 	for _, pod := range v.present {
-		if !pods.Live(pod) && !pods.Stays(pod) {
+		if !pods.Live(pod) && !pods.BelongsToNode(pod) {
 			due = append(due, plan.PodPlan{Pod: pod, Action: plan.Stay})
 		}
 	}

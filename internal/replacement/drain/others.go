@@ -32,7 +32,7 @@ func (l *evictionLog) claim(uids ...types.UID) {
 // Observe takes each change to a pod of the drain's node. A pod can be evicted and gone between two steps.
 func (d *Drain) Observe(pod *corev1.Pod) {
 	l := &d.evictions
-	if pod.DeletionTimestamp == nil || pods.Stays(pod) || state.SurgeOfStandIn(pod) != nil || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	if pod.DeletionTimestamp == nil || pods.BelongsToNode(pod) || state.SurgeOfStandIn(pod) != nil || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && c.Reason == "EvictionByEvictionAPI" && !c.LastTransitionTime.Time.Before(l.since)
 	}) {
 		return

@@ -137,7 +137,7 @@ func (t *Turns) intend(v *nodeView, record Record, e eviction) (_ Record, obstac
 
 // needsReadySuccessor reports whether a pod's owner will want another to serve in its place.
 func (v *nodeView) needsReadySuccessor(pod *corev1.Pod) bool {
-	return pods.Controller(pod) != "" && pods.JobOf(pod) == nil && !pods.Stays(pod) && v.state.WorkloadOf(pod) == ""
+	return pods.Controller(pod) != "" && pods.JobOf(pod) == nil && !pods.BelongsToNode(pod) && v.state.WorkloadOf(pod) == ""
 }
 
 // takesTurns reports whether an eviction costs an owner a serving pod, whose successor can start while the others run.

@@ -158,7 +158,7 @@ func (r Reader) MigrateCluster(ctx context.Context, nodes []corev1.Node) (found 
 		pod := &list.Items[i]
 		// Its ReplicaSet may not have let go of it yet.
 		justTaken := pods.OwnedBy(pod, "ReplicaSet") != nil && pod.Annotations[surgedAnnotation] != ""
-		if pods.Live(pod) && pods.Unlabelled(pod) && (pods.Controller(pod) == "" || justTaken) {
+		if pods.Live(pod) && pods.DetachedFromReplicaSet(pod) && (pods.Controller(pod) == "" || justTaken) {
 			found, err = true, errors.Join(err, r.takeOver(ctx, pod))
 		}
 	}

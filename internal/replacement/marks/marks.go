@@ -98,7 +98,7 @@ func (s Set) annotate(node *corev1.Node, before map[string]*string) map[string]*
 		}
 	}
 	added := map[string]*string{}
-	for _, key := range pods.Shields {
+	for _, key := range pods.AutoscalerOptOuts {
 		// Any value but false is somebody's objection, which a shield of Berth's would hide.
 		if was, set := node.Annotations[key]; (s == Shielded || s.Closes()) && (!set || pods.IsFalse(was)) {
 			if added[key] = nil; set {

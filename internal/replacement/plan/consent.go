@@ -110,7 +110,7 @@ func (p *Planner) Objections(node *corev1.Node, present []*corev1.Pod, consent C
 			continue
 		}
 		switch ownerless := moves && pods.Controller(pod) == ""; {
-		case ownerless && pods.Unlabelled(pod):
+		case ownerless && pods.DetachedFromReplicaSet(pod):
 			// Consent to lose unmanaged pods was never meant for this one, which may be all that serves.
 			object(pod, "NoController", "an earlier Berth took the pod from its ReplicaSet, and it has yet to be given back")
 		case ownerless && !consent.UnmanagedPods:

@@ -64,7 +64,7 @@ func Served(pod *corev1.Pod, nodeDied bool) bool {
 func (p *Planner) belongsOn(pod *corev1.Pod, node *corev1.Node) bool {
 	fits := func(spec corev1.PodSpec) bool {
 		like := &corev1.Pod{Spec: spec}
-		return (spec.NodeName == "" || spec.NodeName == node.Name) && fit.NodeMatches(like, node) && fit.Repels(like, node) == nil
+		return (spec.NodeName == "" || spec.NodeName == node.Name) && fit.NodeMatches(like, node) && fit.UntoleratedTaint(like, node) == nil
 	}
 	if pods.OwnedBy(pod, "DaemonSet") == nil {
 		// A DaemonSet replaces each pod's affinity with its node's name, so only the selector can be tried.

@@ -32,7 +32,7 @@ var nodeStatePaths = []string{"/var/log", "/run", "/var/run", "/dev", "/proc", "
 func (p *Planner) localData(pod *corev1.Pod, scratch []string) []string {
 	var names []string
 	for _, volume := range pod.Spec.Volumes {
-		if p.holdsData(pod, volume) && !pods.Expendable(pod, volume.Name) && !matchesAny(scratch, volume.Name) {
+		if p.holdsData(pod, volume) && !pods.VolumeSafeToLose(pod, volume.Name) && !matchesAny(scratch, volume.Name) {
 			names = append(names, volume.Name)
 		}
 	}

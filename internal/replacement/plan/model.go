@@ -59,7 +59,7 @@ func (p *Planner) followers(old, target *corev1.Node, there []*corev1.Pod) []*co
 			return true
 		}
 		// A DaemonSet pins each pod to its node by affinity, so only its selector can be tried on another.
-		return !labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(target.Labels)) || !pods.Stays(pod) && !fit.NodeMatches(pod, target)
+		return !labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(target.Labels)) || !pods.BelongsToNode(pod) && !fit.NodeMatches(pod, target)
 	})
 }
 

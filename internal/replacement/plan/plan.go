@@ -55,7 +55,7 @@ type Move struct {
 
 // Moves reports whether a pod needs a place on another node if its own goes. A node with no such pod is empty.
 func (p *Planner) Moves(pod *corev1.Pod) bool {
-	return !pods.Finished(pod) && !pods.Stays(pod) && p.state.WorkloadOf(pod) == ""
+	return !pods.Finished(pod) && !pods.BelongsToNode(pod) && p.state.WorkloadOf(pod) == ""
 }
 
 // Down reports whether a pod serves nobody: it has never started, or it has been unready for a lasting time.

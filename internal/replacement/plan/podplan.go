@@ -90,7 +90,7 @@ func (p *Planner) surging(namespace string) bool {
 }
 
 func (p *Planner) planPod(pod *corev1.Pod, modelled func() *model) PodPlan {
-	if pods.Stays(pod) {
+	if pods.BelongsToNode(pod) {
 		return PodPlan{Pod: pod, Action: Stay, Why: "it is a DaemonSet's or a static pod"}
 	}
 	if surge := state.SurgeOfStandIn(pod); surge != nil {

@@ -107,7 +107,7 @@ func (p *Planner) Advise(o *Objection, node *corev1.Node) {
 		if pods.Controller(pod) != "" {
 			o.Remedy.Text += " If it comes from the owner's template, each new pod will have it too."
 		}
-	case reason == "NoController" && pods.Unlabelled(pod):
+	case reason == "NoController" && pods.DetachedFromReplicaSet(pod):
 		o.Remedy = Remedy{Text: "Wait for Berth to give the pod back to its ReplicaSet."}
 	case reason == ReasonBudget:
 		o.Remedy = cmp.Or(p.budgetRemedy(pod), o.Remedy)

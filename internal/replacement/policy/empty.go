@@ -114,7 +114,7 @@ func (c *Controller) samplePods(ctx context.Context, node *corev1.Node, last pod
 		if err != nil {
 			return podSample{at: now, err: err}
 		}
-		if !ofWorkload && !pods.Stays(pod) {
+		if !ofWorkload && !pods.BelongsToNode(pod) {
 			counted = append(counted, pod)
 		}
 	}

@@ -111,7 +111,7 @@ func generate(seed uint64) *cluster {
 // scheduler does not expect two pods with one port, and frees it when either ends.
 func (c *cluster) portIsTaken(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(c.residents, func(other *corev1.Pod) bool {
-		_, taken := pods.Clash(pods.HostPorts(&pod.Spec), pods.HostPorts(&other.Spec))
+		_, taken := pods.HostPortConflict(pods.HostPorts(&pod.Spec), pods.HostPorts(&other.Spec))
 		return taken && other.Spec.NodeName == pod.Spec.NodeName
 	})
 }

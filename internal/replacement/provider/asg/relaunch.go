@@ -115,7 +115,7 @@ func (g *group) firstUnused(ctx context.Context, members []cloud.Member) (cloud.
 		if err := g.cluster.List(ctx, &bound, client.MatchingFields{"spec.nodeName": all.Items[at].Name}); err != nil {
 			return cloud.Member{}, fmt.Errorf("listing the pods of node %s: %w", all.Items[at].Name, err)
 		}
-		if !slices.ContainsFunc(bound.Items, func(p corev1.Pod) bool { return !pods.Stays(&p) && !pods.Finished(&p) }) {
+		if !slices.ContainsFunc(bound.Items, func(p corev1.Pod) bool { return !pods.BelongsToNode(&p) && !pods.Finished(&p) }) {
 			return m, nil
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// sighting is a renewal as a standby knows it. It goes by its own clock alone, never by the holder's.
-type sighting struct {
+// observation is a renewal as a standby knows it. It goes by its own clock alone, never by the holder's.
+type observation struct {
 	record *record
 	at     time.Time
 	// outage means that a read of the Lease has failed since.
@@ -23,7 +23,7 @@ type sighting struct {
 }
 
 // expiry returns when the Lease may be taken.
-func (s sighting) expiry(t Timing) time.Time {
+func (s observation) expiry(t Timing) time.Time {
 	duration := time.Duration(s.record.LeaseDurationSeconds) * time.Second
 	if s.outage {
 		// The holder has probably been cut off too. It gets the time after which it would give up by itself.
@@ -32,9 +32,9 @@ func (s sighting) expiry(t Timing) time.Time {
 	return s.at.Add(duration)
 }
 
-// awaitVacancy waits until the Lease may be taken, and returns its record, or nil if there is no Lease.
+// waitUntilAvailable waits until the Lease may be taken, and returns its record, or nil if there is no Lease.
 // It reads the Lease at each change, and each retry period in case the watch is broken.
-func (l *Lock) awaitVacancy(ctx context.Context) (vacant *record, ok bool) {
+func (l *Lock) waitUntilAvailable(ctx context.Context) (available *record, ok bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -42,7 +42,7 @@ func (l *Lock) awaitVacancy(ctx context.Context) (vacant *record, ok bool) {
 	changed := make(chan struct{}, 1)
 	startWatch := sync.OnceFunc(func() { watching.Go(func() { l.watch(ctx, changed) }) })
 
-	var last sighting
+	var last observation
 	for logger := log.FromContext(ctx).WithValues("lease", l.String()); ctx.Err() == nil; {
 		found, err := l.read(ctx)
 		pause := l.timing.RetryPeriod
@@ -60,7 +60,7 @@ func (l *Lock) awaitVacancy(ctx context.Context) (vacant *record, ok bool) {
 				logger.Info("Another process renews the lease; changing nothing until it stops", "holder", found.HolderIdentity)
 			}
 			if !equality.Semantic.DeepEqual(found, last.record) {
-				last = sighting{record: found, at: time.Now()}
+				last = observation{record: found, at: time.Now()}
 			}
 			if pause = min(pause, time.Until(last.expiry(l.timing))); pause <= 0 {
 				return found, true

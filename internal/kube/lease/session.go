@@ -17,25 +17,25 @@ import (
 )
 
 const (
-	// renewalGap is the least time between two renewals. client-go compares their times in whole seconds,
+	// minRenewalInterval is the least time between two renewals. client-go compares their times in whole seconds,
 	// so a standby that runs it alone would miss a second one, and count the duration from the first.
-	renewalGap = time.Second
-	// renewalPause follows a renewal on request that has failed.
-	renewalPause = time.Second
+	minRenewalInterval = time.Second
+	// renewalRetryDelay follows a renewal on request that has failed.
+	renewalRetryDelay = time.Second
 )
 
 var errLost = errors.New("another process has taken or removed the lease")
 
 type record = resourcelock.LeaderElectionRecord
 
-// term is the Lease as one elector sees it, from its try at the Lease until it leaves it.
-type term struct {
+// session is the Lease as one elector sees it, from its try at the Lease until it leaves it.
+type session struct {
 	resourcelock.Interface
 	lock *Lock
-	// vacant is the record that awaitVacancy found free to take, or nil if there was no Lease.
-	vacant *record
-	// missed says why the elector's first try failed.
-	missed chan error
+	// available is the record that waitUntilAvailable found free to take, or nil if there was no Lease.
+	available *record
+	// acquireErr says why the elector's first try failed.
+	acquireErr chan error
 
 	// renewed is when the last renewal that succeeded was sent. It is nil before the first, and once the Lease is lost or released.
 	renewed     atomic.Pointer[time.Time]
@@ -44,35 +44,35 @@ type term struct {
 	wanted chan struct{}
 	tried  atomic.Pointer[chan struct{}]
 
-	// turn is a mutex whose wait can be cancelled. It guards Interface and the fields below.
-	turn    chan struct{}
-	written record
+	// requestLock is a mutex whose wait can be cancelled. It guards Interface and the fields below.
+	requestLock chan struct{}
+	written     record
 	// lost means that somebody else has had the Lease since this process took it. The elector would
 	// take it back unnoticed, and work would go on from what it knew before, so the term then refuses.
 	lost bool
 }
 
-func newTerm(l *Lock, vacant *record) *term {
-	t := &term{
-		Interface: l.newLeaseLock(), lock: l, vacant: vacant,
-		missed: make(chan error, 1), wanted: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+func newSession(l *Lock, available *record) *session {
+	t := &session{
+		Interface: l.newLeaseLock(), lock: l, available: available,
+		acquireErr: make(chan error, 1), wanted: make(chan struct{}, 1), requestLock: make(chan struct{}, 1),
 	}
 	t.tried.Store(new(make(chan struct{})))
 	return t
 }
 
-func (t *term) fresh() bool { return t != nil && t.renewedWithin(t.lock.timing.RenewDeadline) }
+func (t *session) fresh() bool { return t != nil && t.renewedWithin(t.lock.timing.RenewDeadline) }
 
-func (t *term) renewedWithin(d time.Duration) bool {
+func (t *session) renewedWithin(d time.Duration) bool {
 	renewed := t.renewed.Load()
 	return renewed != nil && age(*renewed) <= d
 }
 
-// inTurn makes a request once no other is under way.
-func (t *term) inTurn(ctx context.Context, request func(context.Context) error) error {
+// serialized makes a request once no other is under way.
+func (t *session) serialized(ctx context.Context, request func(context.Context) error) error {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.requestLock <- struct{}{}:
+		defer func() { <-t.requestLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -82,16 +82,16 @@ func (t *term) inTurn(ctx context.Context, request func(context.Context) error) 
 	ctx, cancel := context.WithTimeout(ctx, t.lock.timing.requestTimeout())
 	defer cancel()
 	err := request(ctx)
-	if neverHeld := t.written.HolderIdentity == ""; neverHeld && err != nil && len(t.missed) == 0 {
-		t.missed <- err
+	if neverHeld := t.written.HolderIdentity == ""; neverHeld && err != nil && len(t.acquireErr) == 0 {
+		t.acquireErr <- err
 	}
 	return err
 }
 
 // Get shows the vacant record as free. The elector has not watched it run out, and would wait all over again.
-func (t *term) Get(ctx context.Context) (found *record, raw []byte, err error) {
+func (t *session) Get(ctx context.Context) (found *record, raw []byte, err error) {
 	var absent error
-	err = t.inTurn(ctx, func(ctx context.Context) error {
+	err = t.serialized(ctx, func(ctx context.Context) error {
 		found, raw, err = t.Interface.Get(ctx)
 		switch gone := apierrors.IsNotFound(err); {
 		case err != nil && !gone, err == nil && found.HolderIdentity == t.Identity():
@@ -102,7 +102,7 @@ func (t *term) Get(ctx context.Context) (found *record, raw []byte, err error) {
 		case gone:
 			// This is no failure: the elector goes on to create the Lease.
 			absent = err
-		case found.HolderIdentity == "" || t.lock.heldByFencedBerth(found) || equality.Semantic.DeepEqual(found, t.vacant):
+		case found.HolderIdentity == "" || t.lock.heldByFencedBerth(found) || equality.Semantic.DeepEqual(found, t.available):
 			found.HolderIdentity = ""
 		default:
 			return apierrors.NewConflict(coordinationv1.Resource("leases"), t.lock.name, errors.New("another process was quicker"))
@@ -116,13 +116,13 @@ func (t *term) Get(ctx context.Context) (found *record, raw []byte, err error) {
 }
 
 // Create implements resourcelock.Interface.
-func (t *term) Create(ctx context.Context, r record) error {
-	return t.inTurn(ctx, func(ctx context.Context) error { return t.renew(ctx, r, t.Interface.Create) })
+func (t *session) Create(ctx context.Context, r record) error {
+	return t.serialized(ctx, func(ctx context.Context) error { return t.renew(ctx, r, t.Interface.Create) })
 }
 
 // Update implements resourcelock.Interface.
-func (t *term) Update(ctx context.Context, r record) error {
-	return t.inTurn(ctx, func(ctx context.Context) error {
+func (t *session) Update(ctx context.Context, r record) error {
+	return t.serialized(ctx, func(ctx context.Context) error {
 		if r.HolderIdentity == "" {
 			return t.release(ctx, r)
 		}
@@ -130,8 +130,8 @@ func (t *term) Update(ctx context.Context, r record) error {
 	})
 }
 
-func (t *term) renew(ctx context.Context, r record, send func(context.Context, record) error) error {
-	if t.renewedWithin(renewalGap - 1) {
+func (t *session) renew(ctx context.Context, r record, send func(context.Context, record) error) error {
+	if t.renewedWithin(minRenewalInterval - 1) {
 		return nil
 	}
 	// Others may count the Lease's duration from the moment that the request leaves.
@@ -145,7 +145,7 @@ func (t *term) renew(ctx context.Context, r record, send func(context.Context, r
 	return nil
 }
 
-func (t *term) release(ctx context.Context, r record) error {
+func (t *session) release(ctx context.Context, r record) error {
 	// The elector also lets go when it fails to renew, with calls still under way. That Lease must run out instead.
 	if !t.workStopped.Load() || !t.fresh() {
 		t.renewed.Store(nil)
@@ -158,19 +158,19 @@ func (t *term) release(ctx context.Context, r record) error {
 	return err
 }
 
-func (t *term) requestRenewal() { signal(t.wanted) }
+func (t *session) requestRenewal() { signal(t.wanted) }
 
-func (t *term) wakeWaiters() { close(*t.tried.Swap(new(make(chan struct{})))) }
+func (t *session) wakeWaiters() { close(*t.tried.Swap(new(make(chan struct{})))) }
 
 // renewOnRequest makes the renewals that changes ask for, between those of the elector, until ctx ends.
-func (t *term) renewOnRequest(ctx context.Context) {
+func (t *session) renewOnRequest(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-t.wanted:
 		}
-		err := t.inTurn(ctx, func(ctx context.Context) error {
+		err := t.serialized(ctx, func(ctx context.Context) error {
 			if !t.fresh() {
 				return nil
 			}
@@ -183,7 +183,7 @@ func (t *term) renewOnRequest(ctx context.Context) {
 		t.wakeWaiters()
 		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Renewing the lease for a change", "lease", t.lock.String())
-			_ = sleep.For(ctx, renewalPause) // The loop checks ctx next.
+			_ = sleep.For(ctx, renewalRetryDelay) // The loop checks ctx next.
 		}
 	}
 }
