@@ -19,15 +19,18 @@ import (
 
 const installPoll = 2 * time.Second
 
-// Handler is told of each object, one call at a time.
+// Handler receives the objects that a Watch sees. Its methods are never called
+// concurrently.
 type Handler[T any] interface {
 	Set(object *T)
 	Delete(namespace, name string)
-	// MarkSynced follows the calls for the first list.
+	// MarkSynced is called once, after Set has been called for every object of
+	// the first list.
 	MarkSynced()
 }
 
-// Watch is a manager runnable that runs on every replica.
+// Watch follows one kind of custom resource and passes its changes to a
+// Handler. It is a manager runnable that runs on every replica.
 type Watch[T any] struct {
 	Client  dynamic.NamespaceableResourceInterface
 	Handler Handler[T]
@@ -94,6 +97,7 @@ func convert[T any](object *unstructured.Unstructured) (*T, error) {
 	return typed, nil
 }
 
+// list treats a CRD that is not installed as an empty list.
 func (w Watch[T]) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	list, err := w.Client.List(ctx, opts)
 	if apierrors.IsNotFound(err) {
@@ -102,6 +106,7 @@ func (w Watch[T]) list(ctx context.Context, opts metav1.ListOptions) (runtime.Ob
 	return list, err
 }
 
+// watch retries until the CRD is installed or ctx ends.
 func (w Watch[T]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	for {
 		stream, err := w.Client.Watch(ctx, opts)
@@ -116,7 +121,8 @@ func (w Watch[T]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Int
 	}
 }
 
-// listWatch turns streaming lists off: one would not finish until the definition is installed.
+// listWatch turns streaming lists off, because a streaming list would not
+// finish until the CRD is installed.
 type listWatch struct{ *cache.ListWatch }
 
 func (listWatch) IsWatchListSemanticsUnSupported() bool { return true }

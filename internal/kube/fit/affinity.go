@@ -29,8 +29,11 @@ func antiAffinityTerms(pod *corev1.Pod) []corev1.PodAffinityTerm {
 	return nil
 }
 
-// withMergedLabelKeys returns the terms as the API server stores them. It merges matchLabelKeys and mismatchLabelKeys into
-// the selector once, as it creates the pod, so a pod that has been created is left alone: its labels may have changed.
+// withMergedLabelKeys returns the terms as the API server would store them,
+// with matchLabelKeys and mismatchLabelKeys merged into the label selector. The
+// API server does this once, when it creates the pod, and the pod's labels may
+// have changed since. So the terms of a pod that already exists are returned
+// unchanged.
 func withMergedLabelKeys(pod *corev1.Pod, terms []corev1.PodAffinityTerm) []corev1.PodAffinityTerm {
 	if !pod.CreationTimestamp.IsZero() {
 		return terms
@@ -44,6 +47,8 @@ func withMergedLabelKeys(pod *corev1.Pod, terms []corev1.PodAffinityTerm) []core
 	return terms
 }
 
+// withLabelKeys returns the selector with one more requirement for each key
+// that the pod has as a label, comparing the key with the pod's value.
 func withLabelKeys(selector *metav1.LabelSelector, pod *corev1.Pod, keys []string, operator metav1.LabelSelectorOperator) *metav1.LabelSelector {
 	if selector == nil || len(keys) == 0 {
 		return selector
@@ -60,6 +65,8 @@ func withLabelKeys(selector *metav1.LabelSelector, pod *corev1.Pod, keys []strin
 	return merged
 }
 
+// exclusionsOf returns a counter for each of a bound pod's anti-affinity terms.
+// The counters record the domains from which the pod keeps others away.
 func (c *Cluster) exclusionsOf(pod *corev1.Pod) []*domainCounter {
 	var exclusions []*domainCounter
 	for _, t := range antiAffinityTerms(pod) {
@@ -71,6 +78,8 @@ func (c *Cluster) exclusionsOf(pod *corev1.Pod) []*domainCounter {
 	return exclusions
 }
 
+// prepareAffinity finds the counters for the candidate's required pod affinity
+// and anti-affinity, so that checking a node needs only map lookups.
 func (c *Cluster) prepareAffinity(p *candidate) {
 	for _, t := range antiAffinityTerms(p.pod) {
 		selector, err := c.selectorOf(p.pod.Namespace, t)
@@ -107,7 +116,8 @@ func dependsOnNamespace(selector *podSelector) *objection {
 }
 
 func (p *candidate) checkAffinity(n *node) *objection {
-	// Pods that want to be near each other could never start, so the first of them may go to any domain.
+	// The first pod of a group with an affinity for each other may go to any
+	// domain. Otherwise none of them could ever be scheduled.
 	first := len(p.affinity.counters) > 0 && p.affinity.selector.selects(p.labels) &&
 		!slices.ContainsFunc(p.affinity.counters, func(t *domainCounter) bool { return len(t.pods) > 0 })
 	for _, t := range p.affinity.counters {
@@ -123,6 +133,8 @@ func (p *candidate) checkAffinity(n *node) *objection {
 	return nil
 }
 
+// checkAntiAffinity checks both directions: the candidate's anti-affinity for
+// bound pods, and their anti-affinity for the candidate.
 func (p *candidate) checkAntiAffinity(n *node) *objection {
 	var own, others []*domainCounter
 	for _, t := range p.antiAffinity {
@@ -151,7 +163,8 @@ func conflict(broken []*domainCounter, n *node, format string) *objection {
 		return dependsOnNamespace(broken[0].selector)
 	}
 	return refused(func() string {
-		// Their order depends on which pod was seen first. The reason must not, since it may go into a status.
+		// The order of the counters depends on which pod was seen first. Pick the
+		// reason by sort order instead, so that it is stable in a status.
 		var reasons []string
 		for _, t := range broken {
 			if t.selector.missingNamespace == "" {

@@ -22,7 +22,9 @@ const (
 // volumeID names a volume that counts towards a CSI driver's attachment limit.
 type volumeID struct{ driver, handle string }
 
-// catalog looks up the objects that a Cluster does not change. What takes a scan is found once, on first use.
+// catalog looks up the objects that a Cluster never changes, such as claims,
+// volumes and storage classes. Answers that need a full scan are computed once,
+// on first use.
 type catalog struct {
 	state *state.State
 	// drivers holds the CSI drivers that run on any node.
@@ -57,7 +59,9 @@ func newCatalog(s *state.State) catalog {
 	}
 }
 
-// defaultClass chooses as the API server does: the newest of the defaults, and of those the first by name.
+// defaultClass returns the name of the default storage class, or "". If several
+// are marked as the default, it chooses as the API server does: the newest, and
+// then the first by name.
 func defaultClass(classes []*storagev1.StorageClass) string {
 	chosen := &storagev1.StorageClass{}
 	for _, class := range classes {
@@ -84,7 +88,8 @@ func (c catalog) claimFromTemplate(pod *corev1.Pod, volume *corev1.Volume) *core
 	return claim
 }
 
-// ownClaim returns the claim that was made for this very pod's generic ephemeral volume, or nil.
+// ownClaim returns the existing claim for a pod's generic ephemeral volume. It
+// returns nil if there is none, or if it belongs to another pod of that name.
 func (c catalog) ownClaim(pod *corev1.Pod, volume *corev1.Volume) *corev1.PersistentVolumeClaim {
 	if claim := c.state.Claims.Get(pod.Namespace, ephemeral.VolumeClaimName(pod, volume)); claim != nil && ephemeral.VolumeIsForPod(pod, claim) == nil {
 		return claim
@@ -96,7 +101,8 @@ func (c catalog) classOf(claim *corev1.PersistentVolumeClaim) *storagev1.Storage
 	return c.state.StorageClasses.Get("", volumehelper.GetPersistentVolumeClaimClass(claim))
 }
 
-// volumesOf returns the volumes of a bound pod that count towards a limit.
+// volumesOf returns the volumes of a bound pod that count towards a CSI
+// driver's attachment limit.
 func (c catalog) volumesOf(pod *corev1.Pod) []volumeID {
 	var ids []volumeID
 	for i := range pod.Spec.Volumes {
@@ -142,11 +148,14 @@ func driverOf(class *storagev1.StorageClass) string {
 	return class.Provisioner
 }
 
-// ebsID reads both vol-0123 and aws://us-west-2a/vol-0123.
+// ebsID identifies an in-tree EBS volume, whose id may be written as vol-0123
+// or as aws://us-west-2a/vol-0123.
 func ebsID(source *corev1.AWSElasticBlockStoreVolumeSource) volumeID {
 	return volumeID{ebsDriver, path.Base(source.VolumeID)}
 }
 
+// attached returns the volume of a VolumeAttachment, and whether it counts
+// towards a CSI driver's attachment limit.
 func (c catalog) attached(attachment *storagev1.VolumeAttachment) (id volumeID, counts bool) {
 	if name := attachment.Spec.Source.PersistentVolumeName; name != nil {
 		if volume := c.state.Volumes.Get("", *name); volume != nil && volume.Spec.CSI != nil {

@@ -17,7 +17,8 @@ import (
 // It is for one goroutine at a time: even Check and Find write to its indexes.
 type Cluster struct {
 	catalog catalog
-	// nodes also holds names that have no Node: one that was removed, or one that only a pod mentions.
+	// nodes also has entries with no Node object: for a node that was removed, or
+	// one that only a pod's spec.nodeName mentions.
 	nodes map[string]*node
 	// sorted holds the nodes that exist, by name.
 	sorted    []*node
@@ -28,16 +29,19 @@ type Cluster struct {
 	// leaving counts the nodes that have each value of v1alpha1.LeavingLabel.
 	leaving map[string]int
 
-	// These are filled on demand, and from then on follow every change, so an undo leaves them in place.
+	// These indexes are built on demand and then updated by every change,
+	// including an undo. So an undo does not need to remove their entries.
 	nodeAffinities map[string]*nodeAffinity
 	topologies     map[topologyID]*topology
 	index          labelIndex
 
-	// undoLog holds the inverse of each change since the first Checkpoint.
+	// undoLog holds a function that reverts each change made since the first
+	// Checkpoint.
 	undoLog       []func()
 	recordingUndo bool
 }
 
+// node is a Node with the totals of the pods that are bound to it.
 type node struct {
 	name   string
 	object *corev1.Node
@@ -46,7 +50,8 @@ type node struct {
 	pods    map[*boundPod]struct{}
 	// nominated holds the pending pods for which the scheduler keeps room here.
 	nominated []*boundPod
-	// free is what is allocatable less what is requested, and may be negative.
+	// free is the allocatable amount minus the pods' requests. It may be
+	// negative.
 	free map[corev1.ResourceName]int64
 	// withPorts holds the pods that have host ports.
 	withPorts []*boundPod
@@ -56,7 +61,8 @@ type node struct {
 	stillAttached []volumeID
 }
 
-// boundPod is what a pod takes from its node, and what other pods' rules see of it.
+// boundPod is the summary of a pod on a node: the resources, ports and volumes
+// that it uses, and the labels that other pods' rules match.
 type boundPod struct {
 	uid         types.UID
 	name        types.NamespacedName
@@ -95,7 +101,8 @@ func New(s *state.State) *Cluster {
 	return c
 }
 
-// Empty returns a cluster with no nodes or pods. The State serves claims, volumes, storage classes, CSINodes and namespaces.
+// Empty returns a cluster with no nodes or pods. Claims, volumes, storage
+// classes, CSINodes and namespaces are still looked up in s.
 func Empty(s *state.State) *Cluster {
 	return &Cluster{
 		catalog:        newCatalog(s),
@@ -109,8 +116,12 @@ func Empty(s *state.State) *Cluster {
 	}
 }
 
-// SetNode adds or replaces a node, and keeps the pods that are bound to its name. For a node that does not exist
-// yet, like names the node whose CSINode it shares. With "" it has its own, or the one that an earlier call gave it.
+// SetNode adds or replaces a node, and keeps any pods that are bound to its
+// name.
+//
+// A node that has not been launched yet has no CSINode, so like names an
+// existing node whose volume attachment limits it should use. If like is "",
+// the node uses its own CSINode, or the one that an earlier call chose.
 func (c *Cluster) SetNode(node *corev1.Node, like string) {
 	n := c.node(node.Name)
 	object, csiNode := n.object, n.csiNode
@@ -139,8 +150,9 @@ func (c *Cluster) RemoveNode(name string) {
 	})
 }
 
-// Bind puts a pod on a node without checking. If a pod with its UID is bound, this one takes its place.
-// A pod without a UID is always one more pod. A finished pod takes nothing.
+// Bind puts a pod on a node without checking that it fits. It replaces any
+// bound pod with the same UID; a pod without a UID is always added. A finished
+// pod is not added, since it uses no resources.
 func (c *Cluster) Bind(pod *corev1.Pod, node string) {
 	c.Unbind(pod)
 	if pods.Finished(pod) {
@@ -158,8 +170,10 @@ func (c *Cluster) Unbind(pod *corev1.Pod) {
 	}
 }
 
-// Checkpoint returns a function that reverts every change made since, at a cost in proportion to those changes.
-// Checkpoints nest. The function may be called again, but not once an earlier checkpoint has been undone.
+// Checkpoint returns a function that reverts every change made after this call,
+// at a cost proportional to the number of changes. Checkpoints can be nested.
+// The function may be called more than once, but not after an earlier
+// checkpoint has been undone.
 func (c *Cluster) Checkpoint() (undo func()) {
 	c.recordingUndo = true
 	mark, lastFound := len(c.undoLog), c.lastFound
@@ -179,6 +193,7 @@ func (c *Cluster) record(inverse func()) {
 	}
 }
 
+// node returns the entry for a node name, and creates an empty one if needed.
 func (c *Cluster) node(name string) *node {
 	if c.nodes[name] == nil {
 		c.nodes[name] = &node{
@@ -193,7 +208,8 @@ func (c *Cluster) position(name string) (at int, found bool) {
 	return slices.BinarySearchFunc(c.sorted, name, func(n *node, name string) int { return cmp.Compare(n.name, name) })
 }
 
-// replace gives a node another object, or none. Its pods are counted afresh, since its domains may have changed.
+// replace sets a node's Node object, or clears it if object is nil. The node's
+// pods are counted again, because its topology labels may have changed.
 func (c *Cluster) replace(n *node, object *corev1.Node) {
 	for pod := range n.pods {
 		pod.count(-1)
@@ -215,6 +231,8 @@ func (c *Cluster) replace(n *node, object *corev1.Node) {
 	}
 }
 
+// countNode adds the node's allocatable resources and its leaving label to the
+// totals, or subtracts them if delta is -1.
 func (c *Cluster) countNode(n *node, delta int) {
 	if n.object == nil {
 		return
@@ -261,7 +279,8 @@ func (c *Cluster) remove(pod *boundPod) {
 	c.detach(pod)
 }
 
-// excludeTemporarily leaves out the bound pod that has this one's UID, until the result is called.
+// excludeTemporarily takes the bound pod with this pod's UID out of all counts
+// until putBack is called, so that a pod does not compete with itself.
 func (c *Cluster) excludeTemporarily(pod *corev1.Pod) (putBack func()) {
 	bound := c.pods[pod.UID]
 	if bound == nil {
@@ -286,6 +305,8 @@ func (c *Cluster) detach(pod *boundPod) {
 	c.charge(pod, -1)
 }
 
+// charge adds the pod's requests, volumes, claims and labels to the totals, or
+// subtracts them if delta is -1.
 func (c *Cluster) charge(pod *boundPod, delta int) {
 	for _, request := range pod.requests {
 		pod.node.free[request.name] -= int64(delta) * request.value
@@ -299,7 +320,8 @@ func (c *Cluster) charge(pod *boundPod, delta int) {
 	pod.count(delta)
 }
 
-// adjust changes a count and returns it. It keeps no zeros, so the map's length is the number of keys in use.
+// adjust adds delta to a count and returns the result. It deletes a count that
+// reaches zero, so the map's length is the number of keys in use.
 func adjust[K comparable](counts map[K]int, key K, delta int) int {
 	count := counts[key] + delta
 	if count == 0 {

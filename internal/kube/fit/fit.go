@@ -1,7 +1,9 @@
-// Package fit says whether kube-scheduler would put a pod on a node. It is Berth's only model of the scheduler.
+// Package fit says whether kube-scheduler would put a pod on a node. It is
+// Berth's only model of the scheduler.
 //
-// It follows the filters of the default profile, and neither scores nor preempts. What it cannot judge is [Unknown],
-// and never [Fits]. It does no I/O.
+// It applies the filters of the default scheduler profile, and does not model
+// scoring or preemption. When it cannot tell what the scheduler would do, it
+// answers [Unknown], never [Fits]. It does no I/O.
 package fit
 
 import (
@@ -38,14 +40,17 @@ func (c *Cluster) Check(pod *corev1.Pod, node string) Verdict {
 	return c.judge(c.newCandidate(pod), c.nodes[node]).verdict()
 }
 
-// Find returns a node that the pod fits. It tries prefer, unless that is "", and then the other nodes that allow
-// accepts; a nil allow accepts all. Like Check, it leaves out a bound pod that has the same UID.
+// Find returns a node that the pod fits. It first tries the node named prefer,
+// unless that is "", and then the other nodes that allow accepts; a nil allow
+// accepts all. Like Check, it ignores a bound pod with the same UID.
 //
-// The others are tried in order of name, going round from the last one that Find chose, so that filling a cluster does
-// not pass the same full nodes for every pod. The same calls always give the same nodes.
+// The other nodes are tried in order of name, starting from the one that Find
+// last chose and wrapping around. That way, filling a cluster does not recheck
+// the same full nodes for every pod. The result is deterministic.
 //
-// If none fits, the answer is Unknown if it was so for any node, and otherwise Refused. The reason is the preferred
-// node's if that has the same answer, and otherwise that of the node which passed the most filters.
+// If no node fits, the answer is Unknown if any node's was, and otherwise
+// Refused. The reason comes from the preferred node if it had that answer, and
+// otherwise from the node with that answer that passed the most filters.
 func (c *Cluster) Find(pod *corev1.Pod, prefer string, allow func(*corev1.Node) bool) (node string, v Verdict) {
 	defer c.excludeTemporarily(pod)()
 	p := c.newCandidate(pod)
@@ -86,7 +91,8 @@ func HasPodRules(pod *corev1.Pod) bool {
 // objection is why a pod may not fit a node. A nil one means that it fits.
 type objection struct {
 	answer Answer
-	// reason is a function because Find meets many objections and reports only one.
+	// reason builds the message lazily, because Find sees many objections and
+	// reports only one.
 	reason func() string
 	// passed counts the filters that came before the one that objected.
 	passed int
@@ -105,6 +111,8 @@ func (o *objection) verdict() Verdict {
 	return Verdict{o.answer, o.reason()}
 }
 
+// moreInformativeThan reports whether Find should report o instead of other.
+// Unknown wins over Refused, and then the node that passed more filters wins.
 func (o *objection) moreInformativeThan(other *objection) bool {
 	if o.answer != other.answer {
 		return o.answer == Unknown
@@ -112,7 +120,8 @@ func (o *objection) moreInformativeThan(other *objection) bool {
 	return o.passed > other.passed
 }
 
-// moreSevere returns the objection that decides. A refusal stands whatever else is unknown.
+// moreSevere returns the objection that decides a node's answer. Refused wins
+// over Unknown, and otherwise the first wins. Either may be nil.
 func moreSevere(first, second *objection) *objection {
 	if first == nil || first.answer == Unknown && second != nil && second.answer == Refused {
 		return second
@@ -120,10 +129,12 @@ func moreSevere(first, second *objection) *objection {
 	return first
 }
 
-// candidate is a pod that is being checked, with everything about it that is the same for each node.
+// candidate is a pod that is being checked, with everything about it that can
+// be computed once for all nodes.
 type candidate struct {
 	pod *corev1.Pod
-	// unjudged is set if the filters do not apply to the pod at all.
+	// unjudged is set if the model cannot judge the pod at all, for example
+	// because it uses another scheduler.
 	unjudged *objection
 	// everywhere is an objection that holds on every node.
 	everywhere   *objection
@@ -160,9 +171,11 @@ func (c *Cluster) newCandidate(pod *corev1.Pod) *candidate {
 	return p
 }
 
+// object records an objection that applies on every node.
 func (p *candidate) object(o *objection) { p.everywhere = moreSevere(p.everywhere, o) }
 
-// filters go from what a node is to what is on it, so that a later objection means a nearer miss.
+// filters are ordered from the node's fixed properties to the pods that it
+// holds now. So the later a filter fails, the closer the node came to fitting.
 var filters = [...]func(*candidate, *node) *objection{
 	(*candidate).checkNodeAffinity,
 	(*candidate).checkFeatures,
@@ -176,6 +189,8 @@ var filters = [...]func(*candidate, *node) *objection{
 	(*candidate).checkSpreads,
 }
 
+// judge returns the reason why the candidate may not fit the node, or nil if it
+// fits.
 func (c *Cluster) judge(p *candidate, n *node) *objection {
 	switch {
 	case p.unjudged != nil:
@@ -187,8 +202,9 @@ func (c *Cluster) judge(p *candidate, n *node) *objection {
 	if len(n.nominated) == 0 {
 		return found
 	}
-	// The scheduler keeps room for a pod that has preempted others here, unless this one outranks it.
-	// That pod may never come, so the node must pass both with it and without it.
+	// The scheduler reserves room for pods that are nominated to this node after
+	// a preemption, unless the candidate has a higher priority. They may never
+	// arrive, so the node must pass both with and without them.
 	for _, other := range n.nominated {
 		if other.uid != p.pod.UID && other.priority >= scheduling.PodPriority(p.pod) && c.pods[other.uid] == nil {
 			c.attach(other)
@@ -198,6 +214,7 @@ func (c *Cluster) judge(p *candidate, n *node) *objection {
 	return moreSevere(found, p.filter(n))
 }
 
+// filter runs the filters on a node, and stops at the first that refuses.
 func (p *candidate) filter(n *node) *objection {
 	found := p.everywhere
 	for i, check := range filters {

@@ -13,13 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// labelIndex knows which pods each selector selects. Replicas share a labelSet and their rules share
-// a podSelector, so the two are matched once, when the later of them appears, and not for each pod.
+// labelIndex records which pods each selector matches. Pods with the same
+// namespace and labels share a labelSet, and identical rules share a
+// podSelector. Each set and selector are compared once, when the second of the
+// two is added, instead of once for every pod.
 type labelIndex struct {
 	sets      map[string]*labelSet
 	selectors map[string]*podSelector
-	// A set is filed under every label that it has, and a selector under labels of which a pod
-	// must have one. So neither is compared with more than a few of the other kind.
+	// A set is indexed under each of its labels. A selector is indexed under
+	// labels of which every matching pod must have one. So a new set or selector
+	// is compared with only a few of the other kind.
 	setsByLabel      map[label][]*labelSet
 	selectorsByLabel map[label][]*podSelector
 }
@@ -39,12 +42,15 @@ type labelSet struct {
 type podSelector struct {
 	terms []term
 	sets  []*labelSet
-	// counters count the selected pods, and exclusions the pods whose anti-affinity is against them.
+	// counters count the pods that this selector matches. exclusions count the
+	// pods that have this selector in an anti-affinity term.
 	counters, exclusions []*domainCounter
-	// missingNamespace is a namespace that was taken to match because its labels are not known.
+	// missingNamespace names a namespace that was assumed to match because its
+	// Namespace object, and so its labels, could not be found.
 	missingNamespace string
 }
 
+// term is a compiled PodAffinityTerm, without its topology key.
 type term struct {
 	labels     labels.Selector
 	namespaces []string
@@ -59,6 +65,8 @@ func newLabelIndex() labelIndex {
 	}
 }
 
+// labelSetOf returns the set for the pod's namespace and labels. A new set is
+// indexed and linked to the selectors that match it.
 func (c *Cluster) labelSetOf(pod *corev1.Pod) *labelSet {
 	id := appendLabels(appendString(make([]byte, 0, 512), pod.Namespace), pod.Labels)
 	if set := c.index.sets[string(id)]; set != nil {
@@ -121,7 +129,9 @@ func compile(namespace string, t corev1.PodAffinityTerm) (compiled term, err err
 	return compiled, err
 }
 
-// rarestLabels returns labels of which each pod that the term selects has exactly one, and few other pods have any.
+// rarestLabels chooses the index keys for a term. Every pod that the term
+// selects has exactly one of them. Of the possible choices, it returns the one
+// that the fewest label sets have.
 func (x *labelIndex) rarestLabels(t term) []label {
 	requirements, selectsAny := t.labels.Requirements()
 	if !selectsAny {
@@ -151,7 +161,8 @@ func (x *labelIndex) rarestLabels(t term) []label {
 	return rarest
 }
 
-// link joins a selector and a set if they match. One of the two is new, so there is nothing to count yet.
+// link connects a selector and a set if they match. One of the two has just
+// been created, so no counter needs to be updated.
 func (c *Cluster) link(selector *podSelector, set *labelSet) {
 	var missing string
 	for _, t := range selector.terms {

@@ -28,7 +28,8 @@ func NodeMatches(pod *corev1.Pod, node *corev1.Node) bool {
 }
 
 func tolerate(tolerations []corev1.Toleration, taint *corev1.Taint) bool {
-	// The API server accepts the operators Lt and Gt only where the scheduler knows them.
+	// The API server accepts the operators Lt and Gt only in clusters whose
+	// scheduler supports them, so they can always be enabled here.
 	const withComparisons = true
 	for i := range tolerations {
 		if tolerations[i].ToleratesTaint(logr.Discard(), taint, withComparisons) {
@@ -72,7 +73,8 @@ func featuresOf(pod *corev1.Pod) (names []string) {
 func (p *candidate) checkFeatures(n *node) *objection {
 	for _, name := range p.features {
 		if !slices.Contains(n.object.Status.DeclaredFeatures, name) {
-			// Whether the scheduler minds depends on its version and its feature gates.
+			// Whether the scheduler enforces this depends on its version and its
+			// feature gates.
 			return unknown(because("needs the feature " + name + ", which the node does not declare"))
 		}
 	}
@@ -96,6 +98,8 @@ func (p *candidate) checkNodeAffinity(n *node) *objection {
 	return nil
 }
 
+// nodeAffinityOf returns the pod's compiled node selector and affinity, which
+// all pods with the same rules share.
 func (c *Cluster) nodeAffinityOf(pod *corev1.Pod) *nodeAffinity {
 	var required *corev1.NodeSelector
 	id := appendLabels(nil, pod.Spec.NodeSelector)
@@ -112,8 +116,10 @@ func (c *Cluster) nodeAffinityOf(pod *corev1.Pod) *nodeAffinity {
 	return compiled
 }
 
-// generalized turns "not on these leaving nodes" into "not on a leaving node" where the two now mean the same.
-// Stand-ins name different nodes at each step of a replacement, and each wording would need topologies of its own.
+// generalized rewrites "the leaving label is not one of these values" as "the
+// leaving label does not exist", if the values cover every node that has the
+// label now. Stand-in pods list different values at each step of a replacement,
+// and without this each list would need its own topologies.
 func (c *Cluster) generalized(selector *corev1.NodeSelector) *corev1.NodeSelector {
 	result := selector
 	for i, term := range selector.NodeSelectorTerms {
@@ -130,6 +136,8 @@ func (c *Cluster) generalized(selector *corev1.NodeSelector) *corev1.NodeSelecto
 	return result
 }
 
+// allLeavingIn reports whether values includes every value of the leaving label
+// that a node has now.
 func (c *Cluster) allLeavingIn(values []string) bool {
 	named := 0
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {

@@ -14,7 +14,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// amount is a request in the scheduler's units: thousandths for cpu, and whole ones for all else.
+// amount is a resource request in the scheduler's units: millicores for cpu,
+// and whole units for everything else.
 type amount struct {
 	name  corev1.ResourceName
 	value int64
@@ -26,6 +27,7 @@ const (
 	maxRequested   = maxAllocatable + 1
 )
 
+// valueOf converts a quantity to the scheduler's units, and caps it at most.
 func valueOf(name corev1.ResourceName, quantity resource.Quantity, most int64) int64 {
 	scale, factor := resource.Scale(0), 1.0
 	if name == corev1.ResourceCPU {
@@ -41,7 +43,8 @@ func requestsOfNew(pod *corev1.Pod) []amount {
 	return amounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 }
 
-// requestsOfBound includes what a pod that is being resized in place has yet to give back.
+// requestsOfBound returns what a bound pod takes from its node. During an
+// in-place resize, that includes resources which it has not yet released.
 func requestsOfBound(pod *corev1.Pod) []amount {
 	return amounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
 		UseStatusResources: statusMayDiffer(pod),
@@ -50,7 +53,9 @@ func requestsOfBound(pod *corev1.Pod) []amount {
 	}))
 }
 
-// statusMayDiffer is false for most pods. It is worth asking, since adding up the status too costs four times as much.
+// statusMayDiffer reports whether the resources in the pod's status may differ
+// from its spec. That is rare, and worth checking first, because including the
+// status makes adding up the requests four times as costly.
 func statusMayDiffer(pod *corev1.Pod) bool {
 	differ := func(containers []corev1.Container, statuses []corev1.ContainerStatus) bool {
 		for i := range statuses {
@@ -71,7 +76,8 @@ func statusMayDiffer(pod *corev1.Pod) bool {
 	return pod.Status.Resources != nil || differ(pod.Spec.Containers, pod.Status.ContainerStatuses) || differ(pod.Spec.InitContainers, pod.Status.InitContainerStatuses)
 }
 
-// amounts returns the requests that are not zero, by name, and then the pod's place in the node's pod count.
+// amounts returns the non-zero requests sorted by name, followed by a request
+// for one of the node's pod slots.
 func amounts(requests corev1.ResourceList) []amount {
 	list := make([]amount, 0, len(requests)+1)
 	for name, quantity := range requests {

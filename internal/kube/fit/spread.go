@@ -20,12 +20,15 @@ func isHard(constraint corev1.TopologySpreadConstraint) bool {
 	return constraint.WhenUnsatisfiable == corev1.DoNotSchedule
 }
 
+// prepareSpreads finds the counter for each of the candidate's DoNotSchedule
+// topology spread constraints.
 func (c *Cluster) prepareSpreads(p *candidate) {
 	for _, constraint := range p.pod.Spec.TopologySpreadConstraints {
 		if !isHard(constraint) {
 			continue
 		}
-		// Unlike those of an affinity, these keys are merged by the scheduler as well as by the API server.
+		// For a spread, unlike an affinity, the scheduler merges matchLabelKeys
+		// too. So they are merged even for a pod that already exists.
 		selects := withLabelKeys(constraint.LabelSelector, p.pod, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
 		if selects != nil && len(selects.MatchLabels)+len(selects.MatchExpressions) == 0 {
 			selects = nil // Here the scheduler counts no pods for an empty selector.
@@ -46,6 +49,7 @@ func (c *Cluster) prepareSpreads(p *candidate) {
 	}
 }
 
+// eligibility returns the rules for which nodes count towards a constraint.
 func (p *candidate) eligibility(constraint corev1.TopologySpreadConstraint) (e eligibility) {
 	for _, other := range p.pod.Spec.TopologySpreadConstraints {
 		if isHard(other) && other.TopologyKey != constraint.TopologyKey {

@@ -7,7 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// topology divides nodes into domains by a label. One that serves a spread leaves out the nodes that are not eligible.
+// topology groups nodes into domains by the value of one label. A topology for
+// a spread constraint leaves out the nodes that are not eligible.
 type topology struct {
 	key string
 	eligibility
@@ -25,6 +26,7 @@ type eligibility struct {
 	tolerations  []corev1.Toleration
 }
 
+// topologyID is the map key under which equal topologies are shared.
 type topologyID struct {
 	key          string
 	nodeAffinity *nodeAffinity
@@ -33,6 +35,8 @@ type topologyID struct {
 	rest string
 }
 
+// topologyOf returns the topology for a label and eligibility, and builds it on
+// first use.
 func (c *Cluster) topologyOf(key string, e eligibility) *topology {
 	var rest []byte
 	for _, other := range e.otherKeys {
@@ -54,6 +58,7 @@ func (c *Cluster) topologyOf(key string, e eligibility) *topology {
 	return t
 }
 
+// update moves a node to the domain that its current labels give it, if any.
 func (t *topology) update(n *node) {
 	if domain, had := t.domainOf[n]; had {
 		delete(t.domainOf, n)
@@ -77,19 +82,22 @@ func (e *eligibility) includes(node *corev1.Node) bool {
 	return (e.nodeAffinity == nil || e.nodeAffinity.matches(node)) && (!e.honorTaints || untolerated(e.tolerations, node) == nil)
 }
 
-// domainCounter counts pods by domain.
+// domainCounter counts pods in each domain of a topology.
 type domainCounter struct {
 	selector *podSelector
 	topology *topology
-	// forSpread leaves out terminating pods, which affinity does count, and keeps domainsWith.
+	// forSpread is set on a counter for a topology spread. It then skips
+	// terminating pods, which affinity counts, and maintains domainsWith.
 	forSpread bool
 	// pods has an entry for each domain that has any.
 	pods map[string]int
-	// domainsWith counts the entries of pods by their value, so that the least is found without visiting each domain.
+	// domainsWith maps a number of pods to how many domains have that number, so
+	// that the minimum can be found without visiting every domain.
 	domainsWith map[int]int
 }
 
-// counterOf returns the count of the pods that a selector selects.
+// counterOf returns the counter of the pods that a selector matches, and builds
+// it on first use.
 func counterOf(selector *podSelector, over *topology, forSpread bool) *domainCounter {
 	for _, t := range selector.counters {
 		if t.topology == over && t.forSpread == forSpread {
@@ -106,7 +114,8 @@ func counterOf(selector *podSelector, over *topology, forSpread bool) *domainCou
 	return t
 }
 
-// exclusionOf returns the count of the pods whose anti-affinity has this selector.
+// exclusionOf returns the counter of the pods that have this selector in an
+// anti-affinity term, and creates it on first use.
 func exclusionOf(selector *podSelector, over *topology) *domainCounter {
 	for _, t := range selector.exclusions {
 		if t.topology == over {
@@ -118,7 +127,8 @@ func exclusionOf(selector *podSelector, over *topology) *domainCounter {
 	return t
 }
 
-// count adds the pod to every tally that it belongs in, or with -1 takes it out.
+// count adds the pod to every counter that it belongs in, or removes it if
+// delta is -1.
 func (pod *boundPod) count(delta int) {
 	for _, selector := range pod.labels.selectedBy {
 		for _, t := range selector.counters {

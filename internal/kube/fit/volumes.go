@@ -19,6 +19,7 @@ func VolumeReaches(volume *corev1.PersistentVolume, node *corev1.Node) bool {
 	return newBoundVolume(volume).reaches(node)
 }
 
+// boundVolume is a PersistentVolume with its node affinity compiled.
 type boundVolume struct {
 	object *corev1.PersistentVolume
 	// affinity is nil if the volume has none.
@@ -32,7 +33,8 @@ func newBoundVolume(volume *corev1.PersistentVolume) boundVolume {
 	return boundVolume{object: volume}
 }
 
-// zoneLabels maps each label that ties a volume to a place to the label that has succeeded it.
+// zoneLabels maps each zone or region label, deprecated or not, to its current
+// name.
 var zoneLabels = map[string]string{
 	corev1.LabelTopologyZone: corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone: corev1.LabelTopologyZone,
 	corev1.LabelTopologyRegion: corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion,
@@ -40,7 +42,8 @@ var zoneLabels = map[string]string{
 
 func (v boundVolume) reaches(node *corev1.Node) bool {
 	if v.affinity != nil {
-		// The scheduler shows a volume's affinity only the node's labels, and not its name.
+		// The scheduler matches a volume's node affinity against the node's labels
+		// only, so the node's name is left out.
 		if matches, _ := v.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.Labels}}); !matches {
 			return false
 		}
@@ -61,7 +64,8 @@ func (v boundVolume) reaches(node *corev1.Node) bool {
 	return true
 }
 
-// hasZoneLabel is false in a cluster that has no zones, where the scheduler ignores those of volumes.
+// hasZoneLabel reports whether the node has any zone or region label. If it has
+// none, the scheduler ignores a volume's zone and region labels.
 func hasZoneLabel(node *corev1.Node) bool {
 	for key := range zoneLabels {
 		if _, has := node.Labels[key]; has {
@@ -80,7 +84,8 @@ type storage struct {
 	inlineEBS []string
 }
 
-// unboundClaim gets its volume once the pod has a node.
+// unboundClaim is a WaitForFirstConsumer claim, which gets its volume only
+// after the pod has been scheduled.
 type unboundClaim struct {
 	object *corev1.PersistentVolumeClaim
 	class  *storagev1.StorageClass
@@ -95,6 +100,8 @@ func inlineEBS(pod *corev1.Pod) (ids []string) {
 	return ids
 }
 
+// prepareStorage looks up the candidate's claims and volumes, and records any
+// problem that applies on every node.
 func (c *Cluster) prepareStorage(p *candidate) {
 	p.storage = storage{catalog: &c.catalog, inlineEBS: inlineEBS(p.pod)}
 	for i := range p.pod.Spec.Volumes {
@@ -111,7 +118,8 @@ func (c *Cluster) prepareStorage(p *candidate) {
 			}
 			p.object(p.storage.addClaim(claim))
 		case v.Ephemeral != nil:
-			// A pod cannot leave its node. To ask where it would fit is to ask about a successor, which gets a new claim.
+			// A bound pod cannot change nodes, so the question is really about the
+			// pod that would replace it, and that pod gets a new claim.
 			claim, stored := c.catalog.ownClaim(p.pod, v), c.catalog.state.Pods.Get(p.pod.Namespace, p.pod.Name)
 			if claim == nil || stored == nil || stored.Spec.NodeName != "" {
 				claim = c.catalog.claimFromTemplate(p.pod, v)
@@ -131,6 +139,8 @@ func (s *storage) addID(id volumeID) {
 	}
 }
 
+// addClaim records what a claim requires of a node. It returns an objection if
+// the claim cannot be used, or cannot be judged, on any node.
 func (s *storage) addClaim(claim *corev1.PersistentVolumeClaim) *objection {
 	which := func(clause string) func() string {
 		return func() string { return "uses the claim " + claim.Name + ", " + clause }
@@ -174,6 +184,8 @@ func (p *candidate) checkVolumeTopology(n *node) (found *objection) {
 	return found
 }
 
+// checkProvisioning checks that an unbound claim could get a volume that the
+// node can use.
 func (s *storage) checkProvisioning(claim unboundClaim, n *node) *objection {
 	which := func(clause string) func() string {
 		return func() string { return "uses the claim " + claim.object.Name + ", " + clause }
@@ -183,7 +195,8 @@ func (s *storage) checkProvisioning(claim unboundClaim, n *node) *objection {
 	case isSelected && selected != n.name:
 		return refused(which("whose volume is being made for another node"))
 	case driver != volumehelper.NotSupportedProvisioner && allowsTopology(claim.class, n.object):
-		// Other drivers may publish how much room each node has, which the scheduler heeds and Berth does not watch.
+		// Other drivers may publish CSIStorageCapacity objects, which the scheduler
+		// obeys and Berth does not watch.
 		if driver == ebsDriver || driver == autoModeEBSDriver {
 			return nil
 		}
@@ -203,6 +216,8 @@ func allowsTopology(class *storagev1.StorageClass, node *corev1.Node) bool {
 	})
 }
 
+// checkAttachments checks that no other pod on the node mounts one of the
+// candidate's inline EBS volumes, and that no attachment limit is exceeded.
 func (p *candidate) checkAttachments(n *node) (found *objection) {
 	for _, id := range p.storage.inlineEBS {
 		for other := range n.pods {
@@ -219,6 +234,8 @@ func (p *candidate) checkAttachments(n *node) (found *objection) {
 	return found
 }
 
+// checkLimit checks that the node can attach the pod's volumes of one CSI
+// driver.
 func (s *storage) checkLimit(name string, n *node) *objection {
 	driver := s.catalog.driverOn(n.csiNode, name)
 	if driver == nil && s.catalog.drivers()[name] {

@@ -1,5 +1,7 @@
-// Package gauges exports gauges that are read at each scrape, and only while their owner is at work. A standby
-// then shows no value at all for what it does not know, where a zero would be believed.
+// Package gauges exports Prometheus gauges whose values are read at each
+// scrape, and only while the code that owns them is running. A standby replica
+// then exports no value for what it does not know, instead of a misleading
+// zero.
 package gauges
 
 import (
@@ -10,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// Report takes the value of one series.
+// Report is called with the current value of one series.
 type Report func(gauge *prometheus.Desc, value float64, labels ...string)
 
 // Set is a prometheus.Collector of gauges that are read together.
@@ -34,7 +36,8 @@ func (s Set) Collect(out chan<- prometheus.Metric) {
 	})
 }
 
-// Export puts the gauges on /metrics until stop is called. If their names are taken, it only logs that.
+// Export serves the gauges on /metrics until stop is called. If their names are
+// already registered, it logs the error and exports nothing.
 func (s Set) Export(ctx context.Context) (stop func()) {
 	if err := metrics.Registry.Register(s); err != nil {
 		log.FromContext(ctx).Error(err, "Some gauges are not exported")
@@ -43,7 +46,7 @@ func (s Set) Export(ctx context.Context) (stop func()) {
 	return func() { metrics.Registry.Unregister(s) }
 }
 
-// Flag is the value of a gauge that says yes or no.
+// Flag converts a boolean to a gauge value of 1 or 0.
 func Flag(holds bool) float64 {
 	if holds {
 		return 1

@@ -12,7 +12,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sleep"
 )
 
-// Run is Hold, over again each time that the lock is lost, until ctx ends or work fails.
+// Run calls Hold repeatedly, so that work starts again whenever the lock is
+// regained. It returns when ctx ends or work fails.
 func (l *Lock) Run(ctx context.Context, work func(context.Context) error) error {
 	for ctx.Err() == nil {
 		if err := l.Hold(ctx, work); err != nil {
@@ -22,8 +23,10 @@ func (l *Lock) Run(ctx context.Context, work func(context.Context) error) error 
 	return nil
 }
 
-// Hold waits for the lock and calls work, whose context ends with ctx or when the lock is lost. The Lease is
-// released as soon as work has returned, and no sooner. If ctx ends first, Hold returns nil without calling work.
+// Hold waits for the lock and then calls work. The context passed to work ends
+// when ctx does or when the lock is lost. The Lease is released once work has
+// returned, and never earlier. If ctx ends before the lock is acquired, Hold
+// returns nil without calling work.
 func (l *Lock) Hold(ctx context.Context, work func(context.Context) error) error {
 	for {
 		available, ok := l.waitUntilAvailable(ctx)
@@ -34,14 +37,17 @@ func (l *Lock) Hold(ctx context.Context, work func(context.Context) error) error
 		if acquireErr == nil {
 			return err
 		}
-		// After a lost race the winner must be watched from the start. Any other failure may well happen again.
+		// After losing a race, start watching the winner at once. Any other failure
+		// is likely to happen again, so wait before retrying.
 		if !apierrors.IsConflict(acquireErr) && !apierrors.IsAlreadyExists(acquireErr) {
 			_ = sleep.For(ctx, l.timing.RetryPeriod) // The loop checks ctx next.
 		}
 	}
 }
 
-// run gives the elector one try at the Lease. If that fails, missed says why.
+// run lets client-go's elector make one attempt to acquire the Lease, and calls
+// work if it succeeds. acquireErr is why the attempt failed, and err is the
+// error from work or from setting up the elector.
 func (t *session) run(ctx context.Context, work func(context.Context) error) (acquireErr, err error) {
 	l, won := t.lock, make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{

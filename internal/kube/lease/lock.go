@@ -1,9 +1,12 @@
-// Package lease decides when this process may act. EC2 has no fencing, so before each change a
-// holder also makes sure that its lease has long enough to run for the change to take effect.
+// Package lease does leader election, and decides when the leader may send a
+// change. EC2 cannot reject a request from a former leader. So before each
+// change, the holder checks that its Lease has enough time left for the change
+// to take effect before another process could take over.
 //
-// client-go's elector takes, renews and releases the Lease. This package adds a watch, so that a
-// standby starts the elector at the very moment that the Lease is free, and renewals on request, so
-// that a short Lease need not be renewed often while nothing changes.
+// client-go's elector acquires, renews and releases the Lease. This package
+// adds two things. A standby watches the Lease, and starts the elector as soon
+// as it is free. And the holder renews on demand before a change, so that a
+// short Lease does not have to be renewed often while Berth is idle.
 package lease
 
 import (
@@ -21,7 +24,8 @@ const identityPrefix = "berth_"
 
 // NewIdentity returns a name for this process that no other has.
 func NewIdentity() string {
-	// The name leads people, and berth status, to the leader's pod. On the host's network, the host name is the node's.
+	// The pod's name lets people, and berth status, find the leader's pod. The
+	// host name is only a fallback: with hostNetwork it is the node's name.
 	host := os.Getenv("POD_NAME")
 	if host == "" {
 		host, _ = os.Hostname() // The UUID is enough without it.
@@ -35,14 +39,17 @@ func HostOf(identity string) (host string, isBerth bool) {
 	return rest[:max(strings.LastIndex(rest, "_"), 0)], isBerth
 }
 
-// Lock is this process's claim on one Lease. Only one call of Hold or Run may be under way at a time.
+// Lock acquires and holds one Lease for this process. Only one call of Hold or
+// Run may be in progress at a time.
 type Lock struct {
 	client                    coordinationv1.LeasesGetter
 	namespace, name, identity string
 	timing                    Timing
-	// parent, if set, is a lock that every Berth holds before it seeks this one.
+	// parent, if set, is a lock that every Berth process must hold before it
+	// tries to acquire this one.
 	parent *Lock
-	// held is nil unless this process has won the Lease and not yet left it.
+	// held is the current session, or nil if this process does not hold the
+	// Lease.
 	held atomic.Pointer[session]
 }
 
@@ -51,8 +58,11 @@ func NewLock(client coordinationv1.LeasesGetter, namespace, name, identity strin
 	return &Lock{client: client, namespace: namespace, name: name, identity: identity, timing: timing}
 }
 
-// Child returns a lock on another Lease, which counts only while l is held too. One Berth takes it from
-// another without waiting for it to run out. So it can last long enough never to need a renewal on request.
+// Child returns a lock on another Lease that counts as held only while l is
+// held too. A Berth process that holds l takes the child from another Berth
+// process without waiting for it to expire. A long duration therefore does not
+// slow failover, so the child gets one long enough that it never needs a
+// renewal on demand.
 func (l *Lock) Child(name string) *Lock {
 	child := NewLock(l.client, l.namespace, name, l.identity, l.timing)
 	child.parent, child.timing.Duration = l, max(l.timing.Duration, l.timing.RenewDeadline+safetyMargin)
@@ -62,7 +72,8 @@ func (l *Lock) Child(name string) *Lock {
 // String returns the Lease's namespace and name.
 func (l *Lock) String() string { return l.namespace + "/" + l.name }
 
-// Held reports whether this lock, and its parent, were renewed within the renew deadline. A change needs Admit.
+// Held reports whether this lock and its parent were both renewed within the
+// renew deadline. That is not enough to send a change: call Admit for that.
 func (l *Lock) Held() bool { return l.held.Load().fresh() && (l.parent == nil || l.parent.Held()) }
 
 // Admit returns nil if a change may be sent now. If the last renewal is too old for that, it has the Lease
@@ -71,7 +82,7 @@ func (l *Lock) Admit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, l.timing.RenewDeadline)
 	defer cancel()
 	for {
-		// After a wait for one lock, all are looked at again.
+		// Check every lock again after each wait, since another may have aged.
 		tried, err := l.checkRenewals()
 		if tried == nil {
 			return err
@@ -84,7 +95,10 @@ func (l *Lock) Admit(ctx context.Context) error {
 	}
 }
 
-// checkRenewals returns a channel if a change has to wait. That closes when a renewal has been tried.
+// checkRenewals checks how recently this lock and its parent were renewed. It
+// returns an error if either is not held, and nil, nil if a change may be sent
+// now. Otherwise it returns a channel that is closed after the next attempt to
+// renew.
 func (l *Lock) checkRenewals() (<-chan struct{}, error) {
 	var wait <-chan struct{}
 	for lock := l; lock != nil; lock = lock.parent {
@@ -98,7 +112,7 @@ func (l *Lock) checkRenewals() (<-chan struct{}, error) {
 		if renewed == nil || age(*renewed) > lock.timing.RenewDeadline {
 			return nil, lock.notHeld()
 		}
-		// Renewing ahead of need means that in a run of changes only the first one waits.
+		// Renew early, so that only the first in a series of changes has to wait.
 		if age(*renewed) > lock.timing.admitWindow()/2 {
 			t.requestRenewal()
 		}

@@ -17,10 +17,12 @@ import (
 )
 
 const (
-	// minRenewalInterval is the least time between two renewals. client-go compares their times in whole seconds,
-	// so a standby that runs it alone would miss a second one, and count the duration from the first.
+	// minRenewalInterval is the shortest time between two renewals. client-go
+	// compares renewal times in whole seconds. A standby that uses only client-go
+	// would miss a second renewal in the same second, and would count the Lease's
+	// duration from the first.
 	minRenewalInterval = time.Second
-	// renewalRetryDelay follows a renewal on request that has failed.
+	// renewalRetryDelay is the wait after a renewal on demand has failed.
 	renewalRetryDelay = time.Second
 )
 
@@ -28,27 +30,34 @@ var errLost = errors.New("another process has taken or removed the lease")
 
 type record = resourcelock.LeaderElectionRecord
 
-// session is the Lease as one elector sees it, from its try at the Lease until it leaves it.
+// session is one attempt to acquire the Lease and, if that succeeds, the
+// unbroken period for which this process holds it. It wraps the resource lock
+// that client-go's elector uses, so it sees and can refuse every request that
+// the elector makes.
 type session struct {
 	resourcelock.Interface
 	lock *Lock
-	// available is the record that waitUntilAvailable found free to take, or nil if there was no Lease.
+	// available is the record that waitUntilAvailable judged free to take, or nil
+	// if the Lease did not exist.
 	available *record
-	// acquireErr says why the elector's first try failed.
+	// acquireErr receives the error if the attempt to acquire the Lease fails.
 	acquireErr chan error
 
 	// renewed is when the last renewal that succeeded was sent. It is nil before the first, and once the Lease is lost or released.
 	renewed     atomic.Pointer[time.Time]
 	workStopped atomic.Bool
-	// wanted asks for a renewal, and the channel in tried closes when one has been tried.
+	// A send on wanted requests a renewal. The channel in tried is closed, and
+	// replaced, after each attempt to make one.
 	wanted chan struct{}
 	tried  atomic.Pointer[chan struct{}]
 
-	// requestLock is a mutex whose wait can be cancelled. It guards Interface and the fields below.
+	// requestLock is a mutex that can be waited for with a context. It guards
+	// Interface and the fields below.
 	requestLock chan struct{}
 	written     record
-	// lost means that somebody else has had the Lease since this process took it. The elector would
-	// take it back unnoticed, and work would go on from what it knew before, so the term then refuses.
+	// lost is set once another process has taken or deleted the Lease during this
+	// session. Every later request then fails. Otherwise the elector could
+	// silently take the Lease back, and work would continue from stale state.
 	lost bool
 }
 
@@ -61,6 +70,8 @@ func newSession(l *Lock, available *record) *session {
 	return t
 }
 
+// fresh reports whether the Lease was renewed within the renew deadline. It is
+// false for a nil session.
 func (t *session) fresh() bool { return t != nil && t.renewedWithin(t.lock.timing.RenewDeadline) }
 
 func (t *session) renewedWithin(d time.Duration) bool {
@@ -68,7 +79,8 @@ func (t *session) renewedWithin(d time.Duration) bool {
 	return renewed != nil && age(*renewed) <= d
 }
 
-// serialized makes a request once no other is under way.
+// serialized runs a request with a timeout, once no other is in progress. A
+// failure before the Lease was first acquired is also sent to acquireErr.
 func (t *session) serialized(ctx context.Context, request func(context.Context) error) error {
 	select {
 	case t.requestLock <- struct{}{}:
@@ -88,7 +100,9 @@ func (t *session) serialized(ctx context.Context, request func(context.Context) 
 	return err
 }
 
-// Get shows the vacant record as free. The elector has not watched it run out, and would wait all over again.
+// Get implements resourcelock.Interface. It reports a Lease that is free to
+// take as having no holder, because the elector did not see it expire and would
+// wait a full duration again. It also detects that the Lease has been lost.
 func (t *session) Get(ctx context.Context) (found *record, raw []byte, err error) {
 	var absent error
 	err = t.serialized(ctx, func(ctx context.Context) error {
@@ -130,11 +144,14 @@ func (t *session) Update(ctx context.Context, r record) error {
 	})
 }
 
+// renew writes the record with the current time, unless the last renewal was
+// less than minRenewalInterval ago.
 func (t *session) renew(ctx context.Context, r record, send func(context.Context, record) error) error {
 	if t.renewedWithin(minRenewalInterval - 1) {
 		return nil
 	}
-	// Others may count the Lease's duration from the moment that the request leaves.
+	// Record the time before sending, because a standby may start counting the
+	// Lease's duration at any moment after that.
 	sent := time.Now()
 	r.RenewTime = metav1.NewTime(sent)
 	if err := send(ctx, r); err != nil {
@@ -145,8 +162,10 @@ func (t *session) renew(ctx context.Context, r record, send func(context.Context
 	return nil
 }
 
+// release gives up the Lease, if that is safe.
 func (t *session) release(ctx context.Context, r record) error {
-	// The elector also lets go when it fails to renew, with calls still under way. That Lease must run out instead.
+	// The elector also releases the Lease when it fails to renew it, while work
+	// may still have calls in flight. In that case let the Lease expire instead.
 	if !t.workStopped.Load() || !t.fresh() {
 		t.renewed.Store(nil)
 		return nil
@@ -162,7 +181,8 @@ func (t *session) requestRenewal() { signal(t.wanted) }
 
 func (t *session) wakeWaiters() { close(*t.tried.Swap(new(make(chan struct{})))) }
 
-// renewOnRequest makes the renewals that changes ask for, between those of the elector, until ctx ends.
+// renewOnRequest renews the Lease whenever Admit asks for it, in addition to
+// the elector's periodic renewals. It runs until ctx ends.
 func (t *session) renewOnRequest(ctx context.Context) {
 	for {
 		select {
@@ -177,7 +197,8 @@ func (t *session) renewOnRequest(ctx context.Context) {
 			return t.renew(ctx, t.written, t.Interface.Update)
 		})
 		if apierrors.IsConflict(err) {
-			// Either a reply was lost, and the next try will succeed, or the Lease was.
+			// Either the reply to an earlier renewal was lost, or another process has
+			// taken the Lease. Reading the Lease shows which.
 			_, _, err = t.Get(ctx)
 		}
 		t.wakeWaiters()
@@ -188,7 +209,8 @@ func (t *session) renewOnRequest(ctx context.Context) {
 	}
 }
 
-// signal wakes the reader of a channel that has room for one, unless it is about to wake anyway.
+// signal sends on a channel with a buffer of one, without blocking. If the
+// buffer is full, the receiver is about to wake anyway.
 func signal(to chan<- struct{}) {
 	select {
 	case to <- struct{}{}:

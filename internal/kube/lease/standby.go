@@ -14,11 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// observation is a renewal as a standby knows it. It goes by its own clock alone, never by the holder's.
+// observation is the last Lease record that a standby saw, and when it first
+// saw it. The time is from the standby's clock, since the holder's may differ.
 type observation struct {
 	record *record
 	at     time.Time
-	// outage means that a read of the Lease has failed since.
+	// outage is set if a read of the Lease has failed since then.
 	outage bool
 }
 
@@ -26,7 +27,8 @@ type observation struct {
 func (s observation) expiry(t Timing) time.Time {
 	duration := time.Duration(s.record.LeaseDurationSeconds) * time.Second
 	if s.outage {
-		// The holder has probably been cut off too. It gets the time after which it would give up by itself.
+		// The holder probably could not reach the API server either. Wait at least
+		// as long as it would keep trying to renew.
 		duration = max(duration, t.RetryPeriod+t.RenewDeadline)
 	}
 	return s.at.Add(duration)
@@ -83,13 +85,15 @@ func (l *Lock) read(ctx context.Context) (*record, error) {
 	return found, err
 }
 
-// heldByFencedBerth reports whether the holder is a Berth that has lost the parent to us.
-// That one can no longer act, so a fail-over need not wait out two leases.
+// heldByFencedBerth reports whether the Lease is held by a Berth process while
+// this one holds the parent lock. That process can no longer send changes, so a
+// failover does not have to wait for this Lease to expire too.
 func (l *Lock) heldByFencedBerth(r *record) bool {
 	return l.parent != nil && strings.HasPrefix(r.HolderIdentity, identityPrefix) && l.parent.Held()
 }
 
-// watch signals each change of the Lease until ctx ends. A new watch begins with an event for the Lease as it is, so none is missed.
+// watch signals each change of the Lease until ctx ends. A new watch starts
+// with an event for the current Lease, so no change is missed between watches.
 func (l *Lock) watch(ctx context.Context, changed chan<- struct{}) {
 	failing := false
 	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {

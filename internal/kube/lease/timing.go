@@ -12,13 +12,17 @@ import (
 type Timing struct{ Duration, RenewDeadline, RetryPeriod time.Duration }
 
 const (
-	// safetyMargin is the time that a change gets to take effect before a successor may start.
+	// safetyMargin is the time that a change has to take effect before another
+	// process may take over.
 	safetyMargin = 15 * time.Second
-	// minAdmitWindow leaves time for a renewal's reply. A lease too short for both it and the margin has less margin.
+	// minAdmitWindow is the lower bound of admitWindow, and leaves time for the
+	// reply to a renewal. If the Lease is too short for both this and
+	// safetyMargin, the margin is reduced.
 	minAdmitWindow = 2 * time.Second
 )
 
-// Validate reports periods that could let two processes act at once.
+// Validate returns an error for periods that could let two processes act at
+// once.
 func (t Timing) Validate() error {
 	switch {
 	case t.RetryPeriod <= 0:
@@ -31,14 +35,17 @@ func (t Timing) Validate() error {
 	return nil
 }
 
-// admitWindow is how long after a renewal was sent a change may be sent.
+// admitWindow returns how long after a renewal was sent Admit still allows
+// changes.
 func (t Timing) admitWindow() time.Duration {
 	return min(t.RenewDeadline, max(t.Duration-safetyMargin, minAdmitWindow))
 }
 
-// requestTimeout lets a request that hangs be tried again within the renew deadline.
+// requestTimeout is short enough that a request which hangs can be retried
+// within the renew deadline.
 func (t Timing) requestTimeout() time.Duration { return t.RenewDeadline / 2 }
 
-// age returns the time since a moment. The monotonic clock stands still while
-// a laptop sleeps, and the wall clock can be set back, so the greater counts.
+// age returns the time since a moment, by whichever of the monotonic and wall
+// clocks gives more. The monotonic clock stops while a laptop sleeps, and the
+// wall clock can be set back.
 func age(moment time.Time) time.Duration { return max(time.Since(moment), time.Since(moment.Round(0))) }

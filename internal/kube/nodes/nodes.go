@@ -1,4 +1,5 @@
-// Package nodes reads a Node, and the facts that it shows.
+// Package nodes reads Nodes and extracts facts from them, such as the EC2
+// instance id, the zone and readiness.
 package nodes
 
 import (
@@ -29,7 +30,8 @@ func InstanceOf(providerID string) string {
 	return ""
 }
 
-// Zone returns the node's availability zone, or "". Without the label, only an instance's provider id tells.
+// Zone returns the node's availability zone from its label or, failing that,
+// from its EC2 provider id. It returns "" if neither has one.
 func Zone(node *corev1.Node) string {
 	if parts := strings.Split(node.Spec.ProviderID, "/"); node.Labels[corev1.LabelTopologyZone] == "" && len(parts) > 1 && InstanceID(node) != "" {
 		return parts[len(parts)-2]
@@ -47,7 +49,7 @@ func NodeClaim(node *corev1.Node) string {
 	return ""
 }
 
-// ClusterAutoscaler is what Disruptor calls it.
+// ClusterAutoscaler is the name that Disruptor returns for cluster-autoscaler.
 const ClusterAutoscaler = "cluster-autoscaler"
 
 // Disruptor names the controller that has begun to remove the node, or returns "".
@@ -62,7 +64,8 @@ func Disruptor(node *corev1.Node) string {
 			return "Karpenter"
 		case "ToBeDeletedByClusterAutoscaler":
 			return ClusterAutoscaler
-		// Its taint for a rebalance recommendation is left out, since with that it may only cordon the node.
+		// The handler's taint for a rebalance recommendation is not listed, because
+		// the handler may then only cordon the node.
 		case handler + "/spot-itn", handler + "/scheduled-maintenance", handler + "/asg-lifecycle-termination":
 			return handler
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/berth-k8s/berth/internal/input"
 )
 
-// Other autoscalers' marks.
+// Annotations that Karpenter and cluster-autoscaler define.
 const (
 	KarpenterDoNotDisrupt = "karpenter.sh/do-not-disrupt"
 	ScaleDownDisabled     = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -24,11 +24,13 @@ const (
 	safeToEvictVolumes    = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 )
 
-// SurgedLabel is where an earlier Berth moved a pod's pod-template-hash, so that its ReplicaSet let go of it.
+// SurgedLabel is the label to which earlier versions of Berth moved a pod's
+// pod-template-hash, so that its ReplicaSet would release the pod.
 const SurgedLabel = "berth.dev/surged"
 
-// DetachedFromReplicaSet reports whether an earlier Berth has taken a pod's pod-template-hash.
-// The label alone proves nothing, since it may have been pasted into a template.
+// DetachedFromReplicaSet reports whether an earlier version of Berth moved the
+// pod's pod-template-hash to SurgedLabel. The hash must be missing too, since
+// SurgedLabel alone may have been copied into a pod template.
 func DetachedFromReplicaSet(pod *corev1.Pod) bool {
 	_, surged := pod.Labels[SurgedLabel]
 	_, hashed := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
@@ -38,23 +40,29 @@ func DetachedFromReplicaSet(pod *corev1.Pod) bool {
 // MarksAnnotation on a Node holds the Marks that Berth has put on it.
 const MarksAnnotation = "berth.dev/marks"
 
-// Marks lists what Berth has added to a Node. It is written in the same patch as the marks themselves.
+// Marks records the annotations, labels, taints and cordon that Berth has added
+// to a Node, so that it later removes exactly those. The record is written in
+// the same patch as the changes that it lists.
 type Marks struct {
 	// Owner is the name of the NodeReplacement.
 	Owner string `json:"owner"`
-	// Annotations holds what each was before, or nil if it was absent.
+	// Annotations maps each annotation that Berth set to its previous value, or
+	// to nil if it had none.
 	Annotations map[string]*string `json:"annotations,omitempty"`
 	Labels      []string           `json:"labels,omitempty"`
 	Taints      []string           `json:"taints,omitempty"`
-	// Cordoned means that the node was schedulable before.
+	// Cordoned is true if Berth cordoned the node, which was schedulable before.
 	Cordoned bool `json:"cordoned,omitempty"`
 }
 
-// AutoscalerOptOuts are the annotations that keep other autoscalers off a node.
+// AutoscalerOptOuts are the annotations that stop cluster-autoscaler and
+// Karpenter from removing a node.
 var AutoscalerOptOuts = []string{ScaleDownDisabled, KarpenterDoNotDisrupt}
 
-// MarksOn returns Berth's marks on a node. A record that cannot be read claims nothing,
-// and none claims what Berth never adds: whatever it claims will be removed.
+// MarksOn returns the record of what Berth has added to a node. Everything in
+// it will eventually be removed from the node, so it is not trusted blindly: an
+// unreadable record counts as empty, and keys that Berth never adds are
+// dropped.
 func MarksOn(node *corev1.Node) Marks {
 	var marks Marks
 	if json.Unmarshal([]byte(node.Annotations[MarksAnnotation]), &marks) != nil || marks.Owner == "" {
@@ -66,17 +74,20 @@ func MarksOn(node *corev1.Node) Marks {
 	return marks
 }
 
-// KeptAnnotation on an old node holds a Kept.
+// KeptAnnotation holds a Kept as JSON. It is set on the node that was to be
+// replaced.
 const KeptAnnotation = "berth.dev/kept-replacement"
 
-// Kept is a new node that a rollback left in service.
+// Kept identifies a replacement node that was left in service when its
+// NodeReplacement rolled back.
 type Kept struct {
 	Node       string `json:"node"`
 	ProviderID string `json:"providerID"`
 	NodeClaim  string `json:"nodeClaim,omitempty"`
 }
 
-// KeptFor returns the record of the node that was kept for an old one, or nil if there is none that can be read.
+// KeptFor returns the replacement node recorded in an old node's
+// KeptAnnotation, or nil if the annotation is missing or invalid.
 func KeptFor(old *corev1.Node) *Kept {
 	var kept Kept
 	if json.Unmarshal([]byte(old.Annotations[KeptAnnotation]), &kept) != nil ||
@@ -86,7 +97,8 @@ func KeptFor(old *corev1.Node) *Kept {
 	return &kept
 }
 
-// IsName reports whether an object could have this name. Looking up any other is an error that no retry ends.
+// IsName reports whether name is a valid object name. Check it before a lookup,
+// because a request for an invalid name fails however often it is retried.
 func IsName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
 
 // IsTrue reports whether an annotation's value is true, however it was typed.
@@ -101,13 +113,16 @@ func IsFalse(value string) bool {
 	return err == nil && !b
 }
 
-// protects errs on the safe side: whoever wrote the key with an odd value meant to protect something.
+// protects reports whether a do-not-disrupt annotation is set to anything but
+// false. An unrecognised value counts, since its author meant to protect
+// something.
 func protects(annotations map[string]string, key string) bool {
 	value, set := annotations[key]
 	return set && !IsFalse(value)
 }
 
-// NodeMark returns the do-not-disrupt annotation that somebody other than Berth has put on the node, or "".
+// NodeMark returns the key of a do-not-disrupt annotation that somebody other
+// than Berth has put on the node, or "".
 func NodeMark(node *corev1.Node) string {
 	ours := MarksOn(node).Annotations
 	for _, key := range []string{v1alpha1.DoNotDisruptAnnotation, KarpenterDoNotDisrupt, ScaleDownDisabled} {
@@ -118,9 +133,12 @@ func NodeMark(node *corev1.Node) string {
 	return ""
 }
 
-// PodMark returns the do-not-disrupt annotation in force on a pod, or "". If it lapses by itself, until says when.
+// PodMark returns the key of the do-not-disrupt annotation that protects a pod
+// now, or "". If the annotation's value is a duration, until is when the
+// protection ends.
 func PodMark(pod *corev1.Pod, now time.Time) (key string, until time.Time) {
-	// Cluster-autoscaler's mark means nothing on a DaemonSet's pod, where charts set it freely.
+	// cluster-autoscaler ignores safe-to-evict on DaemonSet and static pods, and
+	// many charts set it there anyway.
 	if IsFalse(pod.Annotations[safeToEvict]) && !BelongsToNode(pod) {
 		return safeToEvict, time.Time{}
 	}
@@ -128,7 +146,8 @@ func PodMark(pod *corev1.Pod, now time.Time) (key string, until time.Time) {
 		if !protects(pod.Annotations, candidate) {
 			continue
 		}
-		// Only what Karpenter reads as a duration lapses. "1" is true, not a second.
+		// The protection expires only if Karpenter would read the value as a
+		// duration. So "1" means true, not one second.
 		lasts, err := time.ParseDuration(input.Clean(pod.Annotations[candidate]))
 		if err != nil || lasts < 0 {
 			return candidate, time.Time{}

@@ -1,4 +1,5 @@
-// Package pods holds the facts about pods and nodes that a replacement depends on. It does no I/O.
+// Package pods answers questions about pods, and about the annotations that
+// protect pods and nodes from disruption. It does no I/O.
 package pods
 
 import (
@@ -20,11 +21,14 @@ func Name(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 // Live reports whether the pod has neither finished nor been deleted.
 func Live(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp == nil }
 
-// BelongsToNode reports whether the pod is part of its node, and runs until the instance stops: a DaemonSet's, or a static one.
+// BelongsToNode reports whether the pod is a DaemonSet pod or a static pod.
+// Such a pod is not moved by a drain, and runs until the instance stops.
 func BelongsToNode(pod *corev1.Pod) bool { return Static(pod) || OfDaemonSet(pod) }
 
-// OfDaemonSet reports whether the pod's controller is a DaemonSet of any API group, or
-// acts as one by cluster-autoscaler's annotation. On the pod of a ReplicaSet or the like that cannot be true.
+// OfDaemonSet reports whether the pod's controller is a DaemonSet of any API
+// group, or a custom resource whose pods have cluster-autoscaler's
+// daemonset-pod annotation. The annotation is ignored on the pods of built-in
+// controllers such as ReplicaSets.
 func OfDaemonSet(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && (owner.Kind == "DaemonSet" || IsTrue(pod.Annotations[daemonSetPod]) && IsCustom(*owner))
@@ -54,7 +58,7 @@ func Has(pod *corev1.Pod, condition corev1.PodConditionType) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionTrue })
 }
 
-// Static reports whether the pod mirrors one that its kubelet runs from a file.
+// Static reports whether the pod is the mirror of a static pod.
 func Static(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
@@ -72,7 +76,7 @@ func OwnedBy(object metav1.Object, kind string) *metav1.OwnerReference {
 // Ready reports whether the pod is Ready.
 func Ready(pod *corev1.Pod) bool { return Available(pod, 0, time.Time{}) }
 
-// Available reports whether the pod has been Ready for long enough.
+// Available reports whether the pod has been Ready for at least minReady.
 func Available(pod *corev1.Pod, minReady time.Duration, now time.Time) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue &&
@@ -80,12 +84,14 @@ func Available(pod *corev1.Pod, minReady time.Duration, now time.Time) bool {
 	})
 }
 
-// Critical reports whether the pod is one that others depend on, and so leaves after them.
+// Critical reports whether the pod has a system-critical priority class. Other
+// pods depend on such pods, so a drain moves them last.
 func Critical(pod *corev1.Pod) bool {
 	return pod.Spec.PriorityClassName == "system-cluster-critical" || pod.Spec.PriorityClassName == "system-node-critical"
 }
 
-// UnreadySince returns when a pod that is not Ready last was, or when it was created.
+// UnreadySince returns when a pod that is not Ready stopped being Ready, or its
+// creation time if its Ready condition has no transition time.
 func UnreadySince(pod *corev1.Pod) time.Time {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady && !c.LastTransitionTime.IsZero() {
@@ -103,7 +109,9 @@ func Controller(pod *corev1.Pod) types.UID {
 	return ""
 }
 
-// Claims returns the names of the PersistentVolumeClaims that the pod's successor would use too.
+// Claims returns the names of the PersistentVolumeClaims that the pod mounts,
+// which a pod that replaces it would mount too. It leaves out the claims of
+// ephemeral volumes.
 func Claims(pod *corev1.Pod) []string {
 	var names []string
 	for _, v := range pod.Spec.Volumes {

@@ -14,7 +14,8 @@ func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// Charge adds the pod's requests, and its place in the pod count, to a total.
+// Charge adds the pod's resource requests, and 1 for the resource "pods", to
+// total.
 func Charge(total corev1.ResourceList, pod *corev1.Pod, opts resourcehelper.PodResourcesOptions) {
 	requests := resourcehelper.PodRequests(pod, opts)
 	requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
@@ -25,7 +26,8 @@ func Charge(total corev1.ResourceList, pod *corev1.Pod, opts resourcehelper.PodR
 	}
 }
 
-// Requests returns what the scheduler charges for the pods, their places in the pod count included.
+// Requests returns the sum of the pods' resource requests, with the number of
+// pods as the resource "pods".
 func Requests(list ...*corev1.Pod) corev1.ResourceList {
 	total := corev1.ResourceList{}
 	for _, pod := range list {

@@ -12,10 +12,12 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// Health is how a budget stands without the stand-ins of pods that still serve. The budget itself counts those,
-// and so has room that is meant for one pod each.
+// Health holds a PodDisruptionBudget's pod counts, leaving out stand-ins whose
+// original pod is still Ready. The budget's own status counts those, but the
+// disruption that each one allows is meant for its original pod only.
 type Health struct {
-	// Ready is how many of its pods are, Wanted how many their owners want, and Needed how many it asks for.
+	// Ready is the number of Ready pods, Wanted the number of replicas that their
+	// owners want, and Needed the budget's desiredHealthy.
 	Ready, Wanted, Needed int
 }
 
@@ -25,7 +27,8 @@ func (h Health) Refuses() bool { return h.Ready <= h.Needed }
 // Short reports whether pods are down or missing, or the budget asks for more than there are.
 func (h Health) Short() bool { return h.Ready < max(h.Wanted, h.Needed) }
 
-// HealthOf counts from the pods, since a budget's status lags them and does not tell stand-ins apart.
+// HealthOf computes a budget's Health from the pods that it selects. The
+// budget's status lags behind them, and counts stand-ins like any other pod.
 func HealthOf(s *state.State, budget *policyv1.PodDisruptionBudget) Health {
 	h, counted := Health{Needed: int(budget.Status.DesiredHealthy)}, map[types.UID]bool{}
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)

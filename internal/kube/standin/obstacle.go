@@ -1,5 +1,9 @@
-// Package standin says whether a pod can have a stand-in, and what that pod would be like. It does no I/O.
-// The Surge controller and whoever creates Surges share it, so that a plan and its outcome agree.
+// Package standin decides whether a pod can have a stand-in, and where the
+// stand-in may run. A stand-in is an extra pod that a Surge starts from the
+// same ReplicaSet template, so that it is Ready before the original is evicted.
+//
+// The Surge controller and the code that creates Surges both use this package,
+// so that plans match what then happens. It does no I/O.
 package standin
 
 import (
@@ -32,7 +36,8 @@ func Obstacle(s *state.State, pod *corev1.Pod) string {
 	case optsOut(pod):
 		return optOut
 	case optsOut(set):
-		// A Deployment copies its annotations to its ReplicaSet, and does not take them back.
+		// Name the ReplicaSet, because a Deployment copies its annotations there
+		// and does not remove the copy when its own is removed.
 		return optOut + " on ReplicaSet " + set.Name
 	case set.Spec.Template.Spec.NodeName != "":
 		return "its ReplicaSet names the node"
@@ -55,7 +60,8 @@ func optsOut(object metav1.Object) bool {
 	return pods.IsFalse(object.GetAnnotations()[v1alpha1.SurgeAnnotation])
 }
 
-// MaxSurge returns how many stand-ins a ReplicaSet's owner allows at once. Without a Deployment it is a Deployment's default.
+// MaxSurge returns how many stand-ins a ReplicaSet may have at once, which is
+// its Deployment's maxSurge. With no Deployment it uses the default of 25%.
 func MaxSurge(s *state.State, set *appsv1.ReplicaSet) int {
 	limit, replicas := new(intstr.FromString("25%")), set.Spec.Replicas
 	if d := s.DeploymentOf(set); d != nil {
@@ -65,6 +71,8 @@ func MaxSurge(s *state.State, set *appsv1.ReplicaSet) int {
 	return n
 }
 
+// exclusiveVolume describes a volume of the pod that a second pod on another
+// node could not mount, or returns "".
 func exclusiveVolume(s *state.State, pod *corev1.Pod) string {
 	for _, volume := range pod.Spec.Volumes {
 		if volume.AWSElasticBlockStore != nil {

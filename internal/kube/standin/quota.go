@@ -18,8 +18,10 @@ func QuotaObstacle(s *state.State, pod *corev1.Pod) string {
 	return fullQuota(s, pod, func(quota *corev1.ResourceQuota) corev1.ResourceList { return quota.Status.Used })
 }
 
-// QuotaMayFree reports whether it is worth waiting when a quota has no room for a second pod like this one:
-// there would be room but for stand-ins, terminating pods, and pods that have gone and are still counted.
+// QuotaMayFree reports whether a ResourceQuota with no room for a second pod
+// like this one is likely to have room soon. That is so if the room is only
+// taken by stand-ins, terminating pods, and deleted pods that the quota's
+// status still counts.
 func QuotaMayFree(s *state.State, pod *corev1.Pod) bool {
 	passing := false
 	full := fullQuota(s, pod, func(quota *corev1.ResourceQuota) corev1.ResourceList {
@@ -37,7 +39,7 @@ func QuotaMayFree(s *state.State, pod *corev1.Pod) bool {
 				}
 			}
 		}
-		// Unlike the others, this count includes finished pods.
+		// Unlike the other quota resources, count/pods includes finished pods.
 		count := used[countOfPods].DeepCopy()
 		for _, other := range s.Pods.In(pod.Namespace) {
 			if pods.Finished(other) && other.DeletionTimestamp == nil && inScope(other, quota.Spec) {
@@ -52,6 +54,8 @@ func QuotaMayFree(s *state.State, pod *corev1.Pod) bool {
 
 const countOfPods = "count/pods"
 
+// fullQuota describes the first quota in the pod's scope that one more such pod
+// would exceed, or returns "". usage gives each quota's current usage.
 func fullQuota(s *state.State, pod *corev1.Pod, usage func(*corev1.ResourceQuota) corev1.ResourceList) string {
 	for _, quota := range s.Quotas.In(pod.Namespace) {
 		if !inScope(pod, quota.Spec) {
@@ -84,7 +88,8 @@ func quotaCharge(pod *corev1.Pod) corev1.ResourceList {
 	return charge
 }
 
-// inScope takes a scope that it does not know to apply.
+// inScope reports whether a quota applies to the pod. A scope that this code
+// does not know is assumed to apply.
 func inScope(pod *corev1.Pod, spec corev1.ResourceQuotaSpec) bool {
 	var scopes []corev1.ScopedResourceSelectorRequirement
 	if spec.ScopeSelector != nil {
@@ -99,7 +104,7 @@ func inScope(pod *corev1.Pod, spec corev1.ResourceQuotaSpec) bool {
 			corev1.ResourceQuotaScopeBestEffort: bestEffort, corev1.ResourceQuotaScopeNotBestEffort: !bestEffort,
 			corev1.ResourceQuotaScopeTerminating: timed, corev1.ResourceQuotaScopeNotTerminating: !timed,
 			corev1.ResourceQuotaScopeCrossNamespacePodAffinity: crossesNamespaces(pod.Spec.Affinity),
-			// This scope is for claims alone.
+			// This scope applies only to PersistentVolumeClaims.
 			corev1.ResourceQuotaScopeVolumeAttributesClass: false,
 			corev1.ResourceQuotaScopePriorityClass: map[corev1.ScopeSelectorOperator]bool{
 				corev1.ScopeSelectorOpExists: class != "", corev1.ScopeSelectorOpDoesNotExist: class == "",
@@ -110,6 +115,8 @@ func inScope(pod *corev1.Pod, spec corev1.ResourceQuotaSpec) bool {
 	})
 }
 
+// crossesNamespaces reports whether any pod affinity or anti-affinity term
+// names namespaces or has a namespace selector.
 func crossesNamespaces(affinity *corev1.Affinity) bool {
 	if affinity == nil {
 		return false

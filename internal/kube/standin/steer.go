@@ -10,7 +10,9 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// Leaving returns the values that the nodes have for v1alpha1.LeavingLabel, sorted.
+// Leaving returns the nodes' values of v1alpha1.LeavingLabel, sorted. The label
+// marks a node whose pods are being moved away, and its value is the node's
+// UID.
 func Leaving(nodes []*corev1.Node) []string {
 	var values []string
 	for _, node := range nodes {
@@ -22,10 +24,12 @@ func Leaving(nodes []*corev1.Node) []string {
 	return values
 }
 
-// Steer keeps a pod off the nodes that have one of these values for v1alpha1.LeavingLabel. It changes the spec in place.
+// Steer adds a required node affinity that keeps a pod off the nodes with one
+// of these values for v1alpha1.LeavingLabel. It changes the spec in place.
 //
-// The scheduler also leaves those nodes and their pods out of a topology spread, unless its
-// nodeAffinityPolicy is Ignore. So it judges the spread as it will be once they have gone.
+// The affinity also makes the scheduler leave those nodes and their pods out of
+// a topology spread, unless its nodeAffinityPolicy is Ignore. So the spread is
+// judged as it will be once those nodes have gone.
 func Steer(spec *corev1.PodSpec, leaving []string) {
 	if len(leaving) == 0 {
 		return
@@ -40,7 +44,8 @@ func Steer(spec *corev1.PodSpec, leaving []string) {
 		required.NodeSelectorTerms = []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{away}}}
 		return
 	}
-	// Terms are alternatives, so each needs the rule. An empty one matches no node, and must stay so.
+	// The terms are ORed, so each needs the rule. An empty term matches no node,
+	// and adding the rule would make it match some.
 	for i := range required.NodeSelectorTerms {
 		if term := &required.NodeSelectorTerms[i]; len(term.MatchExpressions)+len(term.MatchFields) > 0 {
 			term.MatchExpressions = append(term.MatchExpressions, away)
@@ -53,7 +58,8 @@ func Steered(spec *corev1.PodSpec, leaving []string) bool {
 	var avoided []string
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 		terms := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-		// Steer gives all terms the same rule, so any one of them tells. With only empty terms there is nothing to steer.
+		// Steer adds the same rule to every non-empty term, so checking one is
+		// enough. If all terms are empty, the pod matches no node anyway.
 		i := slices.IndexFunc(terms, func(t corev1.NodeSelectorTerm) bool { return len(t.MatchExpressions)+len(t.MatchFields) > 0 })
 		if i < 0 {
 			return true

@@ -32,7 +32,8 @@ func (k kind) newList() client.ObjectList { return k.list.DeepCopyObject().(clie
 
 func (s *State) kinds() []kind { return append(s.surgeKinds(), s.drainKinds()...) }
 
-// drainKinds are those that only a drain needs, so that a Berth which drains nothing needs no right to them.
+// drainKinds returns the kinds that only a drain reads. They are separate so
+// that an installation which drains no nodes needs no RBAC rules for them.
 func (s *State) drainKinds() []kind {
 	return []kind{
 		{&s.StatefulSets.indexer, &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}},
@@ -42,6 +43,7 @@ func (s *State) drainKinds() []kind {
 	}
 }
 
+// surgeKinds returns the kinds that Surges need, which are always watched.
 func (s *State) surgeKinds() []kind {
 	return []kind{
 		{&s.Nodes.indexer, &corev1.Node{}, &corev1.NodeList{}},
@@ -60,7 +62,8 @@ func (s *State) surgeKinds() []kind {
 	}
 }
 
-// Of returns a State that holds these objects, and ignores those of other kinds. It slims them in place.
+// Of returns a State that holds these objects, and ignores kinds that a State
+// does not store. It removes unneeded fields from the objects in place.
 func Of(objects ...Object) *State {
 	s := &State{}
 	for _, k := range s.kinds() {
@@ -76,7 +79,7 @@ func Of(objects ...Object) *State {
 
 const pageSize = 2000
 
-// List reads the cluster once.
+// List builds a State by listing each kind once, without watching.
 func List(ctx context.Context, reader client.Reader) (*State, error) {
 	s := Of()
 	reads, ctx := errgroup.WithContext(ctx)

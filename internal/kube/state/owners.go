@@ -38,8 +38,9 @@ func (s *State) DeploymentOf(set *appsv1.ReplicaSet) *appsv1.Deployment {
 	return nil
 }
 
-// WorkloadOf returns the name of the Workload that a pod belongs to, or "". It follows
-// the pod's controllers, since the label that such a pod has can be copied to any other.
+// WorkloadOf returns the name of the Workload that a pod belongs to, or "". It
+// follows owner references instead of reading the pod's labels, because a label
+// can be copied to any pod.
 func (s *State) WorkloadOf(pod *corev1.Pod) string {
 	if deployment := s.DeploymentOf(s.ReplicaSetOf(pod)); deployment != nil {
 		if owner := berthController(deployment, "Workload"); owner != nil {
@@ -49,7 +50,8 @@ func (s *State) WorkloadOf(pod *corev1.Pod) string {
 	return ""
 }
 
-// SurgeOfStandIn returns a reference to the Surge that controls a pod, or nil if the pod is no stand-in.
+// SurgeOfStandIn returns a reference to the Surge that controls a pod, or nil
+// if the pod is not a stand-in.
 func SurgeOfStandIn(pod *corev1.Pod) *metav1.OwnerReference { return berthController(pod, "Surge") }
 
 func berthController(object metav1.Object, kind string) *metav1.OwnerReference {
@@ -62,7 +64,8 @@ func berthController(object metav1.Object, kind string) *metav1.OwnerReference {
 // BudgetsOf returns the PodDisruptionBudgets that cover a pod, by name.
 func (s *State) BudgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	var covering []*policyv1.PodDisruptionBudget
-	// The eviction webhook waits for this, so it neither sorts nor parses the budgets of other pods.
+	// This is on the eviction webhook's request path, so it avoids sorting the
+	// namespace's budgets and parsing selectors that cannot match.
 	all, _ := s.Budgets.indexer.ByIndex(cache.NamespaceIndex, pod.Namespace) // It fails only for an index that does not exist.
 	for _, budget := range typed[*policyv1.PodDisruptionBudget](all) {
 		if budget.Spec.Selector == nil || !labels.ValidatedSetSelector(budget.Spec.Selector.MatchLabels).Matches(labels.Set(pod.Labels)) {

@@ -1,8 +1,10 @@
-// Package state holds the objects that decide where a pod may go and whether it may be evicted.
+// Package state holds the objects that decide where a pod may go and whether it
+// may be evicted.
 //
-// A controller gets a State from a [Watcher], which runs its watches only while somebody needs them. A command that
-// runs once gets one from [List]. Either way the objects are slimmed and shared: never change one, and never send one
-// back to the API server.
+// A controller gets a State from a [Watcher], which runs its watches only while
+// they are in use. A command that runs once gets one from [List]. In both cases
+// the objects are shared and have had bulky fields removed: never modify one,
+// and never send one back to the API server.
 package state
 
 import (
@@ -23,7 +25,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// State is a view of the cluster. A watched one changes as it is read, and may be behind the API server.
+// State is a view of the cluster. A State from a Watcher is not a snapshot: it
+// can change between two reads, and can lag behind the API server.
 type State struct {
 	Nodes             Store[*corev1.Node]
 	Namespaces        Store[*corev1.Namespace]

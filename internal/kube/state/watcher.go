@@ -16,9 +16,11 @@ import (
 )
 
 const (
-	// idleTime is how long the watches outlast their last use. It spans the pauses of any user that is waiting.
+	// idleTime is how long the watches keep running after the last Get. It is
+	// longer than the gaps between the calls of a caller that is waiting.
 	idleTime = 2 * time.Minute
-	// syncTime is how long Get waits for the first lists before it says what is missing.
+	// syncTime is how long Get waits for the first lists before it returns an
+	// error that says what is missing.
 	syncTime = 20 * time.Second
 	syncPoll = 5 * time.Millisecond
 )
@@ -34,7 +36,8 @@ type Watcher struct {
 	running  atomic.Pointer[watches]
 }
 
-// watches is one spell of watching.
+// watches holds one run of the informers, from a first Get until they are
+// stopped for being idle.
 type watches struct {
 	state     *State
 	informers map[string]cache.SharedIndexInformer
@@ -46,14 +49,18 @@ func NewWatcher(c client.WithWatch) *Watcher {
 	return &Watcher{client: c, wanted: make(chan struct{}, 1)}
 }
 
-// OnChange has handle called with each object that is added, changed or deleted after the first lists, once
-// the State shows that. Call it before Start. The handler must not block, and is called from several goroutines.
+// OnChange registers a function to call with each object that is added, changed
+// or deleted after the first lists. The State already shows the change by then.
+// Call OnChange before Start. The function must not block, and is called from
+// several goroutines.
 func (w *Watcher) OnChange(handle func(Object)) { w.handlers = append(w.handlers, handle) }
 
 // WatchForDrains adds the kinds that only a drain needs. Call it before Start.
 func (w *Watcher) WatchForDrains() { w.drains = true }
 
-// Get returns the State once it is complete. Whoever depends on OnChange must call it at least once a minute.
+// Get starts the watches if needed, and returns the State once they have
+// synced. A caller that relies on OnChange must call Get at least once a
+// minute, to keep the watches running.
 func (w *Watcher) Get(ctx context.Context) (*State, error) {
 	w.lastUsed.Store(time.Now().UnixNano())
 	for deadline := time.Now().Add(syncTime); ; {
@@ -77,6 +84,8 @@ func (w *Watcher) Get(ctx context.Context) (*State, error) {
 	}
 }
 
+// incomplete returns nil if every informer has synced, and otherwise an error
+// that says why one has not.
 func (ws *watches) incomplete() error {
 	for name, informer := range ws.informers {
 		if informer.HasSynced() {
@@ -99,7 +108,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 		case <-w.wanted:
 		}
 		if w.timeLeft() <= 0 {
-			continue // The last spell of watching has served this request.
+			continue // This request is stale: the previous run of the watches served it.
 		}
 		if err := w.watchUntilIdle(ctx); err != nil {
 			return err
@@ -133,7 +142,8 @@ func (w *Watcher) watchUntilIdle(ctx context.Context) error {
 			return nil
 		case <-time.After(w.timeLeft()):
 		}
-		// Withdraw the State before the last look, so that no Get can return it just as its watches stop.
+		// Withdraw the State before checking the idle time again, so that no Get
+		// can return it just as its watches stop.
 		w.running.Store(nil)
 		if w.timeLeft() <= 0 {
 			return nil
@@ -149,7 +159,8 @@ func (w *Watcher) newInformer(k kind, ws *watches) (cache.SharedIndexInformer, e
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			list := k.newList()
-			// The first list is as new as a live read, so that a decision made just after it is not behind.
+			// Ask for a consistent list, not one from the API server's cache, so that
+			// a decision made right after it does not use stale data.
 			options.ResourceVersion = ""
 			return list, w.client.List(ctx, list, &client.ListOptions{Raw: &options, Limit: options.Limit, Continue: options.Continue})
 		},

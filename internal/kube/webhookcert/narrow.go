@@ -9,8 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// narrowManager limits the cache that cert-controller makes for itself, which has no option for that, to one
-// object of each resource. Otherwise Berth would need the right to read every Secret in kube-system.
+// narrowManager limits the cache that cert-controller builds for itself to one
+// named object of each resource. cert-controller has no option for that, and
+// Berth would otherwise need permission to read every Secret in kube-system.
 type narrowManager struct {
 	manager.Manager
 	// names holds the object's name by resource.
@@ -23,6 +24,8 @@ func (m narrowManager) GetConfig() *rest.Config {
 	return config
 }
 
+// narrowTransport adds a field selector on the object's name to each request
+// for a whole collection of the named resources.
 type narrowTransport struct {
 	next  http.RoundTripper
 	names map[string]string

@@ -1,7 +1,10 @@
-// Package webhookcert gives the webhooks a certificate that renews itself.
+// Package webhookcert gives the webhooks a serving certificate that is renewed
+// automatically.
 //
-// cert-controller issues and renews it in a Secret, and puts its CA in the webhook configurations. Every replica
-// does so, with no lease: the API server lets only one of two writes to the same version of an object through.
+// cert-controller issues and renews the certificate in a Secret, and puts its
+// CA in the webhook configurations. Every replica does this without leader
+// election. That is safe because, of two writes to the same resource version,
+// the API server accepts only one.
 package webhookcert
 
 import (
@@ -27,22 +30,26 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// configurations is the name of both the mutating and the validating one.
+// configurations is the name of both the MutatingWebhookConfiguration and the
+// ValidatingWebhookConfiguration.
 const configurations = "berth"
 
-// Keeper holds the certificate of the Service that has the same name as its Secret.
+// Keeper keeps the webhook server's certificate current. The certificate is
+// stored in a Secret, and is issued for the Service with the same name.
 type Keeper struct {
 	secret   types.NamespacedName
 	webhooks []rotator.WebhookInfo
-	// dir gets a tls.crt, which cert-controller takes as the sign that the certificate is in use.
+	// dir is where the Keeper writes tls.crt. cert-controller waits for that file
+	// as the sign that the certificate is in use.
 	dir      string
 	injected chan struct{}
 	current  atomic.Pointer[tls.Certificate]
 	client   kubernetes.Interface
 }
 
-// New returns a Keeper for a Secret that exists, and may be empty. There is always a validating configuration.
-// Unless there is a mutating one too, the Keeper needs no right to any.
+// New returns a Keeper for a Secret, which must exist but may be empty. It
+// always puts the CA in the validating configuration. It does so in the
+// mutating one only if mutating is true, and otherwise needs no access to that.
 func New(secret types.NamespacedName, mutating bool) *Keeper {
 	webhooks := []rotator.WebhookInfo{{Name: configurations, Type: rotator.Validating}}
 	if mutating {
@@ -69,8 +76,9 @@ func (k *Keeper) SetupWithManager(ctx context.Context, mgr manager.Manager) (err
 	}))
 }
 
-// checkService refuses webhooks that call another installation. No lease guards the
-// CA, so this process would replace it, and the API server would no longer trust them.
+// checkService returns an error if the webhooks call the Service of another
+// Berth installation. No lease guards the CA, so this process would overwrite
+// it, and the API server would stop trusting that installation's webhooks.
 func (k *Keeper) checkService(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
@@ -92,7 +100,9 @@ func (k *Keeper) checkService(ctx context.Context) error {
 // NeedLeaderElection is false, because every replica serves webhooks.
 func (*Keeper) NeedLeaderElection() bool { return false }
 
-// Start follows the Secret until ctx ends. A mounted Secret would do the same, but up to a minute or two late.
+// Start watches the Secret and loads each new certificate, until ctx ends.
+// Mounting the Secret would also work, but updates would be a minute or two
+// late.
 func (k *Keeper) Start(ctx context.Context) error {
 	if err := os.Mkdir(k.dir, 0o700); err != nil {
 		return fmt.Errorf("the webhooks' certificate needs a temporary folder: %w", err)
@@ -113,7 +123,8 @@ func (k *Keeper) Start(ctx context.Context) error {
 	return nil
 }
 
-// load keeps the last good certificate while the Secret is empty or broken.
+// load starts to serve the certificate in a Secret's data. If the data is empty
+// or invalid, the previous certificate stays in use.
 func (k *Keeper) load(data map[string][]byte) error {
 	if len(data) == 0 {
 		return nil
