@@ -1,4 +1,10 @@
-// Package app wires the controller's parts together and runs them.
+// Package app builds and runs the controller process. The controller has four
+// parts that can be turned on separately: pod-network, replacement, workloads
+// and surge-evictions. They do not import each other, and this package connects
+// them.
+//
+// "Upstream" in these files means the AWS VPC resource controller, which the
+// pod-network part replaces.
 package app
 
 import (

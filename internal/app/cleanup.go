@@ -17,8 +17,10 @@ import (
 	"github.com/berth-k8s/berth/internal/version"
 )
 
-// CleanUp removes what pod network has left behind, and gives up when ctx ends. It calls connect, which returns a cluster
-// and a client's options, once the options have been checked. The report is nil if the clean-up could not begin.
+// CleanUp implements berth cleanup: it removes what the pod-network part has
+// left behind, and gives up when ctx ends. It validates opts first, and then
+// calls connect for the cluster's configuration. The report is nil if the
+// clean-up could not begin.
 func CleanUp(ctx context.Context, opts Options, connect func() (*rest.Config, client.Options, error), progress func(string)) (*cleanup.Report, error) {
 	opts.Parts = []string{podNetworkPart}
 	cfg, err := opts.check()
@@ -29,7 +31,8 @@ func CleanUp(ctx context.Context, opts Options, connect func() (*rest.Config, cl
 	if err != nil {
 		return nil, err
 	}
-	// The lock watches, and gives its other requests deadlines of its own.
+	// The lease client has no timeout, which would cut its watch short. The lock
+	// sets deadlines on its other requests itself.
 	timeout := cmp.Or(restConfig.Timeout, apiTimeout)
 	restConfig.UserAgent, restConfig.Timeout = "berth/"+version.String(), 0
 	leases, errLeases := coordinationv1.NewForConfig(restConfig)

@@ -10,6 +10,8 @@ import (
 	"github.com/berth-k8s/berth/internal/surge/eviction"
 )
 
+// addEvictions adds the surge-evictions part: a webhook that holds an eviction
+// until a Surge has started a pod to take over.
 func (p *process) addEvictions(ctx context.Context) error {
 	if err := errors.Join(p.addSurge(), p.serveWebhooks(ctx)); err != nil {
 		return err
@@ -18,7 +20,9 @@ func (p *process) addEvictions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The client is not fenced, since a standby records holds too. A Surge does nothing until the leader acts on it.
+	// This client may write without the lease, because standby replicas serve the
+	// webhook and create Surges too. That is safe: only the leader acts on a
+	// Surge.
 	hook := eviction.New(eviction.Config{
 		Client: p.live, State: watcher.Get, LongestHold: p.cfg.EvictionHold,
 		Events: p.events.NewRecorder(p.GetScheme(), corev1.EventSource{Component: "berth"}),

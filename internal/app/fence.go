@@ -8,10 +8,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// fence fails unless this process may send a change now, for the parts that follow only Berth's own lease.
+// fence returns an error unless this process holds Berth's lease with enough
+// time left to send a change. A "fenced" client makes such a check before each
+// write. Pod network uses its own lock's check instead, which covers both
+// leases.
 func (p *process) fence(ctx context.Context) error { return p.lock.Admit(ctx) }
 
-// fencedClients returns one client that reads from the cache and one that reads from the API server. Neither writes while fence fails.
+// fencedClients returns one client that reads from the cache and one that reads
+// from the API server. Both call fence before each write, and fail if it does.
 func (p *process) fencedClients(fence func(context.Context) error) (cached, live client.Client, err error) {
 	opts := client.Options{HTTPClient: p.fencedBy(fence, apiTimeout), Scheme: p.GetScheme(), Mapper: p.GetRESTMapper()}
 	if live, err = client.New(p.GetConfig(), opts); err != nil {
@@ -22,7 +26,9 @@ func (p *process) fencedClients(fence func(context.Context) error) (cached, live
 	return cached, live, err
 }
 
-// fencedHTTP returns a client for the API server whose every write is fenced. One that watches needs a timeout of 0.
+// fencedHTTP returns an HTTP client for the API server that calls p.fence
+// before each write. Pass a timeout of 0 if the client will be used for
+// watches.
 func (p *process) fencedHTTP(timeout time.Duration) *http.Client { return p.fencedBy(p.fence, timeout) }
 
 func (p *process) fencedBy(fence func(context.Context) error, timeout time.Duration) *http.Client {
@@ -33,6 +39,8 @@ func (p *process) fencedBy(fence func(context.Context) error, timeout time.Durat
 	return &http.Client{Timeout: timeout, Transport: fencedTransport{next: next, fence: fence}}
 }
 
+// fencedTransport calls fence before every request other than a GET, and does
+// not send the request if fence fails.
 type fencedTransport struct {
 	next  http.RoundTripper
 	fence func(context.Context) error

@@ -8,7 +8,8 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork"
 )
 
-// Probes written for upstream may name any of these under /healthz.
+// These are the names of the VPC resource controller's health checks. Berth
+// serves them under /healthz too, so that existing probes keep working.
 var (
 	webhookChecks = []string{"pod-mutating-webhook", "annotation-validating-webhook", "node-validating-webhook"}
 	ledgerChecks  = []string{
@@ -18,7 +19,9 @@ var (
 	}
 )
 
-// checkWatchdog logs what is stuck, since /healthz withholds the reason and the kubelet is about to restart the process.
+// checkWatchdog is the health check for stuck work. It also logs the error,
+// because /healthz does not show the reason and the kubelet is about to restart
+// the process.
 func (p *process) checkWatchdog(r *http.Request) error {
 	err := p.watchdog.Check(r)
 	if err != nil {

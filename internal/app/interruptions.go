@@ -15,7 +15,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/interruption"
 )
 
-// InterruptionOptions are the flags about notices from AWS, as typed.
+// InterruptionOptions holds the unvalidated flags about interruption notices
+// from AWS, such as Spot warnings and scheduled events.
 type InterruptionOptions struct {
 	Enabled     bool
 	Queue, Hook string
@@ -24,10 +25,12 @@ type InterruptionOptions struct {
 	Poll, HookTimeout, ScheduledEventLead, StatusCheckWait, RebalanceInterval time.Duration
 }
 
-// hookName is what Auto Scaling allows.
+// hookName matches the lifecycle hook names that Auto Scaling allows.
 var hookName = regexp.MustCompile(`^[A-Za-z0-9_/-]{1,255}$`)
 
-// checkInterruptions returns the options cleaned. AWS tells the cases of these names apart, so they are kept.
+// checkInterruptions validates the interruption flags, and returns them with
+// spaces and quotes trimmed. Queue and hook names keep their case, which
+// matters to AWS.
 func (c config) checkInterruptions(complain func(flag string, err error)) InterruptionOptions {
 	o := c.Interruptions
 	o.Queue, o.Hook = input.Unquote(o.Queue), input.Unquote(o.Hook)
@@ -57,7 +60,9 @@ func (c config) checkInterruptions(complain func(flag string, err error)) Interr
 	return o
 }
 
-// addInterruptions takes the replacement's own way to AWS, so that the two share Auto Scaling's rate limit.
+// addInterruptions adds the watcher for interruption notices, if it is enabled.
+// It uses the replacement part's AWS client, so that the two share one Auto
+// Scaling rate limit.
 func (p *process) addInterruptions(ctx context.Context, moves moveClients, aws *cloud.Lazy) error {
 	o := p.cfg.Interruptions
 	if !o.Enabled {

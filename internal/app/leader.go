@@ -13,8 +13,10 @@ import (
 
 var errLeaseLost = errors.New("leader election lost")
 
-// leaderManager runs what needs leader election while this process holds the lock. The manager's own
-// election would poll for the lease, and release it only after its caches and servers had stopped too.
+// leaderManager is a manager that runs its leader-only runnables while this
+// process holds the lock. It replaces controller-runtime's leader election,
+// which polls for the Lease and releases it only after the caches and servers
+// have stopped too. Both would slow a failover.
 type leaderManager struct {
 	manager.Manager
 	lock    *lease.Lock
@@ -22,7 +24,8 @@ type leaderManager struct {
 	started atomic.Bool
 }
 
-// Add implements manager.Manager. As there, a runnable needs the lease unless it says otherwise.
+// Add implements manager.Manager. As in controller-runtime, a runnable needs
+// the lease unless its NeedLeaderElection returns false.
 func (m *leaderManager) Add(r manager.Runnable) error {
 	if elected, says := r.(manager.LeaderElectionRunnable); says && !elected.NeedLeaderElection() {
 		return m.Manager.Add(r)
@@ -34,7 +37,8 @@ func (m *leaderManager) Add(r manager.Runnable) error {
 	return nil
 }
 
-// Start runs until ctx ends, a runnable fails or the lease is lost. No runnable can be started twice, so there is no second term.
+// Start runs until ctx ends, a runnable fails or the lease is lost. It does not
+// try to regain a lost lease, because a runnable cannot be started twice.
 func (m *leaderManager) Start(ctx context.Context) error {
 	m.started.Store(true)
 	running, stop := context.WithCancel(ctx)

@@ -13,7 +13,9 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// moveClients are how replacement and Surge see and move pods. Every write through them is fenced.
+// moveClients holds the clients with which the replacement and Surge
+// controllers watch and evict pods. Every write through them first checks the
+// lease.
 type moveClients struct {
 	live      client.Client
 	clientset kubernetes.Interface
@@ -28,14 +30,18 @@ func (p *process) newMoveClients() (moveClients, error) {
 	return moveClients{live: live, clientset: clientset, watcher: watcher}, errors.Join(errLive, errClientset, errWatcher)
 }
 
-// evict makes one attempt. The client would otherwise sit out a budget's Retry-After, and then evict on checks that had gone stale.
+// evict sends an eviction once, with no retries. client-go would otherwise wait
+// out the Retry-After of a PodDisruptionBudget's refusal and evict later, when
+// Berth's checks are stale.
 func (m moveClients) evict(ctx context.Context, eviction *policyv1.Eviction) error {
-	// Berth has already decided whether this pod gets a stand-in, so its own webhook must not hold the eviction.
+	// Berth has already decided whether to surge this pod. The annotation tells
+	// Berth's own eviction webhook not to hold the eviction.
 	eviction = eviction.DeepCopy()
 	metav1.SetMetaDataAnnotation(&eviction.ObjectMeta, v1alpha1.SurgeAnnotation, "false")
 	request := m.clientset.CoreV1().RESTClient().Post().MaxRetries(0).
 		Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).SubResource("eviction")
-	// The API server tells webhooks of a dry run only if the URL has it, and one with side effects would otherwise act.
+	// Put dryRun in the URL too. The API server tells webhooks about a dry run
+	// only from there, and a webhook with side effects would otherwise act.
 	if eviction.DeleteOptions != nil {
 		for _, mode := range eviction.DeleteOptions.DryRun {
 			request = request.Param("dryRun", mode)

@@ -18,7 +18,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// Options are the flags of berth controller, as typed.
+// Options holds the flags of berth controller, before validation.
 type Options struct {
 	Parts        []string
 	Kubeconfig   string
@@ -71,12 +71,15 @@ type config struct {
 const (
 	// noAddress turns a listener off.
 	noAddress = "0"
-	// Upstream's manifests hold this where no region has been filled in.
+	// regionPlaceholder is what the VPC resource controller's manifests pass when
+	// no region has been filled in. It counts as no region.
 	regionPlaceholder = "cluster_region"
 
 	maxPodWorkers = 1000
 )
 
+// check normalises and validates the options. The error lists every flag that
+// is wrong.
 func (o Options) check() (config, error) {
 	o.ClusterName, o.RoleARN = strings.TrimSpace(o.ClusterName), strings.TrimSpace(o.RoleARN)
 	o.VPC, o.Region = vpc.CleanID(o.VPC), vpc.CleanID(o.Region)
@@ -144,11 +147,12 @@ func (o Options) check() (config, error) {
 	return c, errors.Join(errs...)
 }
 
-// runsPodNetwork and surgesEvictions say which of the parts with webhooks are asked for.
+// runsPodNetwork reports whether the flags ask for the pod-network part.
 func (c config) runsPodNetwork() bool {
 	return c.VPC != "" && (len(c.parts) == 0 || slices.Contains(c.parts, podNetworkPart))
 }
 
+// surgesEvictions reports whether the flags ask for the surge-evictions part.
 func (c config) surgesEvictions() bool {
 	return c.SurgeEvictions || slices.Contains(c.parts, evictionsPart)
 }
@@ -167,7 +171,7 @@ func (o Options) certSecret() (types.NamespacedName, error) {
 	return types.NamespacedName{Namespace: namespace, Name: name}, nil
 }
 
-// cleanList lowers and trims names, and drops the empty and the repeated.
+// cleanList trims and lower-cases names, and drops empty ones and duplicates.
 func cleanList(typed []string) []string {
 	var names []string
 	for _, name := range typed {
@@ -187,7 +191,9 @@ func positive[T int | time.Duration](value T) error {
 	return nil
 }
 
-// fillCap completes a cap of which half is given. A burst alone goes with upstream's default rate.
+// fillCap completes a rate limit of which only the QPS or only the burst was
+// given. The burst defaults to the QPS, and the QPS to the VPC resource
+// controller's default.
 func fillCap(c cloud.Cap, upstreamQPS int) cloud.Cap {
 	if c.QPS == 0 && c.Burst != 0 {
 		c.QPS = upstreamQPS

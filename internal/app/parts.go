@@ -19,10 +19,13 @@ const (
 	evictionsPart   = "surge-evictions"
 )
 
-// allParts is in the order in which they are added, since replacement uses pod network if that runs.
+// allParts lists the parts in the order in which they are added. Pod network
+// comes before replacement, which uses it if it runs.
 var allParts = []string{podNetworkPart, replacementPart, workloadsPart, evictionsPart}
 
-// namedParts takes either of pod network's two flags as a wish to run it, so that forgetting the other is an error.
+// namedParts validates and returns --parts. Without --parts, either
+// --cluster-name or --vpc-id is taken as a request for pod network, so that
+// forgetting the other is an error.
 func (o Options) namedParts() ([]string, error) {
 	parts := cleanList(o.Parts)
 	for _, part := range parts {
@@ -40,6 +43,8 @@ func (o Options) namedParts() ([]string, error) {
 	return parts, nil
 }
 
+// addParts adds each part that should run, and logs why the others do not. It
+// is an error if a part that was asked for explicitly cannot run.
 func (p *process) addParts(ctx context.Context) error {
 	add := map[string]func(context.Context) error{
 		podNetworkPart: p.addPodNetwork, workloadsPart: p.addWorkloads, evictionsPart: p.addEvictions,
@@ -72,9 +77,10 @@ func (p *process) addParts(ctx context.Context) error {
 	return nil
 }
 
+// reasonNotToRun says why a part will not run, or returns "" if it will.
 func (p *process) reasonNotToRun(part string) (string, error) {
 	switch {
-	// The flag adds its part to whichever others run.
+	// --surge-evictions turns its part on even if --parts does not list it.
 	case part == evictionsPart && !p.cfg.surgesEvictions():
 		return "it needs --surge-evictions", nil
 	case part == evictionsPart && !p.cfg.SweepOnly:
@@ -93,7 +99,8 @@ func (p *process) reasonNotToRun(part string) (string, error) {
 	return p.missingCRD("Workload")
 }
 
-// missingCRD says that one of Berth's kinds is not installed, or returns "".
+// missingCRD returns a message if the CRD of one of Berth's kinds is not
+// installed, and "" if it is.
 func (p *process) missingCRD(kind string) (string, error) {
 	_, err := p.GetRESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind(kind).GroupKind(), v1alpha1.GroupVersion.Version)
 	if meta.IsNoMatchError(err) {

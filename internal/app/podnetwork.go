@@ -35,13 +35,17 @@ import (
 	"github.com/berth-k8s/berth/pkg/controllers"
 )
 
-// podNetworkLock is the lease that keeps Berth and upstream from acting at once.
+// podNetworkLock returns a lock on the VPC resource controller's own Lease.
+// Holding it keeps that controller and Berth from acting at the same time.
 func (p *process) podNetworkLock() *lease.Lock { return p.lock.Child(vpc.LeaseName) }
 
-// retriesPerDryRun is the time between two dry runs of an annotation, in the lease's retry periods.
+// retriesPerDryRun is the interval between dry runs of a pod annotation, as a
+// multiple of the lease's retry period.
 const retriesPerDryRun = 3
 
-// addWhileInCharge runs work while this process holds the lock, which it seeks and keeps only while its annotations would be accepted.
+// addWhileInCharge runs work while this process holds the lock. It acquires and
+// keeps the lock only while a dry run shows that the API server would accept
+// Berth's pod annotations.
 func (p *process) addWhileInCharge(lock *lease.Lock, work func(context.Context) error) error {
 	gate := dryrun.NewGate(dryrun.Config{
 		Client: p.live, Events: p.events.NewRecorder(p.GetScheme(), corev1.EventSource{Component: vpc.ControllerName}),
@@ -52,6 +56,8 @@ func (p *process) addWhileInCharge(lock *lease.Lock, work func(context.Context) 
 	})))
 }
 
+// addSweep adds only pod network's sweep for leaked ENIs, for
+// --disable-controller.
 func (p *process) addSweep(ctx context.Context) error {
 	lock := p.podNetworkLock()
 	ec2, err := cloud.New(ctx, p.cloudOptions(lock.Admit))
@@ -91,7 +97,8 @@ func (p *process) addPodNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Pod network can do without Surges, and then says of each pod that it would have moved why it has not.
+	// Pod network can run without the Surge CRD. It then cannot move pods that
+	// have the wrong security groups, and reports this reason for each of them.
 	noSurges, err := p.missingCRD("Surge")
 	if err == nil && noSurges == "" {
 		err = p.addSurge()
@@ -118,7 +125,8 @@ func (p *process) addPodNetwork(ctx context.Context) error {
 		p.Add(manager.RunnableFunc(network.CheckPods)),
 		p.Add(settings.Follower{Source: current, Informers: p.GetCache()}),
 		p.addWhileInCharge(lock, func(ctx context.Context) error {
-			// Judging from half of the pods would make the others' ENIs look unused.
+			// Wait for the full list of pods. With a partial one, the ENIs of the
+			// missing pods would look unused.
 			select {
 			case <-synced:
 				return network.Run(ctx)
@@ -133,7 +141,8 @@ func (p *process) addPodNetwork(ctx context.Context) error {
 	)
 }
 
-// cachePodNetworkKinds has every replica fill its cache, so that a standby is quick to take over.
+// cachePodNetworkKinds starts pod network's informers on every replica, so that
+// a standby can take over quickly.
 func (p *process) cachePodNetworkKinds(ctx context.Context) error {
 	for _, kind := range []client.Object{&v1alpha1.CNINode{}, &corev1.Node{}, &corev1.ConfigMap{}, settings.LegacyDeployment(), sgpolicy.Account()} {
 		_, err := p.GetCache().GetInformer(ctx, kind)
@@ -147,7 +156,9 @@ func (p *process) cachePodNetworkKinds(ctx context.Context) error {
 	return nil
 }
 
-// watchAccounts has pods matched again when the labels of a ServiceAccount may be new.
+// watchAccounts tells the policy store when a ServiceAccount is created or its
+// labels change, so that its namespace's pods are matched against the
+// SecurityGroupPolicies again.
 func (p *process) watchAccounts(ctx context.Context, policies *sgpolicy.Store) error {
 	informer, err := p.GetCache().GetInformer(ctx, sgpolicy.Account())
 	if err != nil {

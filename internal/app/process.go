@@ -39,30 +39,36 @@ import (
 )
 
 const (
-	// leaseName is the lease that every part follows. It is in kube-system wherever Berth runs, and there is
-	// no way to do without it, so that a process on a laptop cannot act beside the one in the cluster.
+	// leaseName is the Lease that every part needs. It is in kube-system wherever
+	// Berth runs, and no flag turns it off, so a process on a laptop cannot act
+	// at the same time as the one in the cluster.
 	leaseName = "berth"
 	// apiTimeout bounds each request to the API server that is not a watch.
 	apiTimeout = 30 * time.Second
-	// longestPass is the longest deadline that a part may give to one pass of its work. A pass that outlasts
-	// it by --health-check-timeout is spinning or deadlocked, and fails /healthz.
+	// longestPass is the longest deadline that a part may set for one reconcile.
+	// One that overruns this by --health-check-timeout is spinning or deadlocked,
+	// and fails /healthz.
 	longestPass = 5 * time.Minute
-	// eventsRemembered bounds the tables that merge repeated events. Most of ours are about a pod that is
-	// never heard of again, and with client-go's 4,096 those take a third of a small cluster's heap.
+	// eventsRemembered is the size of the caches that merge repeated events. Most
+	// of Berth's events are about a pod that gets no further ones, and at
+	// client-go's default of 4,096 the caches take a third of the heap in a small
+	// cluster.
 	eventsRemembered = 1024
 )
 
-// process is what the parts share.
+// process holds the manager, the clients and everything else that the parts
+// share.
 type process struct {
 	manager.Manager
 	cfg config
 	// cached reads from the cache and live from the API server. Both write with a deadline.
 	cached, live client.Client
 	clientset    *kubernetes.Clientset
-	// unlimited is for events, which a cap on requests must neither starve nor be spent on.
+	// unlimited ignores --apiserver-qps. Events use it, so that they neither wait
+	// for that limit nor use it up.
 	unlimited *kubernetes.Clientset
 	events    record.EventBroadcaster
-	// watchdog is told when each pass of a part begins and ends.
+	// watchdog fails /healthz if a part's reconcile is stuck.
 	watchdog *watchdog.Watchdog
 	// lock is Berth's own lease, without which this process changes nothing.
 	lock *lease.Lock
@@ -73,7 +79,9 @@ type process struct {
 	runsSurge bool
 	// servesWebhooks is true once the webhook server has its certificate and its readiness check.
 	servesWebhooks bool
-	// prepare is how a replacement asks pod network for spares. It is nil if that part does not run.
+	// prepare asks pod network to create spare ENIs or addresses on a new node
+	// for the pods that a replacement will move there. It is nil if pod network
+	// does not run.
 	prepare func(ctx context.Context, node string, expected []*corev1.Pod) bool
 }
 
@@ -89,7 +97,8 @@ func newProcess(cfg config, logger logr.Logger) (*process, error) {
 	if p.unlimited, err = kubernetes.NewForConfig(timed); err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
 	}
-	// The lock watches, and gives its other requests deadlines of its own.
+	// The lease client has no timeout, which would cut its watch short. The lock
+	// sets deadlines on its other requests itself.
 	leases, err := coordinationv1.NewForConfig(restConfig)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
@@ -113,12 +122,15 @@ func newProcess(cfg config, logger logr.Logger) (*process, error) {
 	if err := p.makeClients(restConfig); err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
 	}
-	// The broadcaster drops events rather than block. It may not combine similar ones, which would lose their annotations.
+	// The broadcaster drops events rather than block. MaxEvents stops it from
+	// aggregating similar events, which would lose their annotations.
 	p.events = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{LRUCacheSize: eventsRemembered, MaxEvents: math.MaxInt}))
 	p.events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: p.unlimited.CoreV1().Events("")})
 	return p, nil
 }
 
+// loadKubeconfig uses the given path or $KUBECONFIG if either is set, then the
+// in-cluster configuration, and then ~/.kube/config.
 func loadKubeconfig(path string) (*rest.Config, error) {
 	if path == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" {
 		if inCluster, err := rest.InClusterConfig(); !errors.Is(err, rest.ErrNotInCluster) {
@@ -154,7 +166,8 @@ func managerOptions(cfg config, logger logr.Logger) (manager.Options, error) {
 		Metrics:                metricsserver.Options{BindAddress: cfg.MetricsAddress},
 		HealthProbeBindAddress: cfg.HealthAddress,
 		Cache: cache.Options{
-			// A stray read of pods must fail, not fill memory with every pod in the cluster.
+			// Fail a read of a kind that has no informer. An accidental read of a pod
+			// would otherwise start caching every pod in the cluster.
 			ReaderFailOnMissingInformer: true,
 			DefaultTransform:            cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{

@@ -47,7 +47,8 @@ func (p *process) addReplacement(ctx context.Context) error {
 	return controller.SetupWithManager(ctx, p.Manager)
 }
 
-// addPolicies returns nil where the cluster has no ReplacementPolicy CRD.
+// addPolicies adds the ReplacementPolicy controller. It returns nil if that CRD
+// is not installed.
 func (p *process) addPolicies(ctx context.Context, aws *cloud.Lazy, events record.EventRecorder) (replacement.Policies, error) {
 	if why, err := p.missingCRD("ReplacementPolicy"); why != "" || err != nil {
 		p.GetLogger().Info("Not running policies: "+why, "part", replacementPart)

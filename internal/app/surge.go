@@ -8,7 +8,8 @@ import (
 	"github.com/berth-k8s/berth/internal/surge"
 )
 
-// addSurge runs the Surge controller once, for the parts that create Surges.
+// addSurge adds the Surge controller. Each part that creates Surges calls it,
+// and only the first call has any effect.
 func (p *process) addSurge() error {
 	if p.runsSurge {
 		return nil

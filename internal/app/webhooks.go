@@ -44,7 +44,9 @@ func (p *process) addCertificate(ctx context.Context) error {
 	return nil
 }
 
-// serveWebhooks prepares the one server that the parts share. Readiness is about the webhooks alone, so that a standby serves them too.
+// serveWebhooks sets up the certificate and readiness check of the webhook
+// server, which the parts share. Readiness does not depend on the lease, so a
+// standby serves webhooks too.
 func (p *process) serveWebhooks(ctx context.Context) error {
 	if p.servesWebhooks {
 		return nil
@@ -56,6 +58,8 @@ func (p *process) serveWebhooks(ctx context.Context) error {
 	return p.AddReadyzCheck("webhooks", p.GetWebhookServer().StartedChecker())
 }
 
+// addWebhooks registers pod network's admission webhooks. They need this
+// controller's user name to recognise its own writes.
 func (p *process) addWebhooks(ctx context.Context, policies *sgpolicy.Store, current *settings.Source) error {
 	if err := p.serveWebhooks(ctx); err != nil {
 		return err
@@ -74,6 +78,7 @@ func (p *process) addWebhooks(ctx context.Context, policies *sgpolicy.Store, cur
 		p.AddReadyzCheck("settings", closed(current.Loaded())))
 }
 
+// closed returns a readiness check that passes once done is closed.
 func closed(done <-chan struct{}) func(*http.Request) error {
 	return func(*http.Request) error {
 		select {

@@ -17,7 +17,8 @@ import (
 )
 
 func (p *process) addWorkloads(ctx context.Context) error {
-	// The part watches through these clients too, and gives each of its passes a deadline.
+	// These clients have no timeout, because the part also watches through them.
+	// It sets a deadline on each reconcile instead.
 	fenced := p.fencedHTTP(0)
 	kube, errKube := kubernetes.NewForConfigAndClient(p.GetConfig(), fenced)
 	untyped, errDynamic := dynamic.NewForConfigAndClient(p.GetConfig(), fenced)
@@ -33,7 +34,9 @@ func (p *process) addWorkloads(ctx context.Context) error {
 	}})
 }
 
-// workloadHealth answers health gates from the API server, since a gate may name a namespace that the part workloads does not watch.
+// workloadHealth reads the health of Workloads for a ReplacementPolicy's health
+// gates. It asks the API server, since a gate may name a namespace that the
+// workloads part does not watch.
 type workloadHealth struct{ live client.Reader }
 
 var _ policy.Health = workloadHealth{}

@@ -21,8 +21,9 @@ type AdmissionPolicy struct {
 // admissionFiles names the files under admission/ that go with each rule set.
 var admissionFiles = map[string][]string{Surge: {"surge"}, "pod-network": {"pod-groups", "valid-policies"}}
 
-// AdmissionPolicies returns those under admission/ that the chart installs for a controller with these parts and this user name,
-// which answers interruptions or not.
+// AdmissionPolicies returns the policies under admission/ that the chart
+// installs for these parts. user is the controller's user name, and
+// interruptions says whether it runs with --interruptions.
 func AdmissionPolicies(parts []string, user string, interruptions bool) (policies []AdmissionPolicy, _ error) {
 	placeholders := strings.NewReplacer("BERTH_USER", user, "BERTH_INTERRUPTIONS", strconv.FormatBool(interruptions))
 	for _, ruleSet := range RuleSetsOf(parts) {

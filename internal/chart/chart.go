@@ -27,13 +27,16 @@ var Parts = []string{"pod-network", "replacement", "workloads", Evictions}
 // Evictions is the part with the webhook on pods/eviction. Unlike the others, it runs only if it is asked for.
 const Evictions = "surge-evictions"
 
-// Common stands, in place of a part, for what every controller needs.
+// Common names the rule set that every controller needs. It can be passed where
+// a part's name is expected.
 const Common = "common"
 
-// Surge stands, in place of a part, for what the Surge controller needs. It runs beside any part that creates Surges.
+// Surge names the rule set of the Surge controller, which runs with any part
+// that creates Surges. It can be passed where a part's name is expected.
 const Surge = "surge"
 
-// Interruptions stands, in place of a part, for the IAM policy that --interruptions needs. It has no RBAC rules of its own.
+// Interruptions names the IAM policy that --interruptions needs. It can be
+// passed where a part's name is expected, but has no RBAC rules.
 const Interruptions = "interruptions"
 
 // RuleSetsOf names the rule sets that a controller with these parts needs.
@@ -45,7 +48,7 @@ func RuleSetsOf(parts []string) []string {
 	return names
 }
 
-// RuleSet is what a part may do in Kubernetes, by where the rules are bound.
+// RuleSet holds a part's RBAC rules, grouped by where they are bound.
 type RuleSet struct {
 	Cluster    []rbacv1.PolicyRule `json:"cluster"`
 	KubeSystem []rbacv1.PolicyRule `json:"kubeSystem"`
@@ -53,7 +56,8 @@ type RuleSet struct {
 	Namespaced []rbacv1.PolicyRule `json:"namespaced"`
 }
 
-// Rules returns the rules of Common, or those that a part or Surge needs on top of them.
+// Rules returns the RBAC rules of a part, of Surge or of Common. The first two
+// are needed in addition to Common's.
 func Rules(part string) (RuleSet, error) {
 	var rules RuleSet
 	data, err := read(part, "rbac/"+part+".yaml")
@@ -91,7 +95,8 @@ type WebhookSet struct {
 	Validating []admissionv1.ValidatingWebhook `json:"validating"`
 }
 
-// Webhooks returns those that the chart registers by default for these parts, for a controller with this namespace and account.
+// Webhooks returns the webhooks that the chart registers by default for these
+// parts, given the controller's namespace and ServiceAccount.
 func Webhooks(namespace, account string, parts ...string) (all WebhookSet, _ error) {
 	for _, part := range parts {
 		var (

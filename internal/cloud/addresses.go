@@ -8,7 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 )
 
-// appendAddress treats an address as a /32 block, so that addresses and prefixes share one type.
+// appendAddress appends an address as a /32 prefix, so that addresses and
+// prefixes can share one list.
 func appendAddress(blocks []netip.Prefix, address *string) []netip.Prefix {
 	return appendPrefix(blocks, aws.String(aws.ToString(address)+"/32"))
 }
@@ -21,7 +22,8 @@ func appendPrefix(blocks []netip.Prefix, prefix *string) []netip.Prefix {
 }
 
 // Assign adds count secondary addresses or /28 prefixes to an ENI. The call has
-// no client token: after ErrUncertain, read the ENI instead of repeating it.
+// no client token, so after ErrUncertain the caller must read the ENI instead
+// of repeating the call.
 func (c *Client) Assign(ctx context.Context, eni string, count int, asPrefixes bool) ([]netip.Prefix, error) {
 	in := &ec2.AssignPrivateIpAddressesInput{NetworkInterfaceId: &eni}
 	if asPrefixes {

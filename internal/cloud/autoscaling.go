@@ -30,14 +30,17 @@ var (
 	resumeProcesses    = scaling("ResumeProcesses", true)
 )
 
-// DefaultScalingQPS is Berth's share of the one bucket that all of Auto Scaling's actions have in an account and region,
-// for cluster-autoscaler, Terraform and every other cluster too. AWS does not publish its size, so this is a modest guess.
+// DefaultScalingQPS is the default limit on Berth's calls to Auto Scaling. All
+// Auto Scaling actions in an account and region share one token bucket, which
+// cluster-autoscaler, Terraform and other clusters also use. AWS does not
+// publish its size, so this is a conservative guess.
 const DefaultScalingQPS = 10
 
 // scalingBurst is how many seconds' worth of those calls can be made at once.
 const scalingBurst = 4
 
-// scaling describes an action of Auto Scaling, which has no bucket of its own.
+// scaling defines an Auto Scaling action. It has no bucket size, because all of
+// them share one bucket.
 func scaling(name string, changes bool) action {
 	return action{service: serviceScaling, name: name, changes: changes}.exported()
 }
@@ -156,15 +159,17 @@ func (c *Client) SetDesired(ctx context.Context, group string, desired int32) er
 	return err
 }
 
-// SetMax sets a group's MaxSize. AWS lowers desired capacity to it, and picks the instances to terminate.
+// SetMax sets a group's MaxSize. If that is below desired capacity, AWS lowers
+// desired capacity too, and chooses which instances to terminate.
 func (c *Client) SetMax(ctx context.Context, group string, size int32) error {
 	_, err := call(ctx, c, updateGroup, c.scaling.UpdateAutoScalingGroup,
 		&autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &group, MaxSize: &size})
 	return err
 }
 
-// TerminateMember terminates an instance through its group. The call has no
-// client token: read the group before repeating it.
+// TerminateMember terminates an instance through its Auto Scaling group, and
+// lowers desired capacity if decrement is set. The call has no client token, so
+// read the group before repeating it.
 func (c *Client) TerminateMember(ctx context.Context, instanceID string, decrement bool) error {
 	_, err := call(ctx, c, terminateMember, c.scaling.TerminateInstanceInAutoScalingGroup,
 		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &instanceID, ShouldDecrementDesiredCapacity: &decrement})
@@ -187,7 +192,8 @@ func (c *Client) Protect(ctx context.Context, group, instanceID string, protecte
 	return err
 }
 
-// Suspend suspends the named processes. AWS would take an empty list to mean all of them, so that makes no call.
+// Suspend suspends the named scaling processes. With an empty list it makes no
+// call, because AWS would suspend all of them.
 func (c *Client) Suspend(ctx context.Context, group string, processes []string) (err error) {
 	if len(processes) > 0 {
 		_, err = call(ctx, c, suspendProcesses, c.scaling.SuspendProcesses,

@@ -1,8 +1,9 @@
-// Package cloud is Berth's only way to AWS. Every call waits for a token from
-// a model of AWS's own bucket, has a deadline, and fails with a typed error.
+// Package cloud makes all of Berth's calls to AWS. Every call is rate limited
+// by a local copy of AWS's token bucket for that action, has a deadline, and
+// fails with a typed error.
 //
-// Only throttled calls are repeated here, since they are known to have had no
-// effect. Callers retry the rest, with the client token that they kept.
+// This package retries only throttled calls, which are known to have had no
+// effect. Callers retry other failures themselves, reusing their client token.
 package cloud
 
 import (
@@ -29,7 +30,8 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-// Cap is a limit on calls of any action, on top of the per-action ones. The zero value is no cap.
+// Cap is a rate limit on all actions together, which applies in addition to
+// each action's own. The zero value means no limit.
 type Cap struct{ QPS, Burst int }
 
 // Options configures a Client. The standard AWS environment supplies the rest.
@@ -42,20 +44,25 @@ type Options struct {
 	// RoleARN, if set, is assumed for every call but trunk association.
 	RoleARN     string
 	CallTimeout time.Duration
-	// UserCap covers the calls that RoleARN would make, InstanceCap the others.
+	// UserCap limits the calls that use RoleARN if it is set. InstanceCap limits
+	// those that always use the controller's own credentials.
 	UserCap, InstanceCap Cap
 	// ScalingQPS limits all calls to Auto Scaling together. It defaults to DefaultScalingQPS.
 	ScalingQPS int
-	// Fence is asked just before every change, and may delay it, or stop it by returning an error.
+	// Fence is called just before each mutating request, to check that this
+	// process is still the leader. It may block, and an error cancels the
+	// request.
 	Fence func(context.Context) error
-	// HTTPClient, if set, lends its transport.
+	// HTTPClient, if set, supplies the transport. Its other fields are ignored.
 	HTTPClient *http.Client
 }
 
-// Client makes EC2 calls in one VPC. It is safe for concurrent use.
+// Client calls EC2, Auto Scaling, EKS, SQS and STS for one cluster and its VPC.
+// It is safe for concurrent use.
 type Client struct {
 	opts Options
-	// EC2 allow-lists trunk association for the controller's own account, so it never uses the role.
+	// user assumes RoleARN if that is set, and own never does. Trunk association
+	// uses own, because EC2 allow-lists it for the controller's account.
 	user, own *ec2.Client
 	scaling   *autoscaling.Client
 	eks       *eks.Client
@@ -115,7 +122,9 @@ func withTimeout(client aws.HTTPClient, timeout time.Duration) aws.HTTPClient {
 }
 
 func loadConfig(ctx context.Context, opts Options) (aws.Config, error) {
-	// The SDK strips a call's deadline from the refresh of credentials, which all calls share, so the client needs its own.
+	// The SDK refreshes credentials without the calling context's deadline,
+	// because all calls share the refresh. So the HTTP client needs its own
+	// timeout.
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(opts.Region), config.WithDefaultRegion(opts.FallbackRegion),
 		config.WithAPIOptions([]func(*middleware.Stack) error{observeSessions, markCredentialFailures}),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(opts.CallTimeout).WithTransportOptions(func(t *http.Transport) {
@@ -145,7 +154,8 @@ func assumeRole(cfg aws.Config, opts Options) (aws.CredentialsProvider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("role %q is not an ARN such as arn:aws:iam::111122223333:role/name: %w", opts.RoleARN, err)
 	}
-	// Trust policies written for EKS check these headers against confused deputies.
+	// Trust policies written for EKS check these headers to prevent the confused
+	// deputy problem.
 	cluster := arn.ARN{
 		Partition: role.Partition, Service: "eks", Region: cfg.Region,
 		AccountID: role.AccountID, Resource: "cluster/" + opts.ClusterName,
@@ -159,7 +169,9 @@ func assumeRole(cfg aws.Config, opts Options) (aws.CredentialsProvider, error) {
 	return aws.NewCredentialsCache(provider, func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }), nil
 }
 
-// ownAccount returns the account that associates branches, which is the ENI's owner unless a role made it.
+// ownAccount returns the account of the controller's own credentials. Without a
+// role, that is the ENI's owner, if given. Otherwise it asks STS, and caches
+// the answer.
 func (c *Client) ownAccount(ctx context.Context, owner string) (string, error) {
 	if c.opts.RoleARN == "" && owner != "" {
 		return owner, nil
@@ -180,6 +192,9 @@ func (c *Client) ownAccount(ctx context.Context, owner string) (string, error) {
 
 const throttledAttempts = 4
 
+// call sends one request to AWS. It waits for the rate limits and the fence,
+// sets a deadline, classifies the error and records metrics. A throttled
+// request is tried up to throttledAttempts times.
 func call[In, Out, Opt any](ctx context.Context, c *Client, a action, send func(context.Context, *In, ...Opt) (*Out, error), in *In) (*Out, error) {
 	for began, attempt := time.Now(), 1; ; attempt++ {
 		if err := c.admit(ctx, a); err != nil {
@@ -202,7 +217,8 @@ func call[In, Out, Opt any](ctx context.Context, c *Client, a action, send func(
 	}
 }
 
-// admit checks the fence last, because the wait for a token can outlast the lease.
+// admit waits for the rate limits and then, for a mutating action, checks the
+// fence. The fence comes last because the lease could be lost during the wait.
 func (c *Client) admit(ctx context.Context, a action) error {
 	if err := c.limits.wait(ctx, a); err != nil {
 		return err

@@ -19,8 +19,9 @@ const BatchSize = 190
 
 const pageSize = 1000
 
-// Instances describes instances by id. One that EC2 does not know is left
-// out: asking by filter keeps it from failing the rest.
+// Instances describes instances by id, and leaves out any that EC2 does not
+// know. It uses a filter, because asking by id fails the whole call if one is
+// unknown.
 func (c *Client) Instances(ctx context.Context, ids []string) (map[string]Instance, error) {
 	found := make(map[string]Instance, len(ids))
 	return found, inBatches(ids, func(batch []string, token *string) (*string, error) {
@@ -60,20 +61,26 @@ func (c *Client) Subnets(ctx context.Context, ids []string) (map[string]Subnet, 
 
 // InterfaceQuery selects ENIs in the client's VPC.
 type InterfaceQuery struct {
-	// Subnets, unless nil, are the only ones to look in. EC2 makes its pages by VPC and subnet and applies other
-	// filters afterwards, so a query without them costs one call for every thousand ENIs in the VPC.
+	// Subnets, unless nil, limits the search to these subnets. EC2 pages by VPC
+	// and subnet and applies other filters afterwards, so a query without subnets
+	// costs one call for every thousand ENIs in the VPC.
 	Subnets []string
-	// The ENI must have Tag, with one of Values. No values select nothing.
+	// The ENI must have the tag Tag with one of Values. If Values is empty,
+	// nothing is selected.
 	Tag    string
 	Values []string
-	// Also holds further tags, each with the few values that it may have.
+	// Also lists more tags that the ENI must have, each with its allowed values.
+	// Keep these few, since they are not split into batches.
 	Also          map[string][]string
 	OnlyAvailable bool
-	// Urgent has the subnets read side by side if together they fill more than a page.
+	// Urgent lists the subnets in parallel if together they fill more than a
+	// page.
 	Urgent bool
 }
 
-// Interfaces lists ENIs. It reads each page once, however many values there are.
+// Interfaces lists the ENIs that match a query. If there are too many Values
+// for one EC2 filter, it filters locally instead of listing once for each
+// batch.
 func (c *Client) Interfaces(ctx context.Context, q InterfaceQuery) ([]Interface, error) {
 	if len(q.Values) == 0 {
 		return nil, nil
@@ -154,7 +161,8 @@ func inBatches(values []string, page func(batch []string, token *string) (*strin
 
 var wildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`)
 
-// filter matches the values literally.
+// filter returns an EC2 filter that matches the values literally, with
+// wildcards escaped.
 func filter(name string, values ...string) types.Filter {
 	f := types.Filter{Name: aws.String(name)}
 	for _, value := range values {

@@ -14,7 +14,9 @@ import (
 
 var describeTemplateVersions = read("DescribeLaunchTemplateVersions")
 
-// Drifted returns, by instance id, why each member differs from what the group would launch now.
+// Drifted finds the instances whose launch template or launch configuration
+// differs from what the group would use now. It returns a reason for each, by
+// instance id.
 func (c *Client) Drifted(ctx context.Context, group Group) (map[string]string, error) {
 	resolved := map[Template]Template{}
 	drifted := map[string]string{}
@@ -37,8 +39,9 @@ func (c *Client) Drifted(ctx context.Context, group Group) (map[string]string, e
 	return drifted, nil
 }
 
-// templatesFor returns the templates from which the group may launch an instance type.
-// An override without a type selects by attributes, and so may stand for any.
+// templatesFor returns the templates from which the group may launch an
+// instance type. An override with no instance type selects types by attributes,
+// so it is taken to match any type.
 func (g Group) templatesFor(instanceType string) []Template {
 	var templates []Template
 	for _, o := range g.Overrides {
@@ -67,13 +70,15 @@ func (c *Client) resolve(ctx context.Context, t Template) (Template, error) {
 	}, nil
 }
 
-// templateVersion describes a version of a template. With resolveAlias, an image's id takes the place of its SSM parameter.
+// templateVersion describes one version of a launch template. With
+// resolveAlias, EC2 replaces an SSM parameter in the image field with the AMI
+// id that it holds.
 func (c *Client) templateVersion(ctx context.Context, t Template, resolveAlias bool) (types.LaunchTemplateVersion, error) {
 	in := &ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{cmp.Or(t.Version, "$Default")}}
 	if resolveAlias {
 		in.ResolveAlias = &resolveAlias
 	}
-	// EC2 refuses a request that has both.
+	// EC2 refuses a request that has both an id and a name.
 	if t.ID != "" {
 		in.LaunchTemplateId = &t.ID
 	} else {
@@ -89,6 +94,8 @@ func (c *Client) templateVersion(ctx context.Context, t Template, resolveAlias b
 	return out.LaunchTemplateVersions[0], nil
 }
 
+// drift says how an instance differs from the group's templates or launch
+// configuration, or returns "".
 func drift(m Member, launchConfiguration string, wanted []Template) string {
 	switch {
 	case len(wanted) > 0 && !slices.ContainsFunc(wanted, m.Template.matches):
@@ -99,7 +106,9 @@ func drift(m Member, launchConfiguration string, wanted []Template) string {
 	return ""
 }
 
-// matches takes an instance's version that is not a number to be current: it proves no drift.
+// matches reports whether an instance's template t is the wanted one. If t's
+// version is not a number, it is taken to be current, since it does not prove
+// drift.
 func (t Template) matches(wanted Template) bool {
 	same := t.Name != "" && t.Name == wanted.Name
 	if t.ID != "" && wanted.ID != "" {

@@ -16,7 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 )
 
-// Identity returns the ARN of the client's own credentials. It fails if they are not good, or cannot assume the role.
+// Identity returns the ARN of the client's own credentials. It fails if they
+// are invalid or cannot assume the configured role.
 func (c *Client) Identity(ctx context.Context) (string, error) {
 	out, err := call(ctx, c, getCallerIdentity, c.sts.GetCallerIdentity, &sts.GetCallerIdentityInput{})
 	if err != nil {
@@ -31,17 +32,21 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 	return own, nil
 }
 
-// Trial is AWS's answer to whether an action is allowed. With neither Allowed nor Denied, Why says why there is none.
+// Trial is the result of checking one IAM action. If neither Allowed nor Denied
+// is set, the check was inconclusive and Why gives the reason.
 type Trial struct {
 	Action          string
 	Allowed, Denied bool
 	Why             string
 }
 
-// Try finds out which actions, named as in an IAM policy, are allowed, and changes nothing. A policy may depend on a
-// resource and its tags, so the trials are aimed at an instance of the cluster, and a new ENI would have a trunk's tags.
+// Try finds out which IAM actions are allowed, using dry runs and reads, so it
+// changes nothing. A policy may depend on the resource and its tags. So the
+// requests name instanceID, an instance of the cluster, and the dry run that
+// creates an ENI uses tags, which should be a trunk ENI's.
 func (c *Client) Try(ctx context.Context, actions []string, instanceID string, tags map[string]string) []Trial {
-	// Without an instance, one that does not exist still serves the reads.
+	// With no instance, use an id that does not exist, so that the read actions
+	// can still be checked.
 	instanceID = cmp.Or(instanceID, "i-00000000")
 	t := trials{Client: c, instanceID: instanceID, tags: tags}
 	t.dryRead = dry(call(ctx, c, describeInstances, c.user.DescribeInstances, &ec2.DescribeInstancesInput{DryRun: new(true)}))
@@ -78,7 +83,8 @@ var (
 	errNotDryRun = errors.New("this endpoint ignores DryRun")
 )
 
-// dry makes an error of a dry run's success, which EC2 never reports.
+// dry returns the error of a dry run. EC2 answers even an allowed dry run with
+// an error, so a success means that the endpoint ignored DryRun.
 func dry[Out any](_ *Out, err error) error {
 	if err == nil {
 		return errNotDryRun
@@ -86,7 +92,8 @@ func dry[Out any](_ *Out, err error) error {
 	return err
 }
 
-// trials holds the reads that several trials share.
+// trials holds the results of the reads that the checks of several actions
+// share.
 type trials struct {
 	*Client
 	instanceID string
@@ -97,6 +104,7 @@ type trials struct {
 	dryRead, noInstance, noGroups error
 }
 
+// try makes the request that tests one IAM action, and returns its error.
 func (t trials) try(ctx context.Context, name string) error {
 	c := t.Client
 	switch name {
@@ -116,8 +124,9 @@ func (t trials) try(ctx context.Context, name string) error {
 	case "ec2:CreateNetworkInterface":
 		return t.create(ctx)
 	case "ec2:CreateTags":
-		// A policy allows tags on a new ENI apart from tags on one that exists. For the first, EC2 gives one answer for
-		// both actions. The second can be tried only where there is a trunk.
+		// A policy can allow tagging a new ENI and tagging an existing one
+		// separately. The dry run of the create covers the first. The second is
+		// checked below, and only if the instance has a trunk ENI.
 		err := t.create(ctx)
 		if _, attached := t.instance.Trunk(); !attached || !trialOf(name, err).Allowed {
 			return err
@@ -163,7 +172,8 @@ func (t trials) try(ctx context.Context, name string) error {
 // podTagKeys are the only tags that the IAM policy lets Berth write on an ENI that exists.
 var podTagKeys = []string{"berth.dev/pod-name", "berth.dev/pod-namespace"}
 
-// onTrunk holds requests that would do no harm even if they were not dry runs.
+// onTrunk returns, by action, the dry runs that need a trunk ENI. Each is
+// chosen to be harmless even if DryRun were ignored.
 func (t trials) onTrunk(ctx context.Context) map[string]func(Attached) error {
 	c := t.Client
 	var podTags []types.Tag
@@ -192,7 +202,9 @@ func (t trials) onTrunk(ctx context.Context) map[string]func(Attached) error {
 			}))
 		},
 		"ec2:ModifyNetworkInterfaceAttribute": func(trunk Attached) error {
-			// A change of groups is judged against the groups too, so an older policy may allow only the other change.
+			// IAM also checks a change of security groups against the groups
+			// themselves, so an older policy may allow only the attachment change.
+			// Try both.
 			err := dry(call(ctx, c, modifyInterface, c.user.ModifyNetworkInterfaceAttribute, &ec2.ModifyNetworkInterfaceAttributeInput{
 				DryRun: new(true), NetworkInterfaceId: &trunk.ID, Groups: trunk.Groups,
 			}))
@@ -234,8 +246,10 @@ func (t trials) create(ctx context.Context) error {
 	}))
 }
 
-// findInstance returns what to aim the dry run of a change at, and only once a read has shown that DryRun is honoured.
-// Its errors are not AWS's, since they say nothing of the action that is being tried.
+// findInstance returns the instance on which to dry-run mutating actions, but
+// only once a read has shown that the endpoint honours DryRun. It returns plain
+// errors instead of AWS's, so that they are not mistaken for a denial of the
+// action being checked.
 func (t trials) findInstance(ctx context.Context) (Instance, error) {
 	if read := trialOf("", t.dryRead); !read.Allowed {
 		return Instance{}, errors.New(cmp.Or(read.Why, "no instance can be read to try it on"))
@@ -250,7 +264,8 @@ func (t trials) findInstance(ctx context.Context) (Instance, error) {
 	return instances[t.instanceID], nil
 }
 
-// describeNodeGroup calls EKS only where Berth would, since a self-managed cluster may have no route to it.
+// describeNodeGroup calls EKS only if the instance is in a managed node group,
+// as the controller does. A self-managed cluster may have no route to EKS.
 func (t trials) describeNodeGroup(ctx context.Context) error {
 	group, err := t.Group(ctx, t.group())
 	if err != nil || group.NodeGroup == (NodeGroup{}) {
@@ -260,7 +275,8 @@ func (t trials) describeNodeGroup(ctx context.Context) error {
 	return err
 }
 
-// group returns the instance's Auto Scaling group, or any name if it has none.
+// group returns the instance's Auto Scaling group, or a placeholder name if it
+// has none.
 func (t trials) group() string {
 	return cmp.Or(t.groups[t.instanceID], "berth-doctor")
 }

@@ -26,9 +26,9 @@ var (
 
 	// ErrDenied is an ErrRefused because IAM does not allow the call.
 	ErrDenied = refusal("denied")
-	// ErrSubnetFull is an ErrRefused for want of a free address.
+	// ErrSubnetFull is an ErrRefused because the subnet has no free address.
 	ErrSubnetFull = refusal("subnet full")
-	// ErrNoPrefix is an ErrRefused for want of a free /28.
+	// ErrNoPrefix is an ErrRefused because the subnet has no free /28.
 	ErrNoPrefix = refusal("no free prefix")
 	// ErrGroupsRejected is an ErrRefused because of the security groups, whichever ENI they are meant for.
 	ErrGroupsRejected = refusal("security groups rejected")
@@ -65,13 +65,15 @@ var kinds = map[string]error{
 	"IdempotentCallInProgress":                ErrUncertain,
 	"ScalingActivityInProgress":               errNotSent,
 	"ResourceInUse":                           errNotSent,
-	// These are checked before the client token, so they say nothing of an earlier attempt.
+	// AWS checks these before the client token, so they do not show whether an
+	// earlier attempt took effect.
 	"RequestExpired":        errNotSent,
 	"ExpiredToken":          errNotSent,
 	"ExpiredTokenException": errNotSent,
 }
 
-// Error is a failed call. Its text is the same for the same cause, so that events about it merge.
+// Error is a failed call to AWS. Its text has no request id, so Kubernetes
+// merges repeated events about the same cause.
 type Error struct {
 	Action string
 	// Code is AWS's error code, or "" if AWS gave none.
@@ -88,11 +90,13 @@ func (e *Error) Error() string {
 	return e.Action + ": " + e.Code + ": " + e.Message
 }
 
-// Is matches the kinds of failure.
+// Is makes errors.Is match the kind of failure, such as ErrThrottled.
 func (e *Error) Is(target error) bool { return errors.Is(e.kind, target) }
 
 func (e *Error) Unwrap() error { return e.cause }
 
+// classify converts an SDK error to an *Error of the right kind. Unless the
+// error shows that the call had no effect, the kind is ErrUncertain.
 func classify(a action, err error) error {
 	if err == nil {
 		return nil
@@ -110,12 +114,15 @@ func classify(a action, err error) error {
 			failure.kind = ErrRefused
 		}
 	case answered:
-		// Whoever wrote the reply may have passed the request on, so the outcome stays unknown.
+		// The reply is not in AWS's format. A proxy may have forwarded the request
+		// anyway, so the outcome stays unknown.
 		failure.Message = unreadable(response.HTTPStatusCode(), failure.Message)
 	}
 	if _, unsigned := errors.AsType[credentialFailure](err); unsigned {
-		// The code and status are those of whoever issues credentials, and say nothing of this call. Only
-		// a role that does not trust the caller stays that way: tokens are renewed, and issuers come back.
+		// The code and status came from the credential provider, and the call
+		// itself was never sent. Only a denial is lasting, as when a role does not
+		// trust the caller. Other failures pass once a token is renewed or the
+		// provider recovers.
 		failure.Message = "no credentials: " + failure.Message
 		if failure.Is(ErrDenied) {
 			failure.kind = ErrRefused
@@ -129,7 +136,8 @@ func classify(a action, err error) error {
 // unknownCode is what the SDK makes up for a reply that has no error code.
 const unknownCode = "UnknownError"
 
-// unreadable describes a reply that is not in AWS's format. For an error page, the status says more than the parser can.
+// unreadable describes a reply that is not in AWS's format. For an error page
+// it leaves out the parser's message, since the HTTP status says more.
 func unreadable(status int, parserSays string) string {
 	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
 	if status < http.StatusMultipleChoices {
@@ -138,12 +146,15 @@ func unreadable(status int, parserSays string) string {
 	return text + " with a reply that is not AWS's, perhaps from a proxy"
 }
 
-// credentialFailure wraps the error of a call that was never sent, because there was nothing to sign it with.
+// credentialFailure wraps the error of a call that was never sent, because no
+// credentials were available to sign it.
 type credentialFailure struct{ error }
 
 func (f credentialFailure) Unwrap() error { return f.error }
 
-// markCredentialFailures is an option of every SDK client. The SDK reports a failed refresh as if the call itself had failed.
+// markCredentialFailures adds SDK middleware that wraps a failure to get
+// credentials in a credentialFailure. The SDK would otherwise report it as if
+// the call itself had failed.
 func markCredentialFailures(stack *middleware.Stack) error {
 	step, ok := stack.Finalize.Get("GetIdentity")
 	if !ok {
@@ -165,7 +176,8 @@ func markCredentialFailures(stack *middleware.Stack) error {
 	return err
 }
 
-// rootCause leaves out the request ids and port numbers that the layers above it add.
+// rootCause returns the innermost error, which lacks the request ids and port
+// numbers that the outer ones add.
 func rootCause(err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
@@ -173,6 +185,8 @@ func rootCause(err error) error {
 	return err
 }
 
+// incomplete returns an ErrUncertain for a successful reply that lacks a
+// required field.
 func incomplete(a action, what string) error {
 	return &Error{Action: a.name, Message: "the reply lacks " + what, kind: ErrUncertain}
 }

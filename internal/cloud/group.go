@@ -12,27 +12,33 @@ import (
 type Group struct {
 	Name              string
 	Min, Max, Desired int32
-	// Members leaves out its warm pool.
+	// Members lists the group's instances, except those in its warm pool.
 	Members   []Member
 	Zones     []string
 	Suspended []string
 	// Weighted means that desired capacity counts something other than instances.
 	Weighted bool
-	// ProtectsNew means that it protects every new instance from scale-in.
+	// ProtectsNew means that the group protects every new instance from scale-in.
 	ProtectsNew bool
-	// LaunchesOnRequest means that nothing in its configuration rules LaunchInstances out.
+	// LaunchesOnRequest means that the group's configuration allows the
+	// LaunchInstances call: it has no launch configuration, no warm pool, and no
+	// mix of Spot and On-Demand instances.
 	LaunchesOnRequest bool
-	// LaunchesFirst means that it replaces an instance by launching another before it terminates that one, as Capacity
-	// Rebalancing and a maintenance policy do. So it can have more instances than its desired capacity for minutes.
+	// LaunchesFirst means that the group launches a replacement before it
+	// terminates an instance, because of Capacity Rebalancing or an instance
+	// maintenance policy. Such a group can exceed its desired capacity for
+	// minutes.
 	LaunchesFirst bool
 	// CapacityRebalance means that it launches a replacement by itself for a Spot instance that is at risk.
 	CapacityRebalance bool
-	// HasWarmPool is set for a group with a warm pool, and ReusesInstances if those that leave it go back there.
+	// HasWarmPool is set for a group with a warm pool. ReusesInstances is set if
+	// instances return to the pool on scale-in.
 	HasWarmPool, ReusesInstances bool
 	// NodeGroup is set if EKS manages the group.
 	NodeGroup NodeGroup
 
-	// It has a LaunchConfiguration or a Template, and Overrides only with a mixed-instances policy.
+	// A group has either a LaunchConfiguration or a Template. It has Overrides
+	// only with a mixed instances policy.
 	LaunchConfiguration string
 	Template            Template
 	Overrides           []Override
@@ -41,7 +47,8 @@ type Group struct {
 // Template names a version of a launch template. A group's Version may be "", $Default or $Latest.
 type Template struct{ ID, Name, Version string }
 
-// Override is one choice of a mixed-instances policy. What is empty comes from the group.
+// Override is one launch template override of a mixed instances policy. An
+// empty field means the group's own setting.
 type Override struct {
 	InstanceType string
 	Template     Template
@@ -69,7 +76,8 @@ func (m Member) Terminating() bool { return strings.HasPrefix(m.State, "Terminat
 // Detaching reports whether the instance is being detached from the group, or has been.
 func (m Member) Detaching() bool { return strings.HasPrefix(m.State, "Detach") }
 
-// InHook reports whether a lifecycle hook holds the instance, on its way in or out.
+// InHook reports whether the instance is waiting in a launch or termination
+// lifecycle hook.
 func (m Member) InHook() bool {
 	return m.State == string(types.LifecycleStatePendingWait) || m.State == string(types.LifecycleStateTerminatingWait)
 }
@@ -155,6 +163,8 @@ func toMember(i types.Instance) Member {
 	}
 }
 
+// mixesMarkets reports whether the distribution asks for both On-Demand and
+// Spot instances.
 func mixesMarkets(d *types.InstancesDistribution) bool {
 	if d == nil || d.OnDemandPercentageAboveBaseCapacity == nil || *d.OnDemandPercentageAboveBaseCapacity == 100 {
 		return false

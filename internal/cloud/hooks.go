@@ -11,7 +11,7 @@ import (
 // Hook is a lifecycle hook of an Auto Scaling group.
 type Hook struct {
 	Name string
-	// AtLaunch tells a hook that holds new instances from one that holds those which are terminating.
+	// AtLaunch is true for a launch hook and false for a termination hook.
 	AtLaunch bool
 	// Timeout is how long it holds an instance after the last heartbeat.
 	Timeout time.Duration
@@ -50,8 +50,9 @@ func (c *Client) Heartbeat(ctx context.Context, group, hook, instanceID string) 
 	return err
 }
 
-// CompleteTermination has one hook let go of a terminating instance, and lets any others finish.
-// AWS refuses the call if that hook does not hold the instance.
+// CompleteTermination completes one termination hook with CONTINUE, so any
+// other hooks still run. AWS refuses the call if that hook does not hold the
+// instance.
 func (c *Client) CompleteTermination(ctx context.Context, group, hook, instanceID string) error {
 	_, err := call(ctx, c, completeAction, c.scaling.CompleteLifecycleAction, &autoscaling.CompleteLifecycleActionInput{
 		AutoScalingGroupName: &group, LifecycleHookName: &hook, InstanceId: &instanceID, LifecycleActionResult: aws.String("CONTINUE"),

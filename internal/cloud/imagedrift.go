@@ -10,14 +10,18 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
-// aliasPrefix starts a template's image that is the name of an SSM parameter.
+// aliasPrefix marks a launch template's image id as the name of an SSM
+// parameter.
 const aliasPrefix = "resolve:ssm:"
 
-// aliasedImage is the image that an SSM parameter names now. It is empty for a template that names its image itself.
+// aliasedImage is an SSM parameter and the AMI id that it holds now. It is the
+// zero value for a template that gives an AMI id directly.
 type aliasedImage struct{ parameter, id string }
 
-// DriftedImages returns, by instance id, why each member's image differs from the one that the group's
-// template now takes from an SSM parameter. Such an image changes with no new version of the template.
+// DriftedImages finds the instances whose AMI differs from the one that the
+// group's launch template now gets from an SSM parameter. It returns a reason
+// for each, by instance id. Drifted misses these, because the parameter changes
+// without a new version of the template.
 func (c *Client) DriftedImages(ctx context.Context, group Group) (map[string]string, error) {
 	images, wanted := map[Template]aliasedImage{}, map[string][]aliasedImage{}
 	for _, member := range group.Members {
@@ -32,7 +36,8 @@ func (c *Client) DriftedImages(ctx context.Context, group Group) (map[string]str
 			}
 			choices = append(choices, images[template])
 		}
-		// If one of its templates names an image itself, Drifted is the judge.
+		// Skip an instance if any of its templates gives an AMI id directly.
+		// Drifted covers that case.
 		if len(choices) > 0 && !slices.Contains(choices, aliasedImage{}) {
 			wanted[member.ID] = choices
 		}
@@ -51,7 +56,9 @@ func (c *Client) DriftedImages(ctx context.Context, group Group) (map[string]str
 	return drifted, nil
 }
 
-// aliasedImage resolves only a template that has a parameter, since that takes the right to read it.
+// aliasedImage returns a template's SSM parameter and its current AMI. It asks
+// EC2 to resolve the parameter only if there is one, since that needs
+// permission to read it.
 func (c *Client) aliasedImage(ctx context.Context, t Template) (aliasedImage, error) {
 	written, err := c.templateVersion(ctx, t, false)
 	if err != nil || written.LaunchTemplateData == nil {

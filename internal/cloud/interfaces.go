@@ -9,7 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
-// InterfaceSpec describes an ENI to create. The same spec, Token included, makes one ENI however often it is sent.
+// InterfaceSpec describes an ENI to create. Token is the client token: sending
+// the same spec again returns the same ENI.
 type InterfaceSpec struct {
 	Token               string
 	Subnet, Description string
@@ -84,7 +85,8 @@ func (c *Client) Attach(ctx context.Context, eni, instance string, card, index i
 	return aws.ToString(out.AttachmentId), nil
 }
 
-// DeleteOnTermination makes an attached ENI go with its instance.
+// DeleteOnTermination makes EC2 delete an attached ENI when its instance
+// terminates.
 func (c *Client) DeleteOnTermination(ctx context.Context, eni, attachment string) error {
 	_, err := call(ctx, c, modifyInterface, c.user.ModifyNetworkInterfaceAttribute, &ec2.ModifyNetworkInterfaceAttributeInput{
 		NetworkInterfaceId: &eni,
@@ -93,7 +95,8 @@ func (c *Client) DeleteOnTermination(ctx context.Context, eni, attachment string
 	return err
 }
 
-// Associate puts a branch on a trunk, and returns the association's id.
+// Associate associates a branch ENI with a trunk ENI on a VLAN, and returns the
+// association's id.
 func (c *Client) Associate(ctx context.Context, token, trunk, branch string, vlan int) (string, error) {
 	out, err := call(ctx, c, associateTrunk, c.own.AssociateTrunkInterface, &ec2.AssociateTrunkInterfaceInput{
 		ClientToken: &token, TrunkInterfaceId: &trunk, BranchInterfaceId: &branch, VlanId: aws.Int32(int32(vlan)),
@@ -107,7 +110,8 @@ func (c *Client) Associate(ctx context.Context, token, trunk, branch string, vla
 	return *out.InterfaceAssociation.AssociationId, nil
 }
 
-// Disassociate takes a branch off its trunk. An association that is gone is no error.
+// Disassociate removes a branch ENI from its trunk ENI. It succeeds if the
+// association no longer exists.
 func (c *Client) Disassociate(ctx context.Context, association string) error {
 	_, err := call(ctx, c, disassociateTrunk, c.own.DisassociateTrunkInterface, &ec2.DisassociateTrunkInterfaceInput{
 		AssociationId: &association, ClientToken: aws.String("end-" + association),
@@ -115,7 +119,7 @@ func (c *Client) Disassociate(ctx context.Context, association string) error {
 	return ignoreNotFound(err)
 }
 
-// DeleteInterface deletes an ENI. One that is gone is no error.
+// DeleteInterface deletes an ENI. It succeeds if the ENI no longer exists.
 func (c *Client) DeleteInterface(ctx context.Context, eni string) error {
 	_, err := call(ctx, c, deleteInterface, c.user.DeleteNetworkInterface, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &eni})
 	return ignoreNotFound(err)

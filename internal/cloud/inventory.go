@@ -17,11 +17,14 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// metadataWait is ample on an instance. Anywhere else nothing answers, and the SDK would keep trying.
+// metadataWait limits the wait for instance metadata. It is ample on an EC2
+// instance. Elsewhere nothing answers, and the SDK would keep retrying.
 const metadataWait = time.Second
 
-// NewForUser makes a Client for a person, who may well have no credentials and then finds that out within seconds.
-// The region is the zone's unless opts names one, because a shell's default region is often not the cluster's.
+// NewForUser makes a Client for a command-line user, and checks for credentials
+// at once so that a user without any finds out within seconds. The region comes
+// from the zone unless opts names one, because a shell's default region is
+// often not the cluster's.
 func NewForUser(ctx context.Context, opts Options, zone string) (*Client, error) {
 	opts.Region = cmp.Or(opts.Region, regionOfZone.FindString(zone))
 	brief, cancel := context.WithTimeout(ctx, metadataWait)
@@ -36,7 +39,9 @@ func NewForUser(ctx context.Context, opts Options, zone string) (*Client, error)
 // ErrNoCredentials means that nothing in the environment names AWS credentials, and that instance metadata has none.
 var ErrNoCredentials = errors.New("this shell has no AWS credentials")
 
-// findCredentials is patient with what the user has configured, such as single sign-on or a program that prompts.
+// findCredentials checks that the provider has credentials. It waits only
+// briefly for instance metadata, but for the full timeout for a source that the
+// user has configured, such as single sign-on or a program that prompts.
 func findCredentials(ctx context.Context, provider aws.CredentialsProvider, patience time.Duration) error {
 	lastResort := aws.IsCredentialsProvider(provider, (*ec2rolecreds.Provider)(nil))
 	if lastResort {
@@ -60,11 +65,14 @@ type Membership struct {
 	Groups []string
 }
 
-// parallelReads is low, because the account's controllers draw on the same token bucket.
+// parallelReads limits concurrent describe calls. It is low because the
+// controllers in the account use the same token bucket.
 const parallelReads = 4
 
-// Memberships describes the ENIs whose ids are the keys of macs, which holds their MAC addresses. One that EC2 does
-// not know is left out. It makes at most two calls for each BatchSize of them, however many other ENIs there are.
+// Memberships returns the VPC and security groups of ENIs, by id. macs maps
+// each ENI's id to its MAC address. An ENI that EC2 does not know is left out.
+// It makes at most two calls for every BatchSize ENIs, however large the VPC
+// is.
 func (c *Client) Memberships(ctx context.Context, macs map[string]string) (map[string]Membership, error) {
 	var mu sync.Mutex
 	found := make(map[string]Membership, len(macs))
@@ -86,8 +94,10 @@ func (c *Client) Memberships(ctx context.Context, macs map[string]string) (map[s
 	return found, group.Wait()
 }
 
-// interfacesByID falls back on MAC addresses, because one id that has gone fails the whole call. A filter on ids would
-// not, but EC2 would page through every ENI to apply it. mac-address is one of the few filters that need no paging.
+// interfacesByID describes ENIs by id. One unknown id fails that whole call, so
+// it then retries with a filter on their MAC addresses. A filter on ids would
+// make EC2 page through every ENI; mac-address is one of the few filters that
+// does not.
 func (c *Client) interfacesByID(ctx context.Context, ids []string, macs map[string]string) (enis []types.NetworkInterface, _ error) {
 	describe := func(in *ec2.DescribeNetworkInterfacesInput) (next *string, _ error) {
 		out, err := call(ctx, c, describeInterfaces, c.user.DescribeNetworkInterfaces, in)

@@ -15,8 +15,9 @@ import (
 var (
 	// ErrUnsupported is an ErrRefused from Launch because the group or the region does not have that call.
 	ErrUnsupported = refusal("not supported")
-	// ErrNoCapacity is an ErrRefused from Launch because EC2 has no such instance to give now. That is the
-	// token's answer for good, so another try needs another token.
+	// ErrNoCapacity is an ErrRefused from Launch because EC2 has no capacity for
+	// the instance now. AWS keeps giving that answer for the same client token,
+	// so a retry needs a new one.
 	ErrNoCapacity = refusal("no capacity")
 )
 
@@ -25,13 +26,15 @@ var capacityCodes = []string{
 	"InsufficientCapacityOnOutpost", "UnfulfillableCapacity", "ReservationCapacityExceeded",
 }
 
-// A ValidationError also stands for a full group or a wrong zone, so only its words tell these apart.
+// AWS also returns ValidationError for a full group or a wrong zone, so these
+// cases can be recognised only by the message.
 var (
 	saysUnsupported  = regexp.MustCompile(`(?i)(not (currently )?|n't |un)support`)
 	saysUnauthorized = regexp.MustCompile(`(?i)not authorized`)
 )
 
-// Launch starts one instance in a zone. The same token gives the same instance.
+// Launch starts one instance of an Auto Scaling group in a zone. Repeating the
+// call with the same client token returns the same instance.
 func (c *Client) Launch(ctx context.Context, group, zone, token string) (instanceID string, err error) {
 	out, err := call(ctx, c, launchInstances, c.scaling.LaunchInstances, &autoscaling.LaunchInstancesInput{
 		AutoScalingGroupName: &group, ClientToken: &token, RequestedCapacity: aws.Int32(1),
@@ -60,8 +63,9 @@ func (c *Client) Launch(ctx context.Context, group, zone, token string) (instanc
 	return "", launchFailure(out.Errors)
 }
 
-// launchFailure joins the errors of all the instance types that were tried. One type that only lacks
-// capacity is reason enough to try again, whatever is wrong with the others.
+// launchFailure joins the errors of all the instance types that were tried. If
+// any type only lacked capacity, the result is ErrNoCapacity, since a retry may
+// then succeed.
 func launchFailure(failures []types.LaunchInstancesError) error {
 	joined := &Error{Action: launchInstances.name, kind: ErrRefused}
 	var causes []string

@@ -17,7 +17,9 @@ type Lazy struct {
 // regionOfZone matches the region in us-east-1a, us-gov-west-1b or us-west-2-lax-1a.
 var regionOfZone = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+`)
 
-// InZone returns the Client. A cluster is in one region, which is the zone's unless one is configured.
+// InZone returns the Client, and creates it on the first call. If no region is
+// configured, it uses the region of zone. Later calls ignore zone, since a
+// cluster is in one region.
 func (l *Lazy) InZone(ctx context.Context, zone string) (_ *Client, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// action is an API action and its token bucket, from "Request throttling for the Amazon EC2 API".
+// action describes an AWS API action. size and refill give its token bucket;
+// EC2's are from "Request throttling for the Amazon EC2 API".
 type action struct {
 	service string
 	name    string
@@ -19,7 +20,8 @@ type action struct {
 	changes bool
 	// own marks the calls that never use the assumed role.
 	own bool
-	// waits is how long AWS may hold the call open on purpose, on top of the usual deadline.
+	// waits is how long AWS may hold the call open on purpose, as in a long poll.
+	// It is added to the usual deadline.
 	waits time.Duration
 }
 
@@ -56,9 +58,12 @@ var (
 	disassociateTrunk = change("DisassociateTrunkInterface", 50).asOwn()
 )
 
-// jitterMargin keeps the local buckets a little behind AWS's, since calls do not arrive as evenly as they leave.
+// jitterMargin makes each local bucket this many tokens smaller than AWS's,
+// because network delays can bunch calls together.
 const jitterMargin = 1
 
+// limits holds a Client's rate limiters: the two caps, the bucket that Auto
+// Scaling's actions share, and one bucket for each other action.
 type limits struct {
 	userCap, ownCap *rate.Limiter
 	scaling         *rate.Limiter
@@ -100,7 +105,8 @@ func (l *limits) wait(ctx context.Context, a action) error {
 	if a.own {
 		extra = l.ownCap
 	}
-	// A Spot warning must not wait behind calls to EC2.
+	// SQS calls skip the caps, so that a Spot interruption warning does not wait
+	// behind calls to EC2.
 	if a.service != serviceSQS {
 		if err := extra.Wait(ctx); err != nil {
 			return err
@@ -109,7 +115,8 @@ func (l *limits) wait(ctx context.Context, a action) error {
 	return l.bucket(a).Wait(ctx)
 }
 
-// drain empties the local bucket. AWS's is shared with the whole account, and has just proved empty.
+// drain empties an action's local bucket after a throttled call. AWS's bucket
+// is shared with the whole account, and has just proved to be empty.
 func (l *limits) drain(a action) {
 	bucket, now := l.bucket(a), time.Now()
 	if tokens := int(bucket.TokensAt(now)); tokens > 0 {
@@ -117,7 +124,8 @@ func (l *limits) drain(a action) {
 	}
 }
 
-// BranchHeadroom estimates how many more branches could be made now without waiting for a token.
+// BranchHeadroom estimates how many more branch ENIs could be created now
+// without waiting for a rate limit.
 func (c *Client) BranchHeadroom() int {
 	l := c.limits
 	room := min(l.bucket(createInterface).Tokens(), l.bucket(createPermission).Tokens(), l.bucket(associateTrunk).Tokens())
@@ -127,7 +135,9 @@ func (c *Client) BranchHeadroom() int {
 	return int(room)
 }
 
-// capsAreBusy reports whether calls have begun to use up a cap. A cap is small by design, so it counts only then.
+// capsAreBusy reports whether either Cap has less than half of its burst left.
+// Caps are small by design, so counting their tokens as headroom would always
+// give a low figure.
 func (l *limits) capsAreBusy() bool {
 	return slices.ContainsFunc([]*rate.Limiter{l.userCap, l.ownCap}, func(extra *rate.Limiter) bool {
 		return extra.Limit() != rate.Inf && extra.Tokens() < float64(extra.Burst())/2
@@ -136,7 +146,8 @@ func (l *limits) capsAreBusy() bool {
 
 const headroomPoll = 100 * time.Millisecond
 
-// waitForHeadroom waits until the action's bucket is half full, so that the next call takes no token which an urgent one needs.
+// waitForHeadroom waits until the action's bucket is at least half full and no
+// cap is busy. Background work calls it to leave tokens for urgent calls.
 func (l *limits) waitForHeadroom(ctx context.Context, a action) error {
 	for l.capsAreBusy() || l.bucket(a).Tokens() < float64(a.size)/2 {
 		select {

@@ -12,7 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// A service is named as in IAM, so that the label "action" can be looked up in a policy.
+// Services are named as in IAM, so that the metric label "action" matches the
+// action in a policy.
 const (
 	serviceEC2     = "ec2"
 	serviceScaling = "autoscaling"
@@ -45,7 +46,8 @@ var (
 	}, []string{"action"})
 )
 
-// exported gives an action its series at zero, or an alert would miss its first failure.
+// exported creates the action's metric series at zero, and returns the action.
+// Otherwise an alert on an increase would miss the first failure.
 func (a action) exported() action {
 	for _, result := range []string{resultOK, resultThrottled, resultDenied, resultRefused, resultError} {
 		calls.WithLabelValues(a.label(), result)
@@ -98,14 +100,16 @@ var sessionActions = []action{
 	action{service: serviceSTS, name: "AssumeRoleWithWebIdentity"}.exported(),
 }
 
-// observeSessions is an option of every SDK client, those of the credential chain included.
+// observeSessions adds SDK middleware that records metrics for sessionActions.
+// Every SDK client gets it, including those of the credential chain.
 func observeSessions(stack *middleware.Stack) error {
 	at := slices.IndexFunc(sessionActions, func(a action) bool { return a.name == stack.ID() })
 	if at < 0 {
 		return nil
 	}
 	a := sessionActions[at]
-	// Being last, it is inside the SDK's retries and sees each request.
+	// Added last, the middleware runs inside the SDK's retry loop and sees each
+	// attempt.
 	return stack.Finalize.Add(middleware.FinalizeMiddlewareFunc("berth/metrics",
 		func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
 			start := time.Now()
@@ -115,7 +119,8 @@ func observeSessions(stack *middleware.Stack) error {
 		}), middleware.After)
 }
 
-// These have the names, types and labels of the VPC resource controller's, so that alerts written for it still work.
+// These metrics have the same names, types and labels as those of the AWS VPC
+// resource controller ("upstream"), so that alerts written for it still work.
 var (
 	upstreamCalls = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
 		Name: "ec2_api_req_count",
@@ -145,7 +150,8 @@ var (
 	}
 )
 
-// observeAsUpstream records a whole call, since upstream's counts are taken outside the SDK's retries.
+// observeAsUpstream records a call once, with all its retries, as the VPC
+// resource controller does.
 func observeAsUpstream(a action, began time.Time, err error) {
 	if a.service != serviceEC2 {
 		return

@@ -11,7 +11,8 @@ import (
 // NodeGroupLabel is the label by which EKS names a node's managed node group.
 const NodeGroupLabel = "eks.amazonaws.com/nodegroup"
 
-// EKS does not publish this bucket. It is a modest guess, and throttling drains it.
+// EKS does not publish its rate limit, so this bucket is a conservative guess.
+// A throttled call empties it.
 var describeNodeGroup = action{service: serviceEKS, name: "DescribeNodegroup", size: 10, refill: 2}.exported()
 
 // NodeGroup names an EKS managed node group.
@@ -41,7 +42,9 @@ func (c *Client) NodeGroupStatus(ctx context.Context, group NodeGroup) (NodeGrou
 	return NodeGroupStatus(out.Nodegroup.Status), nil
 }
 
-// nodeGroupOf reads the tags that EKS puts on its groups. Self-managed groups may have the first alone.
+// nodeGroupOf returns the managed node group named by an Auto Scaling group's
+// tags. Both tags are required, since a self-managed group may have
+// eks:cluster-name alone.
 func nodeGroupOf(tags []types.TagDescription) (group NodeGroup) {
 	for _, tag := range tags {
 		switch aws.ToString(tag.Key) {

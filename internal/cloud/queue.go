@@ -20,7 +20,8 @@ const (
 var (
 	getQueueURL        = queueAction("GetQueueUrl", false, 0)
 	getQueueAttributes = queueAction("GetQueueAttributes", false, 0)
-	// Receiving is a change, since it hides messages from whoever has taken over.
+	// Receiving counts as mutating, and so is fenced, because it would hide
+	// messages from a new leader.
 	receiveMessage = queueAction("ReceiveMessage", true, longPoll)
 	deleteMessage  = queueAction("DeleteMessage", true, 0)
 )
@@ -51,7 +52,8 @@ func (c *Client) QueueURL(ctx context.Context, queue string) (string, error) {
 	return *out.QueueUrl, nil
 }
 
-// Receive waits up to 20 s for messages. Each comes again after hide, unless it is deleted.
+// Receive waits up to 20 s for messages. hide is the visibility timeout: a
+// message that is not deleted is delivered again after it.
 func (c *Client) Receive(ctx context.Context, queueURL string, hide time.Duration) ([]Message, error) {
 	out, err := call(ctx, c, receiveMessage, c.sqs.ReceiveMessage, &sqs.ReceiveMessageInput{
 		QueueUrl: &queueURL, MaxNumberOfMessages: receiveBatch, WaitTimeSeconds: int32(longPoll.Seconds()), VisibilityTimeout: int32(hide.Seconds()),
@@ -66,13 +68,14 @@ func (c *Client) Receive(ctx context.Context, queueURL string, hide time.Duratio
 	return messages, nil
 }
 
-// DeleteMessage removes a message from its queue. It may still come again.
+// DeleteMessage removes a message from its queue. SQS may still deliver a
+// duplicate.
 func (c *Client) DeleteMessage(ctx context.Context, queueURL string, m Message) error {
 	_, err := call(ctx, c, deleteMessage, c.sqs.DeleteMessage, &sqs.DeleteMessageInput{QueueUrl: &queueURL, ReceiptHandle: &m.Receipt})
 	return err
 }
 
-// Queue is what SQS says about a queue.
+// Queue holds the attributes of an SQS queue.
 type Queue struct {
 	// Policy is the JSON that says who else may use the queue, or "".
 	Policy string

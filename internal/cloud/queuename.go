@@ -29,7 +29,8 @@ func QueueName(queue string) string {
 	return queue
 }
 
-// CheckQueue says what is wrong with the URL or name of a queue, for a client of this region. The region may be "".
+// CheckQueue returns an error unless queue is the name or URL of a standard SQS
+// queue. If region is not "", a URL must not name another region.
 func CheckQueue(queue, region string) error {
 	name := QueueName(queue)
 	switch {

@@ -37,7 +37,9 @@ func (c *Client) SecurityGroupsIn(ctx context.Context, id string) ([]SecurityGro
 	return found, err
 }
 
-// WaitToSetGroups waits until SetGroups would delay no other call. It shares its token bucket with a new node's trunk.
+// WaitToSetGroups waits until the rate limit has enough room that SetGroups
+// would delay no other call. SetGroups shares a token bucket with the call that
+// sets up a new node's trunk ENI.
 func (c *Client) WaitToSetGroups(ctx context.Context) error {
 	return c.limits.waitForHeadroom(ctx, modifyInterface)
 }

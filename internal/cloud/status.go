@@ -12,7 +12,8 @@ import (
 
 var describeStatus = read("DescribeInstanceStatus")
 
-// InstanceStatus is what is wrong with a running instance, or planned for it.
+// InstanceStatus holds a running instance's scheduled events and failed status
+// checks.
 type InstanceStatus struct {
 	// Events includes those that have finished, which EC2 lists for up to a week.
 	Events []ScheduledEvent
@@ -29,8 +30,10 @@ type ScheduledEvent struct {
 	Finished bool
 }
 
-// TroubledInstances returns, by id, the account's running instances that have a scheduled event or fail a status check.
-// It takes three calls however many instances are well: EC2 ANDs its filters, and asking by id would take one for each hundred.
+// TroubledInstances returns, by id, the account's running instances that have a
+// scheduled event or fail a status check. It makes three filtered listings,
+// because EC2 combines the filters of one call with AND. Asking by id would
+// instead take a call for every hundred instances.
 func (c *Client) TroubledInstances(ctx context.Context) (map[string]InstanceStatus, error) {
 	impaired := string(types.SummaryStatusImpaired)
 	found := map[string]InstanceStatus{}
@@ -57,7 +60,7 @@ func (c *Client) TroubledInstances(ctx context.Context) (map[string]InstanceStat
 
 func toStatus(in types.InstanceStatus) (out InstanceStatus) {
 	for _, event := range in.Events {
-		// The description is the only place where EC2 says so.
+		// EC2 shows that an event has finished only by a prefix on its description.
 		description := aws.ToString(event.Description)
 		out.Events = append(out.Events, ScheduledEvent{
 			NotBefore: aws.ToTime(event.NotBefore), NotAfter: aws.ToTime(event.NotAfter),

@@ -32,7 +32,8 @@ func (c *Client) Untag(ctx context.Context, eni, key string, moreKeys ...string)
 	return err
 }
 
-// sortedTags fixes the order, since a retry with the tags in another might count as another request.
+// sortedTags converts tags to EC2's type, sorted by key. With the tags in
+// another order, EC2 might not recognise a retry as the same request.
 func sortedTags(tags map[string]string) []types.Tag {
 	var sorted []types.Tag
 	for _, key := range slices.Sorted(maps.Keys(tags)) {

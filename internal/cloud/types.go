@@ -15,7 +15,7 @@ type Instance struct {
 	Image          string
 	// LaunchedAt is when it was last started, by EC2's clock.
 	LaunchedAt time.Time
-	// Account owns it.
+	// Account is the id of the AWS account that owns the instance.
 	Account string
 	// Stopping is set while it is on its way to Stopped.
 	Stopping bool
@@ -45,7 +45,7 @@ func (i Instance) find(match func(Attached) bool) (Attached, bool) {
 	return Attached{}, false
 }
 
-// Attached is an ENI as its instance shows it.
+// Attached is an ENI attached to an instance, as DescribeInstances reports it.
 type Attached struct {
 	ID, Subnet string
 	// Groups is sorted.
@@ -79,7 +79,8 @@ type Interface struct {
 	Available bool
 }
 
-// Subnet is a subnet. A range that it lacks is the zero Prefix.
+// Subnet is a VPC subnet. IPv4 or IPv6 is the zero Prefix if the subnet has no
+// such range.
 type Subnet struct {
 	ID, Zone   string
 	IPv4, IPv6 netip.Prefix

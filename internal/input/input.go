@@ -1,5 +1,6 @@
-// Package input reads single values as people type them and as editors and templates leave them.
-// Flags, annotations and the ConfigMap all go through it, so that each takes what the others do.
+// Package input parses single values leniently, allowing for the spaces, quotes
+// and letter case that people, editors and templates add. Flags, annotations
+// and the ConfigMap all use it, so they accept the same spellings.
 package input
 
 import (
@@ -13,17 +14,18 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// Trim removes the spaces, line ends and invisible marks around a value.
+// Trim removes white space, byte order marks and zero-width spaces from both
+// ends of a value.
 func Trim(text string) string { return strings.TrimFunc(text, isBlank) }
 
 func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
 
-// Unquote is Trim for a value in which quotes mean nothing.
+// Unquote is like Trim, but also removes quotation marks.
 func Unquote(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return isBlank(r) || unicode.Is(unicode.Quotation_Mark, r) })
 }
 
-// Clean is Unquote for a value in which letter case means nothing.
+// Clean is like Unquote, but also converts the value to lower case.
 func Clean(text string) string { return strings.ToLower(Unquote(text)) }
 
 // Bool reads true or false, in YAML's spellings too.
@@ -46,10 +48,12 @@ func Int(text string) (int, error) {
 	return n, nil
 }
 
-// A space may part a number from its unit, but may not split either: "1m s" is not a millisecond.
+// spacedDuration allows a space between a number and its unit, but not inside
+// either, so that "1m s" is not read as a millisecond.
 var spacedDuration = regexp.MustCompile(`^[-+]?([0-9.]+ *\pL+ *)+$`)
 
-// Duration reads a duration that is not negative and may begin with days, or a whole number of seconds.
+// Duration parses a non-negative duration such as 90s, 15m or 2d12h. A whole
+// number with no unit means seconds.
 func Duration(text string) (time.Duration, error) {
 	text = Clean(text)
 	if _, err := strconv.Atoi(text); err == nil {

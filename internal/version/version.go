@@ -1,4 +1,4 @@
-// Package version says which Berth this is.
+// Package version reports the version of this build of Berth.
 package version
 
 import "runtime/debug"

@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// packChart does what "helm package --version --app-version" does, without Helm and without the time of day.
+// packChart does what "helm package --version --app-version" does, but needs no
+// Helm and uses fixed timestamps, so the result is reproducible.
 func packChart(source fs.FS, version string) (file, error) {
 	root, err := fs.Sub(source, "charts/berth")
 	if err != nil {
@@ -32,7 +33,8 @@ func packChart(source fs.FS, version string) (file, error) {
 	if err := yaml.Unmarshal(files[i].data, &metadata); err != nil {
 		return file{}, fmt.Errorf("its Chart.yaml: %w", err)
 	}
-	// A chart's own version has no v. The application's is the image's tag.
+	// The chart's version has no leading v. appVersion keeps it, because it is
+	// the image's tag.
 	chartVersion := strings.TrimPrefix(version, "v")
 	metadata["version"], metadata["appVersion"] = chartVersion, version
 	if files[i].data, err = yaml.Marshal(metadata); err != nil {
@@ -50,7 +52,8 @@ func readHelmIgnore(root fs.FS) (helmIgnore, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Hidden files are an editor's or a file manager's, and would make one checkout's chart differ from another's.
+	// Always skip hidden files. Editors and file managers leave them behind, so
+	// the chart would differ between checkouts.
 	patterns := helmIgnore{".*"}
 	for line := range strings.Lines(string(text)) {
 		line = strings.TrimSpace(line)

@@ -23,7 +23,7 @@ const (
 type variant string
 
 const (
-	// forPeople is what go install gives.
+	// forPeople is the full binary, the same as go install builds.
 	forPeople variant = ""
 	// forImage has no sandbox and no demo.
 	forImage variant = "nosandbox"
@@ -66,7 +66,8 @@ func compile(source, version string, p platform, v variant) (program, error) {
 func goCommand(source string, p platform, args ...string) (string, error) {
 	cmd := exec.Command("go", args...)
 	cmd.Dir, cmd.Stderr = source, os.Stderr
-	// Each has a value, since an empty one would let the builder's "go env -w" through.
+	// Set each variable to a non-empty value, because an empty one would fall
+	// back to the builder's "go env -w" settings.
 	cmd.Env = append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "CGO_ENABLED=0",
 		"GOAMD64=v1", "GOARM64=v8.0", "GOFIPS140=off", "GOFLAGS=-mod=readonly", "GOWORK=off")
 	out, err := cmd.Output()
@@ -76,7 +77,8 @@ func goCommand(source string, p platform, args ...string) (string, error) {
 	return string(out), nil
 }
 
-// checkVersion runs the binary, because the linker is silent about a variable that does not exist.
+// checkVersion runs the binary to check that it reports the version. The linker
+// ignores a -X flag for a variable that does not exist.
 func checkVersion(binary, version string) error {
 	out, err := exec.Command(binary, "version").CombinedOutput()
 	if err != nil {
@@ -89,7 +91,8 @@ func checkVersion(binary, version string) error {
 }
 
 func licencesOfDependencies(source string, p platform, v variant) ([]file, error) {
-	// Not every installation of Go has its licence, whose text is that of the golang.org/x modules.
+	// This lists modules only. Some installations of Go lack the standard
+	// library's licence file, but the golang.org/x modules have the same text.
 	const format = "{{with .Module}}{{if not .Main}}{{.Path}}\t{{.Dir}}{{end}}{{end}}"
 	out, err := goCommand(source, p, "list", "-tags="+string(v), "-deps", "-f", format, mainPackage)
 	if err != nil {

@@ -95,7 +95,8 @@ func newImage(version string, c imageContents) (v1.Image, error) {
 	return mutate.Append(base, mutate.Addendum{Layer: layer, History: v1.History{Created: v1.Time{Time: timestamp}}})
 }
 
-// rootCertificates returns Mozilla's roots, less those whose trust has a condition that a PEM file cannot state.
+// rootCertificates returns Mozilla's root certificates as PEM. It leaves out
+// roots that are trusted only under a constraint, which PEM cannot express.
 func rootCertificates() []byte {
 	var roots []byte
 	for root := range bundle.Roots() {
@@ -106,7 +107,9 @@ func rootCertificates() []byte {
 	return roots
 }
 
-// withFolders puts each file's folders before it. Runtimes differ in the mode of a folder that a layer only implies.
+// withFolders adds an entry for each parent folder before the files in it.
+// Container runtimes give different modes to a folder that has no entry of its
+// own.
 func withFolders(files []file) []file {
 	var all []file
 	seen := map[string]bool{}

@@ -21,7 +21,7 @@ type release struct {
 
 // assemble returns the release's files, the checksums last. Without a Linux platform there is no image.
 func (r release) assemble(build func(platform, variant) (program, error)) ([]file, error) {
-	// What is quick comes first, so that a fault in it does not wait for the compiler.
+	// Do the quick steps first, so that their errors show before the slow builds.
 	chart, err := packChart(r.source, r.version)
 	if err != nil {
 		return nil, fmt.Errorf("pack the chart: %w", err)
@@ -80,7 +80,8 @@ func checksums(files []file) file {
 	return sums
 }
 
-// publish writes the files to dir, and removes those of an earlier release and no others.
+// publish writes the files to dir. It first removes the files listed in an
+// earlier release's SHA256SUMS there, and leaves any others alone.
 func publish(dir string, files []file) error {
 	earlier, err := os.ReadFile(filepath.Join(dir, checksumsName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

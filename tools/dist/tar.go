@@ -14,7 +14,8 @@ import (
 	"time"
 )
 
-// timestamp stands for every time in a release. It is not the Unix epoch, which GNU tar warns of.
+// timestamp is used for every time in a release, to make it reproducible. It is
+// not the Unix epoch, because GNU tar warns about that.
 var timestamp = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // file is a regular file, a symbolic link if it has a target, or a folder if its name ends in a slash.
@@ -26,6 +27,7 @@ type file struct {
 	mode int64
 }
 
+// under returns a copy of the files with dir prefixed to their names.
 func under(dir string, files []file) []file {
 	files = slices.Clone(files)
 	for i := range files {
@@ -46,7 +48,8 @@ func readFiles(root fs.FS, names ...string) ([]file, error) {
 	return files, nil
 }
 
-// readTree reads every file but those that skip names or that lie in a folder which it names.
+// readTree reads every file under root, except the files and folders for which
+// skip returns true.
 func readTree(root fs.FS, skip func(name string, isDir bool) bool) ([]file, error) {
 	var names []string
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {

@@ -46,7 +46,8 @@ func parse(source []byte) ([]row, error) {
 	return rows, nil
 }
 
-// parseRow requires every field, so that one which is renamed cannot turn into zeros.
+// parseRow reads one instance type's limits. Every field is required, so that
+// one which upstream renames causes an error instead of zeros.
 func parseRow(quotedName string, f fields) (row, error) {
 	var errs []error
 	r := row{
@@ -93,6 +94,7 @@ func fieldsOf(expr ast.Expr) fields {
 	return f
 }
 
+// read converts one field's source text, and appends any error to errs.
 func read[T any](f fields, name string, convert func(string) (T, error), errs *[]error) (value T) {
 	if f[name] == nil {
 		*errs = append(*errs, fmt.Errorf("field %s is missing", name))

@@ -1,6 +1,9 @@
-// Command trimcrd takes the descriptions out of the pod template in the Workload CRD, and limits its quantities.
+// Command trimcrd removes the descriptions from the pod template in the
+// Workload CRD, and tightens the pattern of its resource quantities.
 //
-// With the descriptions the CRD is too large for kubectl apply. controller-gen can only shorten every description, Berth's too.
+// With the descriptions, the CRD is too large for kubectl apply.
+// controller-gen's own option would shorten every description, including those
+// of Berth's fields.
 package main
 
 import (
@@ -48,7 +51,7 @@ func trimFile(name string) error {
 	return os.WriteFile(name, append([]byte("---\n"), text...), 0o644)
 }
 
-// at returns nil if the path leads to no object.
+// at returns the object at a path of keys, or nil if there is none.
 func at(value any, path ...string) object {
 	found, _ := value.(object)
 	for _, key := range path {
@@ -57,6 +60,8 @@ func at(value any, path ...string) object {
 	return found
 }
 
+// trimBelow removes the descriptions and limits the quantities of every schema
+// nested in this one.
 func trimBelow(schema object) {
 	children := []object{at(schema, "items"), at(schema, "additionalProperties")}
 	for _, property := range at(schema, "properties") {
