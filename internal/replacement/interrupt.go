@@ -60,9 +60,6 @@ func (c *Controller) modeOf(nr *v1alpha1.NodeReplacement) machine.Mode {
 
 // answerNotice is advance for an unfinished NodeReplacement that records a notice.
 func (c *Controller) answerNotice(ctx context.Context, nr *v1alpha1.NodeReplacement) (again time.Duration, err error) {
-	if err := c.setFinalizer(ctx, nr, controllerutil.AddFinalizer); err != nil {
-		return 0, err
-	}
 	if err := c.syncCommands(ctx, nr); err != nil {
 		return 0, err
 	}
@@ -131,7 +128,8 @@ func (c *Controller) tryNotice(ctx context.Context, nr *v1alpha1.NodeReplacement
 		return c.keepPending(ctx, nr, "left to "+other+", which has begun to remove the node", nil)
 	}
 	if notice.Cause != v1alpha1.CauseSpotWarning && notice.Cause != v1alpha1.CauseStateChange {
-		if err := c.takeOptions(ctx, nr, node); err != nil {
+		// Without the options, a drain that cannot wait goes by the defaults.
+		if err := c.takeOptions(ctx, nr, node); err != nil && !mode.Forced() {
 			return err
 		}
 	}
@@ -158,11 +156,12 @@ func (c *Controller) takeOptions(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	if err != nil || equality.Semantic.DeepEqual(options, v1alpha1.ReplacementOptions{}) || equality.Semantic.DeepEqual(options, nr.Spec.ReplacementOptions) {
 		return err
 	}
-	before := nr.DeepCopy()
-	nr.Spec.ReplacementOptions = options
-	if err := c.config.Client.Patch(ctx, nr, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	changed := nr.DeepCopy()
+	changed.Spec.ReplacementOptions = options
+	if err := c.config.Client.Patch(ctx, changed, client.MergeFromWithOptions(nr, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("giving %s the options of its node's policy: %w", nr.Name, err)
 	}
+	*nr = *changed
 	return nil
 }
 
@@ -184,6 +183,9 @@ func (c *Controller) startForced(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	}
 	if mode.Cause != v1alpha1.CauseStateChange && !time.Now().Before(mode.Deadline) {
 		return c.keepPending(ctx, nr, "the deadline has passed, so the node is left as it is", nil)
+	}
+	if err := c.setFinalizer(ctx, nr, controllerutil.AddFinalizer); err != nil {
+		return err
 	}
 	old := machine.Node{Name: node.Name, Machine: provider.Machine{Zone: nodes.Zone(node), ProviderID: node.Spec.ProviderID}}
 	nr, err := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
@@ -229,6 +231,9 @@ func (c *Controller) startOrdinary(ctx context.Context, nr *v1alpha1.NodeReplace
 			return c.keepPending(ctx, nr, why, nil)
 		}
 	}
+	if err := c.setFinalizer(ctx, nr, controllerutil.AddFinalizer); err != nil {
+		return err
+	}
 	if nr, err = c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		if !isWaiting(live) || live.Generation != nr.Generation {
 			return errChanged
@@ -270,7 +275,7 @@ func (c *Controller) keepPending(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	if n := entry(nr, nr.Spec.NodeNames[0]); n != nil && n.Phase == v1alpha1.PhasePending && strings.HasPrefix(n.Message, retryingPreflight) && strings.HasPrefix(why, retryingPreflight) {
 		return nil // The text of an error may vary with each request.
 	}
-	_, err := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
+	nr, err := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		if !isWaiting(live) {
 			return errChanged
 		}
@@ -279,7 +284,11 @@ func (c *Controller) keepPending(ctx context.Context, nr *v1alpha1.NodeReplaceme
 		live.Status.Message = describe(*n)
 		return nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	// There is nothing to roll back, and an object that may wait for weeks must not hold up an uninstall.
+	return c.setFinalizer(ctx, nr, controllerutil.RemoveFinalizer)
 }
 
 // endNotice ends a notice's replacement that has no command running. The result keeps what it last waited for.

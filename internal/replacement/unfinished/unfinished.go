@@ -106,7 +106,8 @@ func reasons(list client.ObjectList) (all []string) {
 	switch list := list.(type) {
 	case *v1alpha1.NodeReplacementList:
 		for i := range list.Items {
-			if nr := &list.Items[i]; !nr.Status.Phase.Finished() || heldByBerth(nr) {
+			// One for a notice from AWS can wait for weeks without changing anything. It gets the finalizer before it starts.
+			if nr := &list.Items[i]; !nr.Status.Phase.Finished() && nr.Spec.Interruption == nil || heldByBerth(nr) {
 				all = append(all, fmt.Sprintf("NodeReplacement %s has not finished. Wait for it, or delete it to have it rolled back", nr.Name))
 			}
 		}

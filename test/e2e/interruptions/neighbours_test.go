@@ -115,6 +115,7 @@ func cancelledEvent(c *harness.Cluster) {
 	s := newService(c, c.NewGroup(1), withCache)
 	event, nr := schedule(c, s, 14*24*time.Hour)
 	c.WaitForBlocker(nr, "LocalData", "cache")
+	c.Eventually("nothing would hold up an uninstall", func() error { return errors.Join(c.Get(nr), harness.Equal(nr.Finalizers, nil)) })
 	c.Must(c.AWS.EndEvent(s.node.Instance.ID, event, awssim.Canceled))
 	c.WaitGone(nr)
 	c.Expect("the node and its group", errors.Join(harness.Equal(s.group.Launches(), nil), harness.Equal(c.NodeObject(s.node).Spec.Taints, nil)))

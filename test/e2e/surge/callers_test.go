@@ -45,6 +45,7 @@ func callers() harness.Tests {
 }
 
 func kubectlDrains(a *app) {
+	a.holdBack(a.ownNewPod)
 	letGo := a.holdBack(isStandIn)
 	drained := a.startDrain()
 	surge := a.surgeOf(a.old)
@@ -165,6 +166,7 @@ func theDoctor(c *harness.Cluster) {
 // The standby goes on answering, and finishes the move once it leads.
 func leaderKilled(c *harness.Cluster, leader harness.Controller) {
 	a := guarded(c, 1)
+	a.holdBack(a.ownNewPod)
 	letGo := a.holdBack(isStandIn)
 	drained := a.startDrain()
 	surge := a.surgeOf(a.old)

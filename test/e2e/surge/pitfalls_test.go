@@ -147,6 +147,7 @@ func (a *app) holdBriefly() (surge *v1alpha1.Surge, again func() error) {
 func holdTimesOut(c *harness.Cluster) {
 	a := guarded(c, 1)
 	a.addBudget(policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1))})
+	a.holdBack(a.ownNewPod)
 	letGo := a.holdBack(isStandIn)
 	surge, again := a.holdBriefly()
 	c.Eventually("the budget answers", func() error { return isRefusedByBudget(again()) })

@@ -395,7 +395,8 @@ func (w launcher) readBack(ctx context.Context, l *launch, read cloud.Group) (wa
 func (l *launch) needsRaise(read cloud.Group) bool {
 	if (l.ByDesiredCapacity || read.LaunchesFirst) && read.Desired >= l.Desired {
 		// Berth has raised it itself, or the group has instances of its own beyond it. Counting them would mislead.
-		return read.Desired == l.Desired
+		// But a group that has no more instances than it desires needs no raise: somebody has scaled it in meanwhile.
+		return read.Desired == l.Desired && (l.ByDesiredCapacity || len(read.Counted()) > int(read.Desired))
 	}
 	// Comparing shortfalls, and not the value alone, allows for an autoscaler that added or removed an instance meanwhile.
 	before, now := l.Desired-l.Counted, read.Desired-int32(len(read.Counted()))

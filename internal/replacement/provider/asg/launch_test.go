@@ -157,6 +157,20 @@ func TestCapacityRebalancingDoesNotMisleadBerthAboutSizes(t *testing.T) {
 	}
 }
 
+func TestAScaleInDuringTheLaunchIsNotUndoneInAGroupThatRebalances(t *testing.T) {
+	inAccount(t, func(a *account) {
+		var set int
+		a.after("LaunchInstances", func() { check(a.sim.Terminate(a.nodes[3].ID)); set = a.group().Desired })
+		maxSize, k := a.group().MaxSize, a.replace(0, consent)
+		a.finish()
+		a.wantSize(set, maxSize)
+		k.wantSuccess()
+		for _, call := range a.sim.Calls(0) {
+			equal(a.t, "a call that sets desired capacity", call.Action == "SetDesiredCapacity", false)
+		}
+	}, rebalancing)
+}
+
 func warmPool(pool awssim.Pool) setting {
 	return editing(func(g *awssim.ScalingGroup) { g.WarmPool, g.Pool = true, pool })
 }
