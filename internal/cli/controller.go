@@ -9,6 +9,7 @@ import (
 	"github.com/berth-k8s/berth/internal/app"
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/podnetwork/settings"
+	"github.com/berth-k8s/berth/internal/replacement/interruption"
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 	"github.com/berth-k8s/berth/internal/surge/eviction"
 )
@@ -105,9 +106,9 @@ func replacementFlags(f *pflag.FlagSet, o *app.Options) {
 func interruptionFlags(f *pflag.FlagSet, o *app.InterruptionOptions) {
 	f.BoolVar(&o.Enabled, "interruptions", false, "move pods off nodes that AWS is about to take: poll for scheduled events, failed status checks and instances in the termination hook")
 	f.StringVar(&o.Queue, "interruption-queue", "", "URL or name of an SQS queue of Berth's own to read too, which is the only source of Spot warnings")
-	f.StringVar(&o.Hook, "interruption-hook", "berth", "name of the termination lifecycle hook that Berth completes")
+	f.StringVar(&o.Hook, "interruption-hook", interruption.DefaultHook, "name of the termination lifecycle hook that Berth completes")
 	f.DurationVar(&o.HookTimeout, "termination-hook-timeout", 30*time.Minute, "longest time for which a drain keeps an instance in the termination hook")
-	f.DurationVar(&o.Poll, "interruption-poll", 30*time.Second, "how often --interruptions asks EC2 and Auto Scaling")
+	f.DurationVar(&o.Poll, "interruption-poll", interruption.DefaultPoll, "how often --interruptions asks EC2 and Auto Scaling")
 	f.DurationVar(&o.ScheduledEventLead, "scheduled-event-lead", time.Hour, "how long before a scheduled event its node is drained, whatever would block that")
 	f.DurationVar(&o.StatusCheckWait, "status-check-wait", 2*time.Minute, "how long an instance must have failed a status check before its node is replaced")
 	f.BoolVar(&o.Rebalance, "rebalance-recommendations", false, "replace a Spot node when EC2 recommends that; it needs --interruption-queue")

@@ -20,9 +20,10 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check an installation, and say how to mend it",
 		Long: `Check the controller, CRDs, RBAC, webhooks, a rival controller, AWS credentials
-and permissions, Karpenter's NodePools, the settings and the
-SecurityGroupPolicies, for the parts in use. It changes nothing: webhooks and
-permissions are tried by dry run. The exit code is 1 if a check fails.
+and permissions, the interruption queue and termination hooks, Karpenter's
+NodePools, the settings and the SecurityGroupPolicies, for the parts in use. It
+changes nothing: webhooks and permissions are tried by dry run, and no message
+is received. The exit code is 1 if a check fails.
 
 With surge on eviction, or with --checks budgets, it lists the workloads whose
 PodDisruptionBudget keeps autoscalers from ever asking for an eviction.
@@ -63,6 +64,10 @@ it in the controller's pod; the report gives that command.`,
 	f.StringVar(&options.VPC, "vpc-id", "", "the controller's flag of that name (default: the Deployment's, then the nodes' VPC)")
 	f.StringVar(&options.Region, "aws-region", "", "AWS region (default: the Deployment's, AWS_REGION, then the nodes')")
 	f.StringVar(&options.RoleARN, "role-arn", "", "IAM role to assume for every AWS call but trunk association")
+	f.BoolVar(&options.Interruptions.Enabled, "interruptions", false, "the controller's flag of that name (default: the Deployment's)")
+	f.StringVar(&options.Interruptions.Queue, "interruption-queue", "", "the controller's flag of that name (default: the Deployment's)")
+	f.StringVar(&options.Interruptions.Hook, "interruption-hook", "", "the controller's flag of that name (default: the Deployment's, then berth)")
+	f.DurationVar(&options.Interruptions.Poll, "interruption-poll", 0, "the controller's flag of that name (default: the Deployment's, then 30s)")
 	completeFlag(cmd, "checks", completeWords(inspect.Checks()...))
 	completeFlag(cmd, "parts", completeWords(chart.Parts...))
 	return cmd

@@ -224,6 +224,30 @@ groups:
             `berth status` says what it waits for, and `berth explain node NAME` gives the remedy. `berth pause NAME`
             stops a drain's clock. The runbook is "A wait nears its time-out" in Berth's docs/monitoring.md.
 
+  - name: berth-interruptions
+    rules:
+      - alert: BerthInterruptionQueueUnreadable
+        expr: max(berth_interruption_source_failing{source="queue"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Berth cannot read its interruption queue.
+          description: >-
+            Spot instances are being taken without a drain. The leader's log has the cause, and
+            `berth doctor --checks aws,interruptions` checks the queue.
+
+      - alert: BerthInterruptionPollFailing
+        expr: max by (source) (berth_interruption_source_failing{source=~"status|hooks"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Berth's poll for interruptions ({{ $labels.source }}) is failing.
+          description: >-
+            Scheduled events, failed status checks or instances in the termination hook can go unnoticed. The
+            leader's log has the cause.
+
   - name: berth-workloads
     rules:
       - alert: BerthWorkloadDegraded

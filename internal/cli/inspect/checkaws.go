@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,11 +20,14 @@ func (c Cluster) checkAWS(ctx context.Context, in installation) []result {
 	// Without nodes, the trials that need one say so.
 	all, _ := c.nodes(ctx)
 	parts := partsCallingAWS(in.Parts, all)
-	if len(parts) == 0 {
+	policies := parts
+	if in.Interruptions.Enabled {
+		policies = append(slices.Clip(parts), chart.Interruptions)
+	}
+	if len(policies) == 0 {
 		return nil
 	}
-	lazy := cloud.Lazy{Options: cloud.Options{Region: in.Region, RoleARN: in.RoleARN, ClusterName: in.ClusterName, CallTimeout: c.Config.Timeout}}
-	client, err := lazy.InZone(ctx, nodes.Zone(subjectFor(podNetwork, all)))
+	client, err := c.cloudOf(ctx, in, all)
 	var who string
 	if err == nil {
 		who, err = client.Identity(ctx)
@@ -35,7 +39,7 @@ func (c Cluster) checkAWS(ctx context.Context, in installation) []result {
 		who += ", which assumes " + in.RoleARN
 	}
 	results := []result{{passed, check, "trying those of this shell, " + who + in.inPod(parts), ""}}
-	for _, part := range parts {
+	for _, part := range policies {
 		actions, err := chart.Actions(part)
 		if err != nil {
 			return append(results, result{failed, "aws " + part, err.Error(), ""})
@@ -44,6 +48,11 @@ func (c Cluster) checkAWS(ctx context.Context, in installation) []result {
 		results = append(results, judgeTrials(part, client.Try(ctx, actions, id, vpc.Tagger{Cluster: in.ClusterName}.Trunk(id)))...)
 	}
 	return results
+}
+
+func (c Cluster) cloudOf(ctx context.Context, in installation, all []corev1.Node) (*cloud.Client, error) {
+	lazy := cloud.Lazy{Options: cloud.Options{Region: in.Region, RoleARN: in.RoleARN, ClusterName: in.ClusterName, CallTimeout: c.Config.Timeout}}
+	return lazy.InZone(ctx, nodes.Zone(subjectFor(podNetwork, all)))
 }
 
 func ofKarpenter(node corev1.Node) bool { return node.Labels[nodes.NodePoolLabel] != "" }
@@ -78,8 +87,13 @@ func (in installation) inPod(parts []string) string {
 	if in.deployment == nil || in.self {
 		return ""
 	}
-	command := fmt.Sprintf("kubectl -n %s exec deployment/%s -- /berth doctor --checks aws --parts %s", in.deployment.Namespace, in.deployment.Name, strings.Join(parts, ","))
-	for _, flag := range []string{"aws-region", "role-arn", "cluster-name"} {
+	// Only a cluster whose nodes are all Karpenter's has no part to name, and is here for its interruptions.
+	checks := "--checks aws --parts " + cmp.Or(strings.Join(parts, ","), replacement)
+	if in.Interruptions.Enabled {
+		checks = strings.Replace(checks, "aws", "aws,"+interruptionsCheck, 1) + " --interruptions"
+	}
+	command := fmt.Sprintf("kubectl -n %s exec deployment/%s -- /berth doctor %s", in.deployment.Namespace, in.deployment.Name, checks)
+	for _, flag := range []string{"aws-region", "role-arn", "cluster-name", "interruption-queue", "interruption-hook", "interruption-poll"} {
 		if value := commandLineOf(&in.deployment.Spec.Template.Spec).value(flag); value != "" {
 			command += " --" + flag + " " + shellWord(value)
 		}
@@ -107,7 +121,7 @@ func judgeTrials(part string, trials []cloud.Trial) (results []result) {
 		switch {
 		case trial.Allowed:
 			allowed++
-		case trial.Denied && withoutAction[trial.Action] != "":
+		case trial.Denied && part != chart.Interruptions && withoutAction[trial.Action] != "":
 			warnings = append(warnings, result{warned, check, "denied: " + trial.Action + ", so " + withoutAction[trial.Action], attach})
 		case trial.Denied:
 			denied = append(denied, trial.Action)

@@ -36,6 +36,7 @@ type DoctorOptions struct {
 	VPC string
 	// ProbeNamespace is where the webhooks are tried.
 	ProbeNamespace string
+	Interruptions  InterruptionOptions
 }
 
 type check struct {
@@ -50,6 +51,7 @@ var checks = []check{
 	{"webhooks", Cluster.checkWebhooks},
 	{"rival", Cluster.checkRival},
 	{"aws", Cluster.checkAWS},
+	{interruptionsCheck, Cluster.checkInterruptions},
 	{"karpenter", Cluster.checkKarpenter},
 	{gatesCheck, Cluster.checkGates},
 	{"settings", Cluster.checkSettings},

@@ -112,10 +112,12 @@ func (c Cluster) installation(ctx context.Context, options DoctorOptions) (insta
 func installationOf(options DoctorOptions, deployment *appsv1.Deployment) installation {
 	in := installation{DoctorOptions: options, partsFrom: "as --parts says", account: accountOf(options.ServiceAccount), deployment: deployment}
 	if deployment == nil {
+		in.Interruptions = in.Interruptions.filledFrom(nil)
 		return in
 	}
 	pod := &deployment.Spec.Template.Spec
 	flags := commandLineOf(pod)
+	in.Interruptions = in.Interruptions.filledFrom(flags)
 	if len(in.Parts) == 0 {
 		in.Parts = slices.DeleteFunc(cleanList(flags.values("parts")), func(part string) bool { return !slices.Contains(chart.Parts, part) })
 		if len(in.Parts) > 0 && flags.isOn(surgeEvictions) && !in.runs(surgeEvictions) {

@@ -34,10 +34,10 @@ type Message struct {
 	Group, Hook string
 }
 
-// EventType is what an EventBridge rule selects an event by.
-type EventType struct{ Source, DetailType string }
+// eventType is what an EventBridge rule selects an event by.
+type eventType struct{ Source, DetailType string }
 
-var eventKinds = map[EventType]Kind{
+var eventKinds = map[eventType]Kind{
 	{"aws.ec2", "EC2 Spot Instance Interruption Warning"}:                 SpotWarning,
 	{"aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning"}: SpotWarning,
 	{"aws.ec2", "EC2 Instance Rebalance Recommendation"}:                  Rebalance,
@@ -130,7 +130,7 @@ func Parse(body string) (Message, error) {
 }
 
 func (e envelope) event() (Message, error) {
-	kind := eventKinds[EventType{e.Source, e.DetailType}]
+	kind := eventKinds[eventType{e.Source, e.DetailType}]
 	if kind == Irrelevant {
 		return Message{}, nil
 	}

@@ -48,15 +48,17 @@ var (
 		Name: "berth_interruption_notices_total",
 		Help: "NodeReplacements created for notices from AWS, by cause.",
 	}, []string{"cause"})
-	// Only a try gives this its series, so a standby has none.
-	sourceUp = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
-		Name: "berth_interruption_source_up",
-		Help: "Whether the last try of a source of notices worked: queue, status or hooks.",
+	sourceFailing = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "berth_interruption_source_failing",
+		Help: "1 if this replica's last try of a source of notices failed: queue, status or hooks.",
 	}, []string{"source"})
 )
 
-// The counters start at zero, or a query would miss their first increase.
+// The series start at zero, or a query would miss their first increase.
 func init() {
+	for _, source := range []string{sourceQueue, sourceStatus, sourceHooks} {
+		sourceFailing.WithLabelValues(source)
+	}
 	for _, r := range []result{recorded, repeated, polled, foreign, ignored, old, limited, unconfirmed, unreadable, postponed} {
 		messages.WithLabelValues(string(r))
 	}
@@ -80,7 +82,7 @@ func (s *sourceHealth) report(ctx context.Context, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sourceUp.WithLabelValues(s.name).Set(gauges.Flag(err == nil))
+	sourceFailing.WithLabelValues(s.name).Set(gauges.Flag(err != nil))
 	switch {
 	case err != nil && err.Error() != s.failure:
 		s.failure = err.Error()

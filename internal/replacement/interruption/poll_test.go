@@ -74,11 +74,11 @@ func TestAFailedOrStaleReadWithdrawsNothing(t *testing.T) {
 		r.startPolling()
 		allow := r.sim.Deny(accessKey, "ec2:DescribeInstanceStatus")
 		time.Sleep(3 * poll)
-		equal(t, "up", metric(sourceUp, "status"), 0)
+		equal(t, "failing", metric(sourceFailing, "status"), 1)
 		allow()
 		r.sim.Configure(func(o *awssim.Options) { o.StaleReads = 10 * time.Minute })
 		time.Sleep(poll)
-		equal(t, "up", metric(sourceUp, "status"), 1)
+		equal(t, "failing", metric(sourceFailing, "status"), 0)
 		r.want(given{scheduled, id, at})
 	})
 }

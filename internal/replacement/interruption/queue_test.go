@@ -13,7 +13,7 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-const messagesTotal, sourceUp = "berth_interruption_messages_total", "berth_interruption_source_up"
+const messagesTotal, sourceFailing = "berth_interruption_messages_total", "berth_interruption_source_failing"
 
 func event(detailType, account, region string, at time.Time, detail string) string {
 	return fmt.Sprintf(`{"version":"0","source":"aws.ec2","detail-type":%q,"account":%q,"region":%q,"time":%q,"detail":{%s}}`,
@@ -141,14 +141,14 @@ func TestTheQueueIsReadAgainAfterAFailureAndNeverWithoutTheLease(t *testing.T) {
 				deadline := must(r.sim.Warn(id, awssim.Warning{}))
 				time.Sleep(poll)
 				r.want()
-				equal(t, "up", metric(sourceUp, "queue"), 0)
+				equal(t, "failing", metric(sourceFailing, "queue"), 1)
 				equal(t, "lines about the failure", strings.Count(r.logged(), "keeps trying"), 1)
 				mend()
 				time.Sleep(2 * moment)
 				r.want(given{v1alpha1.CauseSpotWarning, id, deadline})
 				// An idle queue holds each call for longer than the deadline of other calls.
 				time.Sleep(poll)
-				equal(t, "up", metric(sourceUp, "queue"), 1)
+				equal(t, "failing", metric(sourceFailing, "queue"), 0)
 			})
 		})
 	}

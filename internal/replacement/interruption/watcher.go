@@ -23,6 +23,12 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/watchdog"
 )
 
+// The defaults of the flags that berth doctor judges hooks by.
+const (
+	DefaultHook = "berth"
+	DefaultPoll = 30 * time.Second
+)
+
 // Config is a Watcher's settings, and its way to the world.
 type Config struct {
 	// Cached reads Nodes and NodeReplacements from a cache that has NodeIndex. Live reads from the API server, and writes.
@@ -94,7 +100,6 @@ func (w *Watcher) Start(ctx context.Context) error {
 		running.Go(func() { w.readQueue(ctx) })
 	}
 	running.Wait()
-	sourceUp.Reset()
 	return nil
 }
 

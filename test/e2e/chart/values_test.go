@@ -81,32 +81,36 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	h := newHelm(t)
 	for values, want := range map[string]string{
-		"replacement: {enabled: false}":                                    "no part is on",
-		"podNetwork: {enabled: true, vpcID: vpc-12345678}":                 "podNetwork.clusterName is missing",
-		"podNetwork: {enabled: true, clusterName: prod, vpcID: ' '}":       "podNetwork.vpcID is missing",
-		"podNetwork: {enabled: true, clusterName: prod, vpcID: subnet-1}":  `"subnet-1" is not a VPC id`,
-		"workloads: {enabled: true}":                                       "workloads.namespaces is empty",
-		"workloads: {enabled: true, namespaces: ['a,b']}":                  `workloads.namespaces: "a,b" is not the name of a namespace`,
-		"podNetwork: {enable: true}":                                       "enable",
-		"podNetwork: {enabled: 'false'}":                                   "boolean",
-		"surgeEvictions: {enabled: true, namespaces: ['a b']}":             `surgeEvictions.namespaces: "a b" is not`,
-		"surgeEvictions: {enabled: true, maxHoldSeconds: 1}":               "maxHoldSeconds: 1 is not from 2",
-		"surgeEvictions: {enabled: true, namespaceSelector: {team: shop}}": "team",
-		"extraArgs: [--surge-evictions]":                                   "set surgeEvictions.enabled instead",
-		"replicas: two":                                                    "replicas",
-		"logLevel: loud":                                                   `logLevel: "loud" is not`,
-		"image: {repository: 'team/berth:v1'}":                             "belongs in image.tag",
-		"serviceAccount: {name: default}":                                  "every pod in the namespace",
-		"extraArgs: [--parts=workloads]":                                   "instead of --parts",
-		"extraArgs: [--leader-elect=false]":                                "--leader-elect is always on",
-		onHost("hostPorts: {webhook: 443}"):                                `hostPorts.webhook: "443" is not a port`,
-		onHost("hostPorts: {webhook: https}"):                              `hostPorts.webhook: "https" is not a port`,
-		onHost("hostPorts: {webhook: 61780}"):                              "metrics and webhook are both 61780",
-		onHost("") + "extraArgs: [--webhook-bind-address=:9443]":           "set podNetwork.hostPorts.webhook instead",
-		onHost("") + "extraArgs: [--introspect-bind-addr=:22775]":          "open to all that can reach the node",
-		onHost("") + "extraArgs: [--profiling-bind-address=0.0.0.0:6060]":  "open to all that can reach the node",
-		onHost("cleanupSeconds: 4m"):                                       "cleanupSeconds",
-		"extraArgs: [--page-limit 100]":                                    "write --page-limit=VALUE",
+		"replacement: {enabled: false}":                                              "no part is on",
+		"podNetwork: {enabled: true, vpcID: vpc-12345678}":                           "podNetwork.clusterName is missing",
+		"podNetwork: {enabled: true, clusterName: prod, vpcID: ' '}":                 "podNetwork.vpcID is missing",
+		"podNetwork: {enabled: true, clusterName: prod, vpcID: subnet-1}":            `"subnet-1" is not a VPC id`,
+		"workloads: {enabled: true}":                                                 "workloads.namespaces is empty",
+		"workloads: {enabled: true, namespaces: ['a,b']}":                            `workloads.namespaces: "a,b" is not the name of a namespace`,
+		"podNetwork: {enable: true}":                                                 "enable",
+		"podNetwork: {enabled: 'false'}":                                             "boolean",
+		"surgeEvictions: {enabled: true, namespaces: ['a b']}":                       `surgeEvictions.namespaces: "a b" is not`,
+		"surgeEvictions: {enabled: true, maxHoldSeconds: 1}":                         "maxHoldSeconds: 1 is not from 2",
+		"surgeEvictions: {enabled: true, namespaceSelector: {team: shop}}":           "team",
+		"extraArgs: [--surge-evictions]":                                             "set surgeEvictions.enabled instead",
+		"interruptions: {enabled: true, rebalanceRecommendations: true}":             "needs interruptions.queue",
+		"interruptions: {enabled: true, queue: berth.fifo}":                          `interruptions.queue: "berth.fifo" is not`,
+		"interruptions: {enabled: true, poll: 30}":                                   `interruptions.poll: "30" is not a duration`,
+		onHost("") + "replacement: {enabled: false}\ninterruptions: {enabled: true}": "needs replacement.enabled",
+		"replicas: two":                                                   "replicas",
+		"logLevel: loud":                                                  `logLevel: "loud" is not`,
+		"image: {repository: 'team/berth:v1'}":                            "belongs in image.tag",
+		"serviceAccount: {name: default}":                                 "every pod in the namespace",
+		"extraArgs: [--parts=workloads]":                                  "instead of --parts",
+		"extraArgs: [--leader-elect=false]":                               "--leader-elect is always on",
+		onHost("hostPorts: {webhook: 443}"):                               `hostPorts.webhook: "443" is not a port`,
+		onHost("hostPorts: {webhook: https}"):                             `hostPorts.webhook: "https" is not a port`,
+		onHost("hostPorts: {webhook: 61780}"):                             "metrics and webhook are both 61780",
+		onHost("") + "extraArgs: [--webhook-bind-address=:9443]":          "set podNetwork.hostPorts.webhook instead",
+		onHost("") + "extraArgs: [--introspect-bind-addr=:22775]":         "open to all that can reach the node",
+		onHost("") + "extraArgs: [--profiling-bind-address=0.0.0.0:6060]": "open to all that can reach the node",
+		onHost("cleanupSeconds: 4m"):                                      "cleanupSeconds",
+		"extraArgs: [--page-limit 100]":                                   "write --page-limit=VALUE",
 	} {
 		_, err := h.template(values)
 		if err := refused(err, want); err != nil {
@@ -126,6 +130,7 @@ logLevel: debug
 image: {tag: "20260101"}
 podAnnotations: {port: "8080", scrape: "true"}
 podNetwork: {enabled: true, clusterName: "12345678", vpcID: vpc-0123abcd, hostPorts: {webhook: 10260}}
+interruptions: {enabled: true, queue: berth-Prod, poll: 1m}
 workloads: {enabled: true, namespaces: [agents, "2026"]}`)
 	typed := render(t, h, strings.ReplaceAll(`
 crds: {install: false}
@@ -136,6 +141,7 @@ image: {tag: 20260101}
 podAnnotations: {port: 8080, scrape: true}
 podLabels: {app.kubernetes.io/name: mine}
 podNetwork: {enabled: true, clusterName: 12345678, vpcID: "VPC-0123ABCD ", hostPorts: {webhook: " 10260"}}
+interruptions: {enabled: true, queue: " berth-Prod", poll: 1M}
 workloads: {enabled: true, namespaces: [" Agents", 2026, agents, ""]}`, "\n", "\r\n"))
 	must(t, harness.Equal(typed, clean))
 }

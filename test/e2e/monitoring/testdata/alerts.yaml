@@ -75,3 +75,18 @@ tests:
       - {expr: &near 'count by (phase) (ALERTS{alertname="BerthReplacementNearsTimeout", alertstate="firing"})', eval_time: 1m, exp_samples: []}
       - {expr: *near, eval_time: 2m, exp_samples: [{labels: '{phase="Draining"}', value: 1}]}
       - {expr: *near, eval_time: 4m, exp_samples: []}
+
+  - name: a queue that cannot be read fires after 5 minutes, whatever the standby says, and a short failure does not
+    interval: 1m
+    input_series:
+      - {series: 'berth_interruption_source_failing{source="queue", instance="leader"}', values: 1x2 0x6 1x9 0x5}
+      - {series: 'berth_interruption_source_failing{source="queue", instance="standby"}', values: 0x25}
+      - {series: 'berth_interruption_source_failing{source="hooks", instance="leader"}', values: 1x25}
+    promql_expr_test:
+      - {expr: &sources 'count by (alertname, source) (ALERTS{alertname=~"BerthInterruption.*", alertstate="firing"})', eval_time: 14m, exp_samples: []}
+      - expr: *sources
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="BerthInterruptionQueueUnreadable"}', value: 1}
+          - {labels: '{alertname="BerthInterruptionPollFailing", source="hooks"}', value: 1}
+      - {expr: *sources, eval_time: 21m, exp_samples: [{labels: '{alertname="BerthInterruptionPollFailing", source="hooks"}', value: 1}]}
