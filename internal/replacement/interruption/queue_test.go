@@ -30,7 +30,8 @@ func TestSpotWarningsAreRecordedTogetherWhileEC2AndAutoScalingHang(t *testing.T)
 		for range 20 {
 			want = append(want, given{Cause: v1alpha1.CauseSpotWarning, Instance: r.join(r.spot())})
 		}
-		scaledIn := make([]string, 150)
+		// With their duplicates, these are more messages than Berth has in hand at once.
+		scaledIn := make([]string, 105)
 		for i := range scaledIn {
 			scaledIn[i] = r.worker()
 		}
