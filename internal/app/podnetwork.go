@@ -43,10 +43,10 @@ func (p *process) podNetworkLock() *lease.Lock { return p.lock.Child(vpc.LeaseNa
 // multiple of the lease's retry period.
 const retriesPerDryRun = 3
 
-// addWhileInCharge runs work while this process holds the lock. It acquires and
+// addWhileLeading runs work while this process holds the lock. It acquires and
 // keeps the lock only while a dry run shows that the API server would accept
 // Berth's pod annotations.
-func (p *process) addWhileInCharge(lock *lease.Lock, work func(context.Context) error) error {
+func (p *process) addWhileLeading(lock *lease.Lock, work func(context.Context) error) error {
 	gate := dryrun.NewGate(dryrun.Config{
 		Client: p.live, Events: p.events.NewRecorder(p.GetScheme(), corev1.EventSource{Component: vpc.ControllerName}),
 		Log: p.GetLogger().WithName(podNetworkPart), Interval: retriesPerDryRun * p.cfg.timing.RetryPeriod,
@@ -124,7 +124,7 @@ func (p *process) addPodNetwork(ctx context.Context) error {
 		p.watchAccounts(ctx, policies),
 		p.Add(manager.RunnableFunc(network.CheckPods)),
 		p.Add(settings.Follower{Source: current, Informers: p.GetCache()}),
-		p.addWhileInCharge(lock, func(ctx context.Context) error {
+		p.addWhileLeading(lock, func(ctx context.Context) error {
 			// Wait for the full list of pods. With a partial one, the ENIs of the
 			// missing pods would look unused.
 			select {

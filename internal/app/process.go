@@ -49,11 +49,11 @@ const (
 	// One that overruns this by --health-check-timeout is spinning or deadlocked,
 	// and fails /healthz.
 	longestPass = 5 * time.Minute
-	// eventsRemembered is the size of the caches that merge repeated events. Most
+	// eventCacheSize is the size of the caches that merge repeated events. Most
 	// of Berth's events are about a pod that gets no further ones, and at
 	// client-go's default of 4,096 the caches take a third of the heap in a small
 	// cluster.
-	eventsRemembered = 1024
+	eventCacheSize = 1024
 )
 
 // process holds the manager, the clients and everything else that the parts
@@ -124,7 +124,7 @@ func newProcess(cfg config, logger logr.Logger) (*process, error) {
 	}
 	// The broadcaster drops events rather than block. MaxEvents stops it from
 	// aggregating similar events, which would lose their annotations.
-	p.events = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{LRUCacheSize: eventsRemembered, MaxEvents: math.MaxInt}))
+	p.events = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{LRUCacheSize: eventCacheSize, MaxEvents: math.MaxInt}))
 	p.events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: p.unlimited.CoreV1().Events("")})
 	return p, nil
 }

@@ -74,12 +74,12 @@ func (p *process) addWebhooks(ctx context.Context, policies *sgpolicy.Store, cur
 		server.Register(path, handler)
 	}
 	return errors.Join(
-		p.AddReadyzCheck("policies", closed(policies.Synced())),
-		p.AddReadyzCheck("settings", closed(current.Loaded())))
+		p.AddReadyzCheck("policies", readyOnceClosed(policies.Synced())),
+		p.AddReadyzCheck("settings", readyOnceClosed(current.Loaded())))
 }
 
-// closed returns a readiness check that passes once done is closed.
-func closed(done <-chan struct{}) func(*http.Request) error {
+// readyOnceClosed returns a readiness check that passes once done is closed.
+func readyOnceClosed(done <-chan struct{}) func(*http.Request) error {
 	return func(*http.Request) error {
 		select {
 		case <-done:

@@ -26,18 +26,18 @@ func plainForm[T bool | int | time.Duration](read func(string) (T, error)) func(
 	}
 }
 
-// forgive has a command's flags take values as people type them and as templates leave them.
-func forgive(cmd *cobra.Command) {
+// parseLeniently has a command's flags take values as people type them and as templates leave them.
+func parseLeniently(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if _, typed := plainForms[flag.Value.Type()]; typed {
-			flag.Value = forgiving{flag.Value}
+			flag.Value = lenientValue{flag.Value}
 		}
 	})
 }
 
-type forgiving struct{ pflag.Value }
+type lenientValue struct{ pflag.Value }
 
-func (f forgiving) Set(text string) error {
+func (f lenientValue) Set(text string) error {
 	plain, err := plainForms[f.Type()](text)
 	if err == nil && f.Value.Set(plain) != nil {
 		return errors.New("out of range")

@@ -58,7 +58,7 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(newControllerCommand(), newReplaceCommand(), newStatusCommand(), newGetCommand(), newExplainCommand(), newDoctorCommand(), newVersionCommand())
 	root.AddCommand(newFollowCommand(), newPauseCommand(), newResumeCommand(), newCleanupCommand())
 	root.AddCommand(sandboxCommands()...)
-	walk(root, forgive)
+	walk(root, parseLeniently)
 	return root
 }
 

@@ -46,7 +46,7 @@ read is left out, and a note says why.`,
 		if err != nil {
 			return err
 		}
-		s := &statusScreen{out: cmd.OutOrStdout(), complaints: cmd.ErrOrStderr(), json: output == "json"}
+		s := &statusScreen{out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr(), json: output == "json"}
 		s.redraw = watch && !s.json && terminalWidth(s.out) > 0
 		return s.run(cmd.Context(), cluster, watch)
 	}
@@ -66,14 +66,14 @@ func cleanOutput(typed string) (string, error) {
 const (
 	clearScreen = "\x1b[H\x1b[2J"
 	watchPause  = 2 * time.Second
-	// restFactor lengthens the pause on a large cluster, so that the API server lists for a fifth of the time at most.
-	restFactor = 4
+	// pauseFactor lengthens the pause on a large cluster, so that the API server lists for a fifth of the time at most.
+	pauseFactor = 4
 )
 
 // statusScreen shows each status in place of the last on a terminal, and otherwise only those that differ.
 type statusScreen struct {
-	out, complaints io.Writer
-	json, redraw    bool
+	out, errOut  io.Writer
+	json, redraw bool
 	// shown is the last status as JSON, or the last error.
 	shown string
 }
@@ -82,14 +82,14 @@ func (s *statusScreen) run(ctx context.Context, cluster inspect.Cluster, watch b
 	for {
 		began := time.Now()
 		status, err := cluster.Status(ctx)
-		pause := max(watchPause, restFactor*time.Since(began))
+		pause := max(watchPause, pauseFactor*time.Since(began))
 		switch {
 		case watch && ctx.Err() != nil:
 			return nil
 		case err != nil && s.shown == "":
 			return err
 		case err != nil:
-			s.complain(err)
+			s.printError(err)
 			pause = watchPause
 		default:
 			if err := s.show(status); err != nil || !watch {
@@ -104,10 +104,10 @@ func (s *statusScreen) run(ctx context.Context, cluster inspect.Cluster, watch b
 	}
 }
 
-func (s *statusScreen) complain(err error) {
+func (s *statusScreen) printError(err error) {
 	if err.Error() != s.shown {
 		s.shown = err.Error()
-		_, _ = fmt.Fprintln(s.complaints, "berth: will try again:", terminal.Line(s.shown))
+		_, _ = fmt.Fprintln(s.errOut, "berth: will try again:", terminal.Line(s.shown))
 	}
 }
 

@@ -41,8 +41,8 @@ const scalingBurst = 4
 
 // scaling defines an Auto Scaling action. It has no bucket size, because all of
 // them share one bucket.
-func scaling(name string, changes bool) action {
-	return action{service: serviceScaling, name: name, changes: changes}.exported()
+func scaling(name string, mutates bool) action {
+	return action{service: serviceScaling, name: name, mutates: mutates}.withMetrics()
 }
 
 // memberBatch is the most instance ids that Auto Scaling takes at once.

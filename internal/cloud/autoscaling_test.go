@@ -108,15 +108,15 @@ func TestEachReadOfReplacementIsTried(t *testing.T) {
 		f.addGroup(awssim.TemplateVersion{})
 		check(f.sim.AddNodegroup(awssim.Nodegroup{Cluster: "prod", Name: "web", Group: workers}))
 		id := must(f.sim.AddMember(workers, f.subnet, "")).ID
-		trials := func(keep func(cloud.Trial) bool) (actions []string) {
-			for _, trial := range f.Try(f.ctx, must(chart.Actions("replacement")), id, nil) {
+		trials := func(keep func(cloud.PermissionCheck) bool) (actions []string) {
+			for _, trial := range f.CheckPermissions(f.ctx, must(chart.Actions("replacement")), id, nil) {
 				if keep(trial) {
 					actions = append(actions, trial.Action)
 				}
 			}
 			return actions
 		}
-		allowed := trials(func(trial cloud.Trial) bool { return trial.Allowed })
+		allowed := trials(func(trial cloud.PermissionCheck) bool { return trial.Allowed })
 		equal(f, "allowed", allowed, []string{
 			"autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeAutoScalingInstances", "autoscaling:DescribeInstanceRefreshes",
 			"autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeScalingActivities", "autoscaling:DescribeWarmPool",
@@ -124,7 +124,7 @@ func TestEachReadOfReplacementIsTried(t *testing.T) {
 		})
 		for _, action := range allowed {
 			restore := f.sim.Deny(ownKey, action)
-			equal(f, "denied", trials(func(trial cloud.Trial) bool { return trial.Denied }), []string{action})
+			equal(f, "denied", trials(func(trial cloud.PermissionCheck) bool { return trial.Denied }), []string{action})
 			restore()
 		}
 		equal(f, "changes", f.sim.Count().Changes, 0)

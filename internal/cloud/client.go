@@ -208,7 +208,7 @@ func call[In, Out, Opt any](ctx context.Context, c *Client, a action, send func(
 		observe(a, time.Since(start), err)
 		throttled := errors.Is(err, ErrThrottled)
 		if throttled {
-			c.limits.drain(a)
+			c.limits.emptyBucket(a)
 		}
 		if !throttled || attempt == throttledAttempts {
 			observeAsUpstream(a, began, err)
@@ -223,7 +223,7 @@ func (c *Client) admit(ctx context.Context, a action) error {
 	if err := c.limits.wait(ctx, a); err != nil {
 		return err
 	}
-	if a.changes && c.opts.Fence != nil {
+	if a.mutates && c.opts.Fence != nil {
 		return c.opts.Fence(ctx)
 	}
 	return nil

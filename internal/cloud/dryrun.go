@@ -32,50 +32,50 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 	return own, nil
 }
 
-// Trial is the result of checking one IAM action. If neither Allowed nor Denied
+// PermissionCheck is the result of checking one IAM action. If neither Allowed nor Denied
 // is set, the check was inconclusive and Why gives the reason.
-type Trial struct {
+type PermissionCheck struct {
 	Action          string
 	Allowed, Denied bool
 	Why             string
 }
 
-// Try finds out which IAM actions are allowed, using dry runs and reads, so it
+// CheckPermissions finds out which IAM actions are allowed, using dry runs and reads, so it
 // changes nothing. A policy may depend on the resource and its tags. So the
 // requests name instanceID, an instance of the cluster, and the dry run that
 // creates an ENI uses tags, which should be a trunk ENI's.
-func (c *Client) Try(ctx context.Context, actions []string, instanceID string, tags map[string]string) []Trial {
+func (c *Client) CheckPermissions(ctx context.Context, actions []string, instanceID string, tags map[string]string) []PermissionCheck {
 	// With no instance, use an id that does not exist, so that the read actions
 	// can still be checked.
 	instanceID = cmp.Or(instanceID, "i-00000000")
-	t := trials{Client: c, instanceID: instanceID, tags: tags}
+	t := permissionChecker{Client: c, instanceID: instanceID, tags: tags}
 	t.dryRead = dry(call(ctx, c, describeInstances, c.user.DescribeInstances, &ec2.DescribeInstancesInput{DryRun: new(true)}))
 	t.instance, t.noInstance = t.findInstance(ctx)
 	if slices.ContainsFunc(actions, func(name string) bool { return strings.HasPrefix(name, "autoscaling:") }) {
 		t.groups, t.noGroups = c.GroupsOf(ctx, []string{instanceID})
 	}
-	results := make([]Trial, len(actions))
+	results := make([]PermissionCheck, len(actions))
 	var running sync.WaitGroup
 	for i, name := range actions {
-		running.Go(func() { results[i] = trialOf(name, t.try(ctx, name)) })
+		running.Go(func() { results[i] = toPermissionCheck(name, t.try(ctx, name)) })
 	}
 	running.Wait()
 	return results
 }
 
-func trialOf(action string, err error) Trial {
+func toPermissionCheck(action string, err error) PermissionCheck {
 	failure, answered := errors.AsType[*Error](err)
 	switch {
 	case err == nil, answered && failure.Code == "DryRunOperation":
-		return Trial{Action: action, Allowed: true}
+		return PermissionCheck{Action: action, Allowed: true}
 	case answered && failure.Is(ErrDenied):
-		return Trial{Action: action, Denied: true}
+		return PermissionCheck{Action: action, Denied: true}
 	case answered && failure.Code != "":
-		return Trial{Action: action, Why: "AWS answers " + failure.Code}
+		return PermissionCheck{Action: action, Why: "AWS answers " + failure.Code}
 	case answered:
-		return Trial{Action: action, Why: failure.Message}
+		return PermissionCheck{Action: action, Why: failure.Message}
 	}
-	return Trial{Action: action, Why: err.Error()}
+	return PermissionCheck{Action: action, Why: err.Error()}
 }
 
 var (
@@ -92,9 +92,9 @@ func dry[Out any](_ *Out, err error) error {
 	return err
 }
 
-// trials holds the results of the reads that the checks of several actions
+// permissionChecker holds the results of the reads that the checks of several actions
 // share.
-type trials struct {
+type permissionChecker struct {
 	*Client
 	instanceID string
 	tags       map[string]string
@@ -105,7 +105,7 @@ type trials struct {
 }
 
 // try makes the request that tests one IAM action, and returns its error.
-func (t trials) try(ctx context.Context, name string) error {
+func (t permissionChecker) try(ctx context.Context, name string) error {
 	c := t.Client
 	switch name {
 	case "ec2:DescribeInstances":
@@ -128,7 +128,7 @@ func (t trials) try(ctx context.Context, name string) error {
 		// separately. The dry run of the create covers the first. The second is
 		// checked below, and only if the instance has a trunk ENI.
 		err := t.create(ctx)
-		if _, attached := t.instance.Trunk(); !attached || !trialOf(name, err).Allowed {
+		if _, attached := t.instance.Trunk(); !attached || !toPermissionCheck(name, err).Allowed {
 			return err
 		}
 	case "ssm:GetParameters":
@@ -174,7 +174,7 @@ var podTagKeys = []string{"berth.dev/pod-name", "berth.dev/pod-namespace"}
 
 // onTrunk returns, by action, the dry runs that need a trunk ENI. Each is
 // chosen to be harmless even if DryRun were ignored.
-func (t trials) onTrunk(ctx context.Context) map[string]func(Attached) error {
+func (t permissionChecker) onTrunk(ctx context.Context) map[string]func(Attached) error {
 	c := t.Client
 	var podTags []types.Tag
 	for _, key := range podTagKeys {
@@ -208,7 +208,7 @@ func (t trials) onTrunk(ctx context.Context) map[string]func(Attached) error {
 			err := dry(call(ctx, c, modifyInterface, c.user.ModifyNetworkInterfaceAttribute, &ec2.ModifyNetworkInterfaceAttributeInput{
 				DryRun: new(true), NetworkInterfaceId: &trunk.ID, Groups: trunk.Groups,
 			}))
-			if !trialOf("", err).Allowed {
+			if !toPermissionCheck("", err).Allowed {
 				return err
 			}
 			return dry(call(ctx, c, modifyInterface, c.user.ModifyNetworkInterfaceAttribute, &ec2.ModifyNetworkInterfaceAttributeInput{
@@ -232,7 +232,7 @@ func (t trials) onTrunk(ctx context.Context) map[string]func(Attached) error {
 	}
 }
 
-func (t trials) create(ctx context.Context) error {
+func (t permissionChecker) create(ctx context.Context) error {
 	if t.noInstance != nil {
 		return t.noInstance
 	}
@@ -250,8 +250,8 @@ func (t trials) create(ctx context.Context) error {
 // only once a read has shown that the endpoint honours DryRun. It returns plain
 // errors instead of AWS's, so that they are not mistaken for a denial of the
 // action being checked.
-func (t trials) findInstance(ctx context.Context) (Instance, error) {
-	if read := trialOf("", t.dryRead); !read.Allowed {
+func (t permissionChecker) findInstance(ctx context.Context) (Instance, error) {
+	if read := toPermissionCheck("", t.dryRead); !read.Allowed {
 		return Instance{}, errors.New(cmp.Or(read.Why, "no instance can be read to try it on"))
 	}
 	instances, err := t.Instances(ctx, []string{t.instanceID})
@@ -266,7 +266,7 @@ func (t trials) findInstance(ctx context.Context) (Instance, error) {
 
 // describeNodeGroup calls EKS only if the instance is in a managed node group,
 // as the controller does. A self-managed cluster may have no route to EKS.
-func (t trials) describeNodeGroup(ctx context.Context) error {
+func (t permissionChecker) describeNodeGroup(ctx context.Context) error {
 	group, err := t.Group(ctx, t.group())
 	if err != nil || group.NodeGroup == (NodeGroup{}) {
 		return errors.New("there is no managed node group to try it on")
@@ -277,6 +277,6 @@ func (t trials) describeNodeGroup(ctx context.Context) error {
 
 // group returns the instance's Auto Scaling group, or a placeholder name if it
 // has none.
-func (t trials) group() string {
+func (t permissionChecker) group() string {
 	return cmp.Or(t.groups[t.instanceID], "berth-doctor")
 }

@@ -14,7 +14,7 @@ import (
 // try sorts the actions of pod network by their outcome, and requires that nothing was asked to change.
 func (f *fixture) try(c *cloud.Client, instanceID string) (allowed, denied []string, untried map[string]string) {
 	untried = map[string]string{}
-	for _, trial := range c.Try(f.ctx, must(chart.Actions("pod-network")), instanceID, map[string]string{"a": "1"}) {
+	for _, trial := range c.CheckPermissions(f.ctx, must(chart.Actions("pod-network")), instanceID, map[string]string{"a": "1"}) {
 		switch name := strings.TrimPrefix(trial.Action, "ec2:"); {
 		case trial.Allowed:
 			allowed = append(allowed, name)

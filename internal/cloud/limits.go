@@ -17,7 +17,7 @@ type action struct {
 	name    string
 	size    int
 	refill  rate.Limit
-	changes bool
+	mutates bool
 	// own marks the calls that never use the assumed role.
 	own bool
 	// waits is how long AWS may hold the call open on purpose, as in a long poll.
@@ -26,11 +26,11 @@ type action struct {
 }
 
 func read(name string) action {
-	return action{service: serviceEC2, name: name, size: 100, refill: 20}.exported()
+	return action{service: serviceEC2, name: name, size: 100, refill: 20}.withMetrics()
 }
 
 func change(name string, size int) action {
-	return action{service: serviceEC2, name: name, size: size, refill: 5, changes: true}.exported()
+	return action{service: serviceEC2, name: name, size: size, refill: 5, mutates: true}.withMetrics()
 }
 
 func (a action) asOwn() action {
@@ -43,11 +43,11 @@ var (
 	describeSubnets        = read("DescribeSubnets")
 	describeInterfaces     = read("DescribeNetworkInterfaces")
 	describeSecurityGroups = read("DescribeSecurityGroups")
-	getCallerIdentity      = action{service: serviceSTS, name: "GetCallerIdentity", size: 100, refill: 20, own: true}.exported()
+	getCallerIdentity      = action{service: serviceSTS, name: "GetCallerIdentity", size: 100, refill: 20, own: true}.withMetrics()
 	createInterface        = change("CreateNetworkInterface", 100)
 	deleteInterface        = change("DeleteNetworkInterface", 100)
 	modifyInterface        = change("ModifyNetworkInterfaceAttribute", 100)
-	createTags             = action{service: serviceEC2, name: "CreateTags", size: 100, refill: 10, changes: true}.exported()
+	createTags             = action{service: serviceEC2, name: "CreateTags", size: 100, refill: 10, mutates: true}.withMetrics()
 	deleteTags             = change("DeleteTags", 100)
 	assignAddresses        = change("AssignPrivateIpAddresses", 100)
 	unassignAddresses      = change("UnassignPrivateIpAddresses", 100)
@@ -115,9 +115,9 @@ func (l *limits) wait(ctx context.Context, a action) error {
 	return l.bucket(a).Wait(ctx)
 }
 
-// drain empties an action's local bucket after a throttled call. AWS's bucket
+// emptyBucket empties an action's local bucket after a throttled call. AWS's bucket
 // is shared with the whole account, and has just proved to be empty.
-func (l *limits) drain(a action) {
+func (l *limits) emptyBucket(a action) {
 	bucket, now := l.bucket(a), time.Now()
 	if tokens := int(bucket.TokensAt(now)); tokens > 0 {
 		bucket.ReserveN(now, tokens)

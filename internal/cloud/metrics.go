@@ -46,9 +46,9 @@ var (
 	}, []string{"action"})
 )
 
-// exported creates the action's metric series at zero, and returns the action.
+// withMetrics creates the action's metric series at zero, and returns the action.
 // Otherwise an alert on an increase would miss the first failure.
-func (a action) exported() action {
+func (a action) withMetrics() action {
 	for _, result := range []string{resultOK, resultThrottled, resultDenied, resultRefused, resultError} {
 		calls.WithLabelValues(a.label(), result)
 	}
@@ -96,8 +96,8 @@ func observeTokenWait(a action, since time.Time) {
 
 // sessionActions are those that the SDK makes by itself, to get credentials.
 var sessionActions = []action{
-	action{service: serviceSTS, name: "AssumeRole"}.exported(),
-	action{service: serviceSTS, name: "AssumeRoleWithWebIdentity"}.exported(),
+	action{service: serviceSTS, name: "AssumeRole"}.withMetrics(),
+	action{service: serviceSTS, name: "AssumeRoleWithWebIdentity"}.withMetrics(),
 }
 
 // observeSessions adds SDK middleware that records metrics for sessionActions.

@@ -13,7 +13,7 @@ const NodeGroupLabel = "eks.amazonaws.com/nodegroup"
 
 // EKS does not publish its rate limit, so this bucket is a conservative guess.
 // A throttled call empties it.
-var describeNodeGroup = action{service: serviceEKS, name: "DescribeNodegroup", size: 10, refill: 2}.exported()
+var describeNodeGroup = action{service: serviceEKS, name: "DescribeNodegroup", size: 10, refill: 2}.withMetrics()
 
 // NodeGroup names an EKS managed node group.
 type NodeGroup struct{ Cluster, Name string }

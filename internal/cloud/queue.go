@@ -27,8 +27,8 @@ var (
 )
 
 // queueAction describes an action of SQS. A standard queue has no rate limit to speak of, so the bucket only stops a runaway loop.
-func queueAction(name string, changes bool, waits time.Duration) action {
-	return action{service: serviceSQS, name: name, size: 1000, refill: 300, changes: changes, waits: waits}.exported()
+func queueAction(name string, mutates bool, waits time.Duration) action {
+	return action{service: serviceSQS, name: name, size: 1000, refill: 300, mutates: mutates, waits: waits}.withMetrics()
 }
 
 // Message is one receipt of a message from a queue.

@@ -23,10 +23,10 @@ const (
 type variant string
 
 const (
-	// forPeople is the full binary, the same as go install builds.
-	forPeople variant = ""
-	// forImage has no sandbox and no demo.
-	forImage variant = "nosandbox"
+	// fullBuild is the full binary, the same as go install builds.
+	fullBuild variant = ""
+	// imageBuild has no sandbox and no demo.
+	imageBuild variant = "nosandbox"
 )
 
 // program is Berth for one platform.

@@ -26,7 +26,7 @@ func TestABinaryThatLostItsVersionIsRefused(t *testing.T) {
 
 func TestEveryModuleInTheBinaryHasItsLicence(t *testing.T) {
 	found := map[string]bool{}
-	for _, f := range must(licencesOfDependencies("../..", platform{runtime.GOOS, runtime.GOARCH}, forPeople)) {
+	for _, f := range must(licencesOfDependencies("../..", platform{runtime.GOOS, runtime.GOARCH}, fullBuild)) {
 		found[f.name] = len(f.data) > 0
 	}
 	for _, name := range []string{"golang.org/x/sys/LICENSE", "k8s.io/client-go/LICENSE", "github.com/aws/aws-sdk-go-v2/NOTICE.txt"} {
@@ -40,7 +40,7 @@ func TestEveryModuleInTheBinaryHasItsLicence(t *testing.T) {
 }
 
 func TestOnlyTheImagesBinaryLacksTheSandbox(t *testing.T) {
-	for v, want := range map[variant]bool{forPeople: true, forImage: false} {
+	for v, want := range map[variant]bool{fullBuild: true, imageBuild: false} {
 		packages := must(goCommand("../..", platform{"linux", "amd64"}, "list", "-tags="+string(v), "-deps", mainPackage))
 		same(t, "the sandbox is in a build with tags "+string(v), strings.Contains(packages, "/berth/internal/sandbox"), want)
 	}

@@ -19,7 +19,7 @@ import (
 type imageContents struct {
 	platform platform
 	binary   []byte
-	papers   []file
+	docs     []file
 }
 
 // packImage returns an OCI image layout in a tar file. It holds one multi-platform image, tagged with the version.
@@ -62,7 +62,7 @@ func newImage(version string, c imageContents) (v1.Image, error) {
 		{name: "berth", data: c.binary, mode: 0o755},
 		{name: "etc/ssl/certs/ca-certificates.crt", data: rootCertificates()},
 		{name: "tmp/", mode: 0o1777},
-	}, under("usr/share/doc/berth", c.papers)...)))
+	}, under("usr/share/doc/berth", c.docs)...)))
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ func (r release) assemble(build func(platform, variant) (program, error)) ([]fil
 	if err != nil {
 		return nil, fmt.Errorf("pack the chart: %w", err)
 	}
-	papers, err := readFiles(r.source, "LICENSE", "NOTICE", "README.md")
+	docs, err := readFiles(r.source, "LICENSE", "NOTICE", "README.md")
 	if err != nil {
 		return nil, err
 	}
@@ -34,11 +34,11 @@ func (r release) assemble(build func(platform, variant) (program, error)) ([]fil
 	files := []file{chart}
 	var images []imageContents
 	for _, p := range r.platforms {
-		built, err := build(p, forPeople)
+		built, err := build(p, fullBuild)
 		if err != nil {
 			return nil, fmt.Errorf("build for %s: %w", p, err)
 		}
-		archive, err := r.packArchive(p, built.binary, slices.Concat(papers, under("licenses", built.licences)))
+		archive, err := r.packArchive(p, built.binary, slices.Concat(docs, under("licenses", built.licences)))
 		if err != nil {
 			return nil, fmt.Errorf("pack the archive for %s: %w", p, err)
 		}
@@ -46,10 +46,10 @@ func (r release) assemble(build func(platform, variant) (program, error)) ([]fil
 		if p.os != "linux" {
 			continue
 		}
-		if built, err = build(p, forImage); err != nil {
+		if built, err = build(p, imageBuild); err != nil {
 			return nil, fmt.Errorf("build the image's binary for %s: %w", p, err)
 		}
-		images = append(images, imageContents{p, built.binary, slices.Concat(papers, under("licenses", built.licences))})
+		images = append(images, imageContents{p, built.binary, slices.Concat(docs, under("licenses", built.licences))})
 	}
 	if len(images) > 0 {
 		image, err := packImage(r.version, images)
@@ -61,14 +61,14 @@ func (r release) assemble(build func(platform, variant) (program, error)) ([]fil
 	return append(files, checksums(files)), nil
 }
 
-func (r release) packArchive(p platform, binary []byte, papers []file) (file, error) {
+func (r release) packArchive(p platform, binary []byte, docs []file) (file, error) {
 	name := fmt.Sprintf("berth_%s_%s_%s", r.version, p.os, p.arch)
 	data, err := tarGzip(under(name, append([]file{
 		{name: "berth", data: binary, mode: 0o755},
 		// kubectl looks on PATH for these two: the plugin, and its completion.
 		{name: "kubectl-berth", target: "berth", mode: 0o755},
 		{name: "kubectl_complete-berth", target: "berth", mode: 0o755},
-	}, papers...)))
+	}, docs...)))
 	return file{name: name + ".tar.gz", data: data}, err
 }
 

@@ -44,15 +44,15 @@ func (c Cluster) checkAWS(ctx context.Context, in installation) []result {
 		if err != nil {
 			return append(results, result{failed, "aws " + part, err.Error(), ""})
 		}
-		id := nodes.InstanceID(subjectFor(part, all))
-		results = append(results, judgeTrials(part, client.Try(ctx, actions, id, vpc.Tagger{Cluster: in.ClusterName}.Trunk(id)))...)
+		id := nodes.InstanceID(nodeForDryRuns(part, all))
+		results = append(results, judgePermissions(part, client.CheckPermissions(ctx, actions, id, vpc.Tagger{Cluster: in.ClusterName}.Trunk(id)))...)
 	}
 	return results
 }
 
 func (c Cluster) cloudOf(ctx context.Context, in installation, all []corev1.Node) (*cloud.Client, error) {
 	lazy := cloud.Lazy{Options: cloud.Options{Region: in.Region, RoleARN: in.RoleARN, ClusterName: in.ClusterName, CallTimeout: c.Config.Timeout}}
-	return lazy.InZone(ctx, nodes.Zone(subjectFor(podNetwork, all)))
+	return lazy.InZone(ctx, nodes.Zone(nodeForDryRuns(podNetwork, all)))
 }
 
 func ofKarpenter(node corev1.Node) bool { return node.Labels[nodes.NodePoolLabel] != "" }
@@ -63,8 +63,8 @@ func partsCallingAWS(parts []string, all []corev1.Node) []string {
 	return slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part != podNetwork && (part != replacement || onlyKarpenter) })
 }
 
-// subjectFor picks the node that lets most of a part's actions be tried. It is empty if no node is an instance.
-func subjectFor(part string, all []corev1.Node) *corev1.Node {
+// nodeForDryRuns picks the node that lets most of a part's actions be tried. It is empty if no node is an instance.
+func nodeForDryRuns(part string, all []corev1.Node) *corev1.Node {
 	subject := &corev1.Node{}
 	for i := range all {
 		node := &all[i]
@@ -108,8 +108,8 @@ var withoutAction = map[string]string{
 	"autoscaling:DescribeWarmPool":       "Berth finds a warm pool outdated only once it has launched from it",
 }
 
-// judgeTrials gives one line to what was tried, and one to what could not be.
-func judgeTrials(part string, trials []cloud.Trial) (results []result) {
+// judgePermissions gives one line to what was tried, and one to what could not be.
+func judgePermissions(part string, trials []cloud.PermissionCheck) (results []result) {
 	var (
 		allowed         int
 		denied, reasons []string

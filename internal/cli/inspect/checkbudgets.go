@@ -28,7 +28,7 @@ func (c Cluster) checkBudgets(ctx context.Context, in installation) []result {
 	}
 	cluster, err := c.blockingBudgets(ctx)
 	if err != nil {
-		return []result{unanswered(check, "PodDisruptionBudgets, their pods, and those pods' owners and claims", err)}
+		return []result{readFailure(check, "PodDisruptionBudgets, their pods, and those pods' owners and claims", err)}
 	}
 	w := in.evictions()
 	items := blockedWorkloads(cluster, func(namespace string) bool {

@@ -32,7 +32,7 @@ func (c Cluster) checkCRDs(ctx context.Context, in installation) []result {
 			case absent(err):
 				missing = append(missing, kind.Kind)
 			default:
-				return []result{unanswered(check, "the API server's kinds", err)}
+				return []result{readFailure(check, "the API server's kinds", err)}
 			}
 		}
 	}
@@ -42,7 +42,7 @@ func (c Cluster) checkCRDs(ctx context.Context, in installation) []result {
 	outdated, err := c.outdatedFields(ctx, present)
 	switch {
 	case err != nil:
-		return []result{unanswered(check, "CustomResourceDefinitions, to compare their fields", err)}
+		return []result{readFailure(check, "CustomResourceDefinitions, to compare their fields", err)}
 	case len(outdated) > 0:
 		return []result{{warned, check, "older than this binary, so the API server drops " + some(outdated, 3), "upgrade the chart, or use the berth of the controller's version"}}
 	}

@@ -72,7 +72,7 @@ func hostOf(config admissionv1.WebhookClientConfig) string {
 
 // checkEvictionWebhook tries the webhook by a dry run, since it fails open and nothing else would show that it is not called.
 func (c Cluster) checkEvictionWebhook(ctx context.Context, in installation) []result {
-	const check, stake = "eviction webhook", "pods are evicted with no stand-in"
+	const check, consequence = "eviction webhook", "pods are evicted with no stand-in"
 	if !in.runs(surgeEvictions) {
 		return nil
 	}
@@ -80,9 +80,9 @@ func (c Cluster) checkEvictionWebhook(ctx context.Context, in installation) []re
 	switch {
 	case w.err != nil:
 	case len(w.targets) == 0:
-		return []result{{failed, check, fmt.Sprintf("webhook configuration %s has no webhook %s, so %s", eviction.Configuration, eviction.Name, stake), "install or upgrade the chart with surgeEvictions.enabled"}}
+		return []result{{failed, check, fmt.Sprintf("webhook configuration %s has no webhook %s, so %s", eviction.Configuration, eviction.Name, consequence), "install or upgrade the chart with surgeEvictions.enabled"}}
 	case len(w.namespaces) == 0:
-		return []result{{warned, check, "it selects no namespace, so " + stake, "correct surgeEvictions.namespaces or surgeEvictions.namespaceSelector"}}
+		return []result{{warned, check, "it selects no namespace, so " + consequence, "correct surgeEvictions.namespaces or surgeEvictions.namespaceSelector"}}
 	case !slices.Contains(w.namespaces, namespace):
 		namespace = w.namespaces[0]
 	}
@@ -98,7 +98,7 @@ func (c Cluster) checkEvictionWebhook(ctx context.Context, in installation) []re
 	case reply != nil && !apierrors.IsNotFound(reply):
 		return []result{{failed, check, "the dry run of an eviction got no answer: " + reply.Error(), reachWebhooks}}
 	case w.err != nil:
-		return []result{{failed, check, "Berth does not answer for namespace " + namespace + ", so there " + stake, "name a namespace that it applies to with -n, or " + reachWebhooks}}
+		return []result{{failed, check, "Berth does not answer for namespace " + namespace + ", so there " + consequence, "name a namespace that it applies to with -n, or " + reachWebhooks}}
 	}
-	return []result{{failed, check, fmt.Sprintf("the API server gets no answer from Berth at %s, so %s", strings.Join(w.targets, " or "), stake), reachWebhooks}}
+	return []result{{failed, check, fmt.Sprintf("the API server gets no answer from Berth at %s, so %s", strings.Join(w.targets, " or "), consequence), reachWebhooks}}
 }

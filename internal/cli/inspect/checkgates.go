@@ -21,7 +21,7 @@ func (c Cluster) checkGates(ctx context.Context, in installation) (results []res
 	}
 	var all v1alpha1.ReplacementPolicyList
 	if err := c.Client.List(ctx, &all); err != nil && !absent(err) {
-		return []result{unanswered(gatesCheck, "ReplacementPolicies", err)}
+		return []result{readFailure(gatesCheck, "ReplacementPolicies", err)}
 	}
 	for _, p := range all.Items {
 		if p.Spec.HealthGate != nil {
@@ -46,7 +46,7 @@ func (c Cluster) checkGate(ctx context.Context, policy string, gate v1alpha1.Hea
 	degraded, selected, err := workloadspart.Degraded(ctx, c.Client, gate.Namespace, selector)
 	switch {
 	case err != nil && !absent(err):
-		return unanswered(gatesCheck, "the Workloads in "+gate.Namespace, err)
+		return readFailure(gatesCheck, "the Workloads in "+gate.Namespace, err)
 	case selected == 0:
 		return closed("it selects no Workload in namespace "+gate.Namespace, correct)
 	case len(degraded) > 0:

@@ -54,7 +54,7 @@ func (c Cluster) checkInterruptions(ctx context.Context, in installation) (resul
 	}
 	all, err := c.nodes(ctx)
 	if err != nil {
-		return onlyIf(asked, unanswered(interruptionsCheck, "nodes", err))
+		return onlyIf(asked, readFailure(interruptionsCheck, "nodes", err))
 	}
 	var grouped []string
 	for i := range all {
@@ -138,7 +138,7 @@ func (c Cluster) checkReaders(ctx context.Context, in installation) []result {
 	})
 	switch {
 	case err != nil:
-		return []result{unanswered(queueCheck, "Deployments, to look for another reader", err)}
+		return []result{readFailure(queueCheck, "Deployments, to look for another reader", err)}
 	case len(readers) > 0:
 		return []result{{
 			failed, queueCheck, "Deployment " + some(readers, 3) + " reads it too, and each message goes to only one reader",

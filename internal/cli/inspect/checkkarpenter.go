@@ -24,20 +24,20 @@ func (c Cluster) checkKarpenter(ctx context.Context, in installation) (results [
 	}
 	var policies v1alpha1.ReplacementPolicyList
 	if err := c.Client.List(ctx, &policies); err != nil && !absent(err) {
-		return []result{unanswered(check, "ReplacementPolicies", err)}
+		return []result{readFailure(check, "ReplacementPolicies", err)}
 	}
 	var pooled []corev1.Node
 	if len(policies.Items) > 0 {
 		var err error
 		if pooled, err = c.nodes(ctx, client.HasLabels{nodes.NodePoolLabel}); err != nil {
-			return []result{unanswered(check, "nodes", err)}
+			return []result{readFailure(check, "nodes", err)}
 		}
 	}
 	for _, policy := range policies.Items {
 		for _, pool := range selectedPools(policy.Spec, pooled) {
 			disruption, err := karpenter.ReadDisruption(ctx, c.Client, pool)
 			if err != nil {
-				return append(results, unanswered(check, "NodePools", err))
+				return append(results, readFailure(check, "NodePools", err))
 			}
 			conflicts := disruption.Conflicts(policy.Spec)
 			for _, conflict := range conflicts {

@@ -39,7 +39,7 @@ func (c Cluster) checkPods(ctx context.Context, in installation) []result {
 	if slices.ContainsFunc(f.pods, podFact.lacksENI) {
 		var err error
 		if cluster, err = c.ownersAndNodes(ctx); err != nil {
-			return []result{unanswered(check, "nodes, ReplicaSets, Deployments and PersistentVolumeClaims", err)}
+			return []result{readFailure(check, "nodes, ReplicaSets, Deployments and PersistentVolumeClaims", err)}
 		}
 	}
 	// The check of the settings reports it if they cannot be read, and the default is the cautious guess.

@@ -25,7 +25,7 @@ func (c Cluster) checkSettings(ctx context.Context, in installation) []result {
 	}
 	s, err := c.settings(ctx, in.leader(), func() *appsv1.Deployment { return in.deployment })
 	if err != nil {
-		return []result{unanswered(check, "the settings in kube-system", err)}
+		return []result{readFailure(check, "the settings in kube-system", err)}
 	}
 	if len(s.Problems) == 0 {
 		return []result{{passed, check, "none in " + configMap + " is misspelt or bad; berth status shows those in effect", ""}}

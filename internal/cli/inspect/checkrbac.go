@@ -15,23 +15,23 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// right is one verb on one resource.
-type right = authorizationv1.ResourceAttributes
+// permission is one verb on one resource.
+type permission = authorizationv1.ResourceAttributes
 
 const reviewsAtOnce = 16
 
 func (c Cluster) checkRBAC(ctx context.Context, in installation) []result {
 	const check = "rbac"
-	rights, err := rightsOf(in.Parts, in.WorkloadNamespaces)
+	permissions, err := permissionsOf(in.Parts, in.WorkloadNamespaces)
 	if err != nil {
 		return []result{{failed, check, err.Error(), ""}}
 	}
-	allowed := make([]bool, len(rights))
+	allowed := make([]bool, len(permissions))
 	reviews, ctx := errgroup.WithContext(ctx)
 	reviews.SetLimit(reviewsAtOnce)
-	for i := range rights {
+	for i := range permissions {
 		reviews.Go(func() (err error) {
-			allowed[i], err = c.allows(ctx, in, &rights[i])
+			allowed[i], err = c.allows(ctx, in, &permissions[i])
 			return err
 		})
 	}
@@ -39,10 +39,10 @@ func (c Cluster) checkRBAC(ctx context.Context, in installation) []result {
 	case apierrors.IsForbidden(err):
 		return []result{{skipped, check, "you may not create SubjectAccessReviews", "run this as an administrator"}}
 	case err != nil:
-		return []result{unanswered(check, "the service account's rights", err)}
+		return []result{readFailure(check, "the service account's rights", err)}
 	}
 	var lacking []string
-	for i, r := range rights {
+	for i, r := range permissions {
 		if !allowed[i] {
 			lacking = append(lacking, describe(r))
 		}
@@ -53,11 +53,11 @@ func (c Cluster) checkRBAC(ctx context.Context, in installation) []result {
 			"install or upgrade the chart; if Berth runs otherwise, give --service-account, --parts or --workload-namespaces",
 		}}
 	}
-	return []result{{passed, check, fmt.Sprintf("ServiceAccount %s has all %d rights that it needs", in.account, len(rights)), ""}}
+	return []result{{passed, check, fmt.Sprintf("ServiceAccount %s has all %d rights that it needs", in.account, len(permissions)), ""}}
 }
 
 // allows stores nothing. In the controller's own pod it asks in the way that every user may.
-func (c Cluster) allows(ctx context.Context, in installation, r *right) (bool, error) {
+func (c Cluster) allows(ctx context.Context, in installation, r *permission) (bool, error) {
 	if in.self {
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: r}}
 		err := c.Client.Create(ctx, review)
@@ -71,13 +71,13 @@ func (c Cluster) allows(ctx context.Context, in installation, r *right) (bool, e
 	return review.Status.Allowed, err
 }
 
-// rightsOf spells out the chart's rules. With no namespaces, Workloads are served in all.
-func rightsOf(parts, namespaces []string) (rights []right, err error) {
+// permissionsOf spells out the chart's rules. With no namespaces, Workloads are served in all.
+func permissionsOf(parts, namespaces []string) (permissions []permission, err error) {
 	add := func(rules []rbacv1.PolicyRule, namespace string) {
 		for _, rule := range rules {
 			for _, r := range expand(rule, namespace) {
-				if !slices.Contains(rights, r) {
-					rights = append(rights, r)
+				if !slices.Contains(permissions, r) {
+					permissions = append(permissions, r)
 				}
 			}
 		}
@@ -93,21 +93,21 @@ func rightsOf(parts, namespaces []string) (rights []right, err error) {
 			add(rules.Namespaced, namespace)
 		}
 	}
-	return rights, nil
+	return permissions, nil
 }
 
-func expand(rule rbacv1.PolicyRule, namespace string) (rights []right) {
+func expand(rule rbacv1.PolicyRule, namespace string) (permissions []permission) {
 	for _, group := range rule.APIGroups {
 		for _, path := range rule.Resources {
 			resource, subresource, _ := strings.Cut(path, "/")
 			for _, name := range orAll(rule.ResourceNames) {
 				for _, verb := range rule.Verbs {
-					rights = append(rights, right{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource, Name: name})
+					permissions = append(permissions, permission{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource, Name: name})
 				}
 			}
 		}
 	}
-	return rights
+	return permissions
 }
 
 // orAll gives an empty list the one name that stands for all in a review.
@@ -118,7 +118,7 @@ func orAll(names []string) []string {
 	return names
 }
 
-func describe(r right) string {
+func describe(r permission) string {
 	text := r.Verb + " " + r.Resource
 	for _, part := range [][2]string{{".", r.Group}, {"/", r.Subresource}, {" ", r.Name}, {" in ", r.Namespace}} {
 		if part[1] != "" {

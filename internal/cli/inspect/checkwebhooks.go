@@ -21,8 +21,8 @@ import (
 // probe is how one webhook fared.
 type probe struct {
 	check, path string
-	// stake is what goes wrong without it.
-	stake string
+	// consequence is what goes wrong without it.
+	consequence string
 	// reply is the API server's to the dry run of a pod that the webhook would refuse.
 	reply error
 	// targets are where configurations send the path, or nil if they cannot be read.
@@ -41,8 +41,8 @@ func (c Cluster) checkPodWebhooks(ctx context.Context, in installation) []result
 	}
 	mutating, validating := c.webhookClients(ctx)
 	probes := []probe{
-		{check: "mutating webhook", path: webhook.MutatePath, stake: "new pods that a policy selects are refused, and Windows pods get no address", targets: targetsOf(mutating, webhook.MutatePath)},
-		{check: "validating webhook", path: webhook.GuardPath, stake: "it does not guard pods' annotations", targets: targetsOf(validating, webhook.GuardPath)},
+		{check: "mutating webhook", path: webhook.MutatePath, consequence: "new pods that a policy selects are refused, and Windows pods get no address", targets: targetsOf(mutating, webhook.MutatePath)},
+		{check: "validating webhook", path: webhook.GuardPath, consequence: "it does not guard pods' annotations", targets: targetsOf(validating, webhook.GuardPath)},
 	}
 	results := make([]result, len(probes))
 	var running sync.WaitGroup
@@ -121,11 +121,11 @@ func (p probe) judge() result {
 	case refused && strings.Contains(p.reply.Error(), webhook.ProbeReply):
 		return result{passed, p.check, "the API server reaches it", ""}
 	case p.targets != nil && len(p.targets) == 0:
-		return result{failed, p.check, fmt.Sprintf("no webhook configuration has the path %s, so %s", p.path, p.stake), "install or upgrade the chart with pod network on"}
+		return result{failed, p.check, fmt.Sprintf("no webhook configuration has the path %s, so %s", p.path, p.consequence), "install or upgrade the chart with pod network on"}
 	case p.reply == nil && p.targets != nil:
-		return result{failed, p.check, fmt.Sprintf("the API server gets no answer from Berth at %s, so %s", strings.Join(p.targets, " or "), p.stake), reachWebhooks}
+		return result{failed, p.check, fmt.Sprintf("the API server gets no answer from Berth at %s, so %s", strings.Join(p.targets, " or "), p.consequence), reachWebhooks}
 	case p.reply == nil:
-		return result{failed, p.check, "the API server gets no answer from Berth, so " + p.stake, reachWebhooks}
+		return result{failed, p.check, "the API server gets no answer from Berth, so " + p.consequence, reachWebhooks}
 	// The API server gives this no reason of its own.
 	case refused && strings.Contains(p.reply.Error(), "failed calling webhook"):
 		return result{failed, p.check, "pods are refused: " + p.reply.Error(), reachWebhooks}

@@ -80,13 +80,13 @@ func (f podFacts) givenBranches(annotation string) finding {
 	if vpc.BranchMisplaced(f.pod) {
 		found := finding{state: "It does NOT use its branch ENI " + branches[0].ID + ", and has the node's security groups"}.
 			because("The CNI reads the request only from the first container, and " + f.pod.Spec.Containers[0].Name + " has none")
-		return f.puttingRight(found, remedyFor(cause.NoRequest))
+		return f.withRepairStatus(found, remedyFor(cause.NoRequest))
 	}
 	given := make([]string, len(branches))
 	for i, b := range branches {
 		given[i] = fmt.Sprintf("branch ENI %s: address %s, VLAN %d", b.ID, addressesOf(b), b.VLAN)
 	}
-	return f.started(f.withGroups(finding{state: "It was given " + strings.Join(given, "; and ")}))
+	return f.withStartupHint(f.withGroups(finding{state: "It was given " + strings.Join(given, "; and ")}))
 }
 
 func addressesOf(b vpc.Branch) string {
@@ -104,7 +104,7 @@ func (f podFacts) givenAddress(annotation string) finding {
 	if _, wellFormed := vpc.ParseAddress(annotation); !wellFormed {
 		return malformed(vpc.IPv4Address, annotation)
 	}
-	return f.started(f.onWindows(finding{state: "It was given address " + annotation}))
+	return f.withStartupHint(f.onWindows(finding{state: "It was given address " + annotation}))
 }
 
 func (f podFacts) onWindows(found finding) finding {
@@ -114,8 +114,8 @@ func (f podFacts) onWindows(found finding) finding {
 	return found
 }
 
-// started adds what holds up a pod that has all that it needs from Berth.
-func (f podFacts) started(found finding) finding {
+// withStartupHint adds what holds up a pod that has all that it needs from Berth.
+func (f podFacts) withStartupHint(found finding) finding {
 	if f.pod.Status.Phase != corev1.PodPending {
 		return found
 	}

@@ -56,7 +56,7 @@ func factsWith(edits ...edit) podFacts {
 		},
 		verdicts: []sgpolicy.Verdict{}, nodes: []corev1.Node{newNode("a", corev1.Linux, 9)}, cniNodes: map[string]v1alpha1.CNINodeSpec{},
 		settings: &settings.Snapshot{Settings: settings.Defaults(time.Minute)}, controller: presence{State: running},
-		expected: expectation{unselected: true}, source: fromNobody,
+		expected: expectation{unselected: true}, source: fromNowhere,
 	}
 	for _, e := range edits {
 		e(&f)
@@ -156,8 +156,8 @@ func TestExplainingAPod(t *testing.T) {
 		"served":                  {[]edit{eni, served, started, matched("sg-1"), having(fromEC2, "sg-1")}, []string{"eni-1: address 10.0.0.5 in 10.0.0.0/18, VLAN 3", "groups are sg-1, according to EC2", "!What to do"}},
 		"a warning from the past": {[]edit{eni, served, started, outdated, matched("sg-1"), having(fromLedger, "sg-1")}, []string{"according to the controller's ledger", "!What to do"}},
 		"an event from the past":  {[]edit{eni, served, started, recorded, matched("sg-2"), having(fromEC2, "sg-2")}, []string{"!sg-1", "!What to do"}},
-		"groups unknown":          {[]edit{eni, served, started, matched("sg-2"), having(fromNobody)}, []string{"groups are not known", "!NOT", "!What to do"}},
-		"only an event":           {[]edit{eni, served, started, recorded, matched("sg-2"), having(fromNobody)}, []string{"not known", "last said: The pod gets security groups [sg-1]"}},
+		"groups unknown":          {[]edit{eni, served, started, matched("sg-2"), having(fromNowhere)}, []string{"groups are not known", "!NOT", "!What to do"}},
+		"only an event":           {[]edit{eni, served, started, recorded, matched("sg-2"), having(fromNowhere)}, []string{"not known", "last said: The pod gets security groups [sg-1]"}},
 		"ENI deleted":             {[]edit{eni, served, started, matched("sg-1"), having(fromEC2)}, []string{"EC2 does not list eni-1", "recreate"}},
 		"policy just edited":      {append(edited, recorded), []string{"groups are sg-1", "NOT what it should have: its policies give sg-2", "What to do: wait", "!recreate"}},
 		"about to change":         {append(edited, drifted(drift.Changing, "")), []string{"about to change", "What to do: nothing"}},

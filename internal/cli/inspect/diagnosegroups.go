@@ -47,12 +47,12 @@ func (f podFacts) withGroups(found finding) finding {
 	case problem.Exists():
 		return found.because("It keeps them for as long as " + problem.Message).remedy(remedyFor(problem.Code))
 	case differs:
-		return f.puttingRight(found.because("They are NOT what it should have: "+f.expected.String()),
+		return f.withRepairStatus(found.because("They are NOT what it should have: "+f.expected.String()),
 			"wait: Berth follows a policy at once, gives a deleted one a cool-down to come back, and sees an edit in EC2 at its next sweep")
 	case !f.mayLackGroups():
 		return found
 	}
-	if told, said := f.controllerSays(found); said {
+	if told, said := f.withControllerReport(found); said {
 		return told
 	}
 	if event, ok := f.latestOnGroups(); ok && !known {
@@ -70,13 +70,13 @@ func (f podFacts) withoutGroups() finding {
 		return finding{state: "It has the node's security groups, and may be meant to have others"}.
 			because("Berth leaves it as it is for as long as " + problem.Message).remedy(remedyFor(problem.Code))
 	case f.expected.groups == nil && !slices.ContainsFunc(f.verdicts, matches):
-		found, _ := f.controllerSays(finding{state: "It has not asked for a branch ENI, so it has the node's security groups"}.
+		found, _ := f.withControllerReport(finding{state: "It has not asked for a branch ENI, so it has the node's security groups"}.
 			because("Whether a policy matches it cannot be told"))
 		return found
 	}
 	found := finding{state: "It does NOT have the security groups of its policies, but the node's"}.
 		because("It was admitted without an ENI: before a policy selected it, or while the webhook was down")
-	return f.puttingRight(found, remedyFor(cause.NoRequest))
+	return f.withRepairStatus(found, remedyFor(cause.NoRequest))
 }
 
 func (f podFacts) onFargate() finding {
@@ -88,19 +88,19 @@ func (f podFacts) onFargate() finding {
 	found := finding{state: "It is a Fargate pod, and was given security groups " + f.pod.Annotations[vpc.FargateGroupsAnnotation]}
 	if drift.Missing(f.pod, f.expected.groups).Exists() {
 		found = found.because("They are NOT what it should have, and only a new pod can have others: " + f.expected.String())
-		return f.puttingRight(found, remedyFor(cause.NoRequest))
+		return f.withRepairStatus(found, remedyFor(cause.NoRequest))
 	}
-	found, _ = f.controllerSays(found)
+	found, _ = f.withControllerReport(found)
 	return found
 }
 
-// puttingRight adds what is being done about a pod that lacks its groups. usual is the remedy if nobody has said.
-func (f podFacts) puttingRight(found finding, usual string) finding {
-	switch told, said := f.controllerSays(found); {
+// withRepairStatus adds what is being done about a pod that lacks its groups. usual is the remedy if nobody has said.
+func (f podFacts) withRepairStatus(found finding, usual string) finding {
+	switch told, said := f.withControllerReport(found); {
 	case f.pod.DeletionTimestamp != nil:
 		return found.because("It is being deleted, so Berth leaves it as it is")
 	case f.drifted == nil && (f.rival != "" || f.controller.State == stopped):
-		return f.inCharge(found)
+		return f.withControllerState(found)
 	case said:
 		return told
 	case f.settings != nil && !f.settings.Follow:
@@ -111,8 +111,8 @@ func (f podFacts) puttingRight(found finding, usual string) finding {
 	return found.remedy(usual)
 }
 
-// controllerSays adds the leader's word on a pod that lacks its groups, or else its latest warning.
-func (f podFacts) controllerSays(found finding) (_ finding, said bool) {
+// withControllerReport adds the leader's word on a pod that lacks its groups, or else its latest warning.
+func (f podFacts) withControllerReport(found finding) (_ finding, said bool) {
 	switch d := f.drifted; {
 	case d == nil:
 	case d.State == drift.Changing:

@@ -123,8 +123,8 @@ func report(title string, results []result) (string, error) {
 	return p.String(), nil
 }
 
-// unanswered is the result of a check whose own request has failed. A refusal says nothing about Berth.
-func unanswered(check, what string, err error) result {
+// readFailure is the result of a check whose own request has failed. A refusal says nothing about Berth.
+func readFailure(check, what string, err error) result {
 	var g gaps
 	if g.read(what, err); g.err != nil {
 		return result{failed, check, g.err.Error(), "run this again once the API server is well"}
@@ -168,12 +168,12 @@ func (c Cluster) checkRival(ctx context.Context, in installation) []result {
 		return nil
 	}
 	if in.leasesErr != nil {
-		return []result{unanswered("rival", "leases in kube-system", in.leasesErr)}
+		return []result{readFailure("rival", "leases in kube-system", in.leasesErr)}
 	}
 	results := []result{judgeRival(in.leases)}
 	switch refusal, err := c.refusal(ctx, in.leases); {
 	case err != nil:
-		results = append(results, unanswered("rival", "events in kube-system", err))
+		results = append(results, readFailure("rival", "events in kube-system", err))
 	case refusal != "":
 		results = append(results, result{failed, "rival", refusal, "remove the webhook or policy that refuses them, or turn Berth's pod network off"})
 	}

@@ -90,7 +90,7 @@ func TestRightsAreThoseOfThePartsAndNamespaces(t *testing.T) {
 		{[]string{workloads}, []string{"a", "b"}, []string{"|get secrets in a|", "|get secrets in b|", "!|get secrets|"}},
 		{[]string{workloads}, nil, []string{"|get secrets|"}},
 	} {
-		rights, err := rightsOf(tc.parts, tc.namespaces)
+		rights, err := permissionsOf(tc.parts, tc.namespaces)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -130,15 +130,15 @@ func TestOnlyBerthsOwnRefusalPassesAProbe(t *testing.T) {
 }
 
 func TestWhatWasNotTriedIsNeverCalledAllowed(t *testing.T) {
-	allowed, denied, untried := cloud.Trial{Action: "a", Allowed: true}, cloud.Trial{Action: "d", Denied: true}, cloud.Trial{Action: "u", Why: "no way"}
-	wantText(t, printed(judgeTrials("p", []cloud.Trial{allowed, untried})...), "ok aws p 1 of its 2", "skip aws p not tried: u (no way)")
-	wantText(t, printed(judgeTrials("p", []cloud.Trial{allowed, denied})...), "FAIL aws p denied: d. Remedy: attach the chart's policy iam/p.json", "!skip")
-	wantText(t, printed(judgeTrials("p", []cloud.Trial{untried})...), "FAIL aws p no action could be tried")
+	allowed, denied, untried := cloud.PermissionCheck{Action: "a", Allowed: true}, cloud.PermissionCheck{Action: "d", Denied: true}, cloud.PermissionCheck{Action: "u", Why: "no way"}
+	wantText(t, printed(judgePermissions("p", []cloud.PermissionCheck{allowed, untried})...), "ok aws p 1 of its 2", "skip aws p not tried: u (no way)")
+	wantText(t, printed(judgePermissions("p", []cloud.PermissionCheck{allowed, denied})...), "FAIL aws p denied: d. Remedy: attach the chart's policy iam/p.json", "!skip")
+	wantText(t, printed(judgePermissions("p", []cloud.PermissionCheck{untried})...), "FAIL aws p no action could be tried")
 }
 
 func TestADeniedActionThatBerthCanDoWithoutIsAWarning(t *testing.T) {
-	trials := []cloud.Trial{{Action: "a", Allowed: true}, {Action: "eks:DescribeNodegroup", Denied: true}}
-	wantText(t, printed(judgeTrials("p", trials)...), "ok aws p 1 of its 2", "warn aws p denied: eks:DescribeNodegroup, so Berth infers", "!FAIL")
+	trials := []cloud.PermissionCheck{{Action: "a", Allowed: true}, {Action: "eks:DescribeNodegroup", Denied: true}}
+	wantText(t, printed(judgePermissions("p", trials)...), "ok aws p 1 of its 2", "warn aws p denied: eks:DescribeNodegroup, so Berth infers", "!FAIL")
 }
 
 func TestAWSIsCheckedOnlyWhereItIsCalled(t *testing.T) {
@@ -147,5 +147,5 @@ func TestAWSIsCheckedOnlyWhereItIsCalled(t *testing.T) {
 	all, both := []string{podNetwork, replacement, workloads}, []corev1.Node{grouped, claimed, newNode("w", corev1.Windows, 9)}
 	wantText(t, fmt.Sprint(partsCallingAWS(all, both), partsCallingAWS(all, both[1:2]), partsCallingAWS(all, nil)),
 		"[pod-network replacement] [pod-network] [pod-network replacement]")
-	wantText(t, subjectFor(podNetwork, both).Name+" "+subjectFor(replacement, both).Name, "claimed grouped")
+	wantText(t, nodeForDryRuns(podNetwork, both).Name+" "+nodeForDryRuns(replacement, both).Name, "claimed grouped")
 }

@@ -30,15 +30,15 @@ type nodeFacts struct {
 	node *corev1.Node
 	// policies are those that select it.
 	policies []*v1alpha1.ReplacementPolicy
-	// parts are those that name it as the old node or the new one, oldest first.
-	parts []part
+	// entries are those that name it as the old node or the new one, oldest first.
+	entries []nodeEntry
 	// plan is what preflight finds now, with the options of the policy or the replacement in optionsOf, if any.
 	plan      *preflight.NodePlan
 	optionsOf client.Object
 }
 
-// part is one node's part in a NodeReplacement.
-type part struct {
+// nodeEntry is one node's part in a NodeReplacement.
+type nodeEntry struct {
 	of *v1alpha1.NodeReplacement
 	v1alpha1.NodeProgress
 }
@@ -51,14 +51,14 @@ func (c Cluster) ExplainNode(ctx context.Context, name, region string) (string, 
 	}
 	var g gaps
 	f := nodeFacts{name: name, node: node}
-	f.parts = rowsOf(ctx, c.Client, &g, "NodeReplacements", f.partsIn)
-	slices.SortStableFunc(f.parts, func(a, b part) int { return a.of.CreationTimestamp.Compare(b.of.CreationTimestamp.Time) })
-	if node == nil && len(f.parts) == 0 && g.err == nil {
+	f.entries = rowsOf(ctx, c.Client, &g, "NodeReplacements", f.entriesIn)
+	slices.SortStableFunc(f.entries, func(a, b nodeEntry) int { return a.of.CreationTimestamp.Compare(b.of.CreationTimestamp.Time) })
+	if node == nil && len(f.entries) == 0 && g.err == nil {
 		return "", fmt.Errorf("there is no node %q", name)
 	}
 	if node != nil && g.err == nil {
 		f.policies = rowsOf(ctx, c.Client, &g, "ReplacementPolicies", f.policiesIn)
-		if !slices.ContainsFunc(f.parts, part.running) {
+		if !slices.ContainsFunc(f.entries, nodeEntry.running) {
 			c.runPreflight(ctx, &g, &f, region)
 		}
 		// Whoever may not read the lease loses only this note.
@@ -69,9 +69,9 @@ func (c Cluster) ExplainNode(ctx context.Context, name, region string) (string, 
 	return f.text(g.notes), g.err
 }
 
-func (p part) running() bool { return !p.Phase.Finished() && p.Phase != v1alpha1.PhasePending }
+func (p nodeEntry) running() bool { return !p.Phase.Finished() && p.Phase != v1alpha1.PhasePending }
 
-func (f nodeFacts) partsIn(page *v1alpha1.NodeReplacementList) (parts []part) {
+func (f nodeFacts) entriesIn(page *v1alpha1.NodeReplacementList) (entries []nodeEntry) {
 	for i := range page.Items {
 		nr := &page.Items[i]
 		progress := nr.Status.Nodes
@@ -80,13 +80,13 @@ func (f nodeFacts) partsIn(page *v1alpha1.NodeReplacementList) (parts []part) {
 		}
 		for _, n := range progress {
 			// Names come back, and what ended before this Node was created happened to another.
-			earlier := f.node != nil && n.Phase.Finished() && endOf(part{nr, n}).Before(f.node.CreationTimestamp.Time)
+			earlier := f.node != nil && n.Phase.Finished() && endOf(nodeEntry{nr, n}).Before(f.node.CreationTimestamp.Time)
 			if (n.Name == f.name || n.NewNode == f.name) && !earlier {
-				parts = append(parts, part{nr, n})
+				entries = append(entries, nodeEntry{nr, n})
 			}
 		}
 	}
-	return parts
+	return entries
 }
 
 func (f nodeFacts) policiesIn(page *v1alpha1.ReplacementPolicyList) (selecting []*v1alpha1.ReplacementPolicy) {
@@ -102,7 +102,7 @@ func (f nodeFacts) policiesIn(page *v1alpha1.ReplacementPolicyList) (selecting [
 // likelyReplacement returns the NodeReplacement that would take the node next, and where its options come from.
 func (f nodeFacts) likelyReplacement() (_ *v1alpha1.NodeReplacement, optionsOf client.Object) {
 	nr := &v1alpha1.NodeReplacement{Spec: v1alpha1.NodeReplacementSpec{NodeNames: []string{f.name}}}
-	for _, p := range f.parts {
+	for _, p := range f.entries {
 		if p.Phase == v1alpha1.PhasePending && p.of.Spec.Interruption == nil {
 			return p.of, p.of
 		} else if p.Phase == v1alpha1.PhasePending {

@@ -19,13 +19,13 @@ func (f nodeFacts) text(notes []string) string {
 	var p page
 	now := time.Now()
 	p.line(f.headline(now))
-	for _, part := range f.parts {
-		if !part.Phase.Finished() {
+	for _, entry := range f.entries {
+		if !entry.Phase.Finished() {
 			p.gap()
-			f.writeUnfinished(&p, part, now)
+			f.writeUnfinished(&p, entry, now)
 		}
 	}
-	if !slices.ContainsFunc(f.parts, part.running) {
+	if !slices.ContainsFunc(f.entries, nodeEntry.running) {
 		f.writePolicies(&p, now)
 	}
 	f.writePreflight(&p)
@@ -61,10 +61,10 @@ func when(t, now time.Time) string {
 	return fmt.Sprintf("%s (%s ago)", at, age(t, now))
 }
 
-func (f nodeFacts) writeUnfinished(p *page, part part, now time.Time) {
-	nr := part.of
-	if part.Name != f.name {
-		p.line(fmt.Sprintf("It is the new node for %s, in NodeReplacement %s, which is %s.", part.Name, nr.Name, part.Phase))
+func (f nodeFacts) writeUnfinished(p *page, entry nodeEntry, now time.Time) {
+	nr := entry.of
+	if entry.Name != f.name {
+		p.line(fmt.Sprintf("It is the new node for %s, in NodeReplacement %s, which is %s.", entry.Name, nr.Name, entry.Phase))
 		return
 	}
 	if notice := nr.Spec.Interruption; notice != nil && notice.Deadline != nil {
@@ -72,12 +72,12 @@ func (f nodeFacts) writeUnfinished(p *page, part part, now time.Time) {
 	} else if notice != nil {
 		p.line(fmt.Sprintf("AWS has given notice: %s.", notice.Cause))
 	}
-	p.line(sentence(fmt.Sprintf("It is %s in NodeReplacement %s: %s", part.Phase, nr.Name, cmp.Or(part.Message, "starting"))))
-	if part.NewNode != "" {
-		p.line("  Its new node is " + part.NewNode + ".")
+	p.line(sentence(fmt.Sprintf("It is %s in NodeReplacement %s: %s", entry.Phase, nr.Name, cmp.Or(entry.Message, "starting"))))
+	if entry.NewNode != "" {
+		p.line("  Its new node is " + entry.NewNode + ".")
 	}
-	if part.TimesOutAt != nil {
-		p.line("  This wait times out at " + when(part.TimesOutAt.Time, now) + ".")
+	if entry.TimesOutAt != nil {
+		p.line("  This wait times out at " + when(entry.TimesOutAt.Time, now) + ".")
 	}
 	var waits []plan.Objection
 	for _, b := range nr.Status.Blockers {
@@ -109,7 +109,7 @@ func (f nodeFacts) writePolicies(p *page, now time.Time) {
 			writeDue(p, of, d, now)
 		case of.Status.ObservedGeneration < of.Generation:
 			p.line(fmt.Sprintf("Policy %s selects it, but %s.", of.Name, notObserved))
-		case slices.ContainsFunc(f.parts, func(in part) bool { return !in.Phase.Finished() && in.of.Spec.Interruption == nil }):
+		case slices.ContainsFunc(f.entries, func(in nodeEntry) bool { return !in.Phase.Finished() && in.of.Spec.Interruption == nil }):
 			p.line(fmt.Sprintf("Policy %s selects it, and leaves it to that replacement.", of.Name))
 		case int(row.Due) > len(row.DueNodes):
 			p.line(fmt.Sprintf("Policy %s selects it, and may have it due: its status names only %d of %d due nodes.", of.Name, len(row.DueNodes), row.Due))
@@ -245,16 +245,16 @@ func consentIn(of *v1alpha1.ReplacementPolicy, flag string) (field, command stri
 	return field, fmt.Sprintf("kubectl patch replacementpolicy %s --type=merge -p %s", shellWord(of.Name), shellWord(patch))
 }
 
-func endOf(p part) time.Time {
+func endOf(p nodeEntry) time.Time {
 	return cmp.Or(p.FinishedAt, p.of.Status.FinishedAt, &p.of.CreationTimestamp).Time
 }
 
 // writeHistory falls back on what a policy remembers, since it prunes its finished replacements.
 func (f nodeFacts) writeHistory(p *page, now time.Time) {
-	var last *part
-	for _, part := range f.parts {
-		if part.Phase.Finished() && (last == nil || !endOf(part).Before(endOf(*last))) {
-			last = &part
+	var last *nodeEntry
+	for _, entry := range f.entries {
+		if entry.Phase.Finished() && (last == nil || !endOf(entry).Before(endOf(*last))) {
+			last = &entry
 		}
 	}
 	var retry v1alpha1.NodeRetry
@@ -276,7 +276,7 @@ func (f nodeFacts) writeHistory(p *page, now time.Time) {
 		if last.NewNodeKept {
 			p.line(fmt.Sprintf("  Its new node %s was kept, and the next attempt reuses it.", last.NewNode))
 		}
-	case f.parts != nil:
+	case f.entries != nil:
 		p.line("No earlier attempt is on record.")
 	}
 	if retry.Attempts > 1 {

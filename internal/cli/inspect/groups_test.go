@@ -112,7 +112,7 @@ func TestOnlyALeadersSilenceMeansThatNoPodHasDrifted(t *testing.T) {
 			mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(json.RawMessage(reply)) })
 		}
 		server := httptest.NewServer(mux)
-		l := leader{transport: server.Client().Transport, base: server.URL, timeout: time.Minute}.greeted(t.Context())
+		l := leader{transport: server.Client().Transport, base: server.URL, timeout: time.Minute}.withOverview(t.Context())
 		wantText(t, fmt.Sprint(l.drifted(t.Context())), want)
 		server.Close()
 	}

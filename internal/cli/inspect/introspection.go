@@ -54,10 +54,10 @@ func (c Cluster) leader(ctx context.Context, l leases) leader {
 		to.transport, to.base = portForward{c.Config, pod}, "http://localhost:"+port
 		to.via = fmt.Sprintf("port-forward to pod %s/%s: ", pod.Namespace, pod.Name)
 	}
-	return to.greeted(ctx)
+	return to.withOverview(ctx)
 }
 
-func (l leader) greeted(ctx context.Context) leader {
+func (l leader) withOverview(ctx context.Context) leader {
 	overview, err := ask[network.Overview](ctx, l, "/overview")
 	if errors.Is(err, errNoRoute) {
 		// Any web server answers so, but only a controller has this route.

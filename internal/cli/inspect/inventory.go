@@ -59,7 +59,7 @@ func (c Cluster) Inventory(ctx context.Context, options InventoryOptions) (Inven
 	if err != nil {
 		return Inventory{}, fmt.Errorf("listing pods: %w", err)
 	}
-	inventory := Inventory{Source: fromNobody, ENIs: []podENI{}, Notes: []string{}, options: options}
+	inventory := Inventory{Source: fromNowhere, ENIs: []podENI{}, Notes: []string{}, options: options}
 	if len(holders) == 0 {
 		return inventory, nil
 	}
@@ -85,7 +85,7 @@ func (c Cluster) Inventory(ctx context.Context, options InventoryOptions) (Inven
 
 // groupIDs fails where a filter could not be trusted, since an empty list would seem to say that no pod has the group.
 func (s *survey) groupIDs(ctx context.Context, groups []string) (ids []string, _ error) {
-	if s.source == fromNobody {
+	if s.source == fromNowhere {
 		return nil, fmt.Errorf("the ENIs' groups are not known from EC2 (%w), nor from the ledger (%w)", s.noEC2, s.noLedger)
 	}
 	for _, group := range groups {
@@ -145,7 +145,7 @@ func (i Inventory) Table() string {
 	switch {
 	case len(i.ENIs) == 0:
 		p.line(i.nothingFound())
-	case i.Source == fromNobody:
+	case i.Source == fromNowhere:
 		p.line(count(len(i.ENIs), "ENI") + ".")
 	default:
 		p.line(fmt.Sprintf("%s, %d with other groups than expected, according to %s.", count(len(i.ENIs), "ENI"), differing, i.Source))
@@ -159,7 +159,7 @@ func (i Inventory) nothingFound() string {
 	if len(i.options.Groups) > 0 {
 		what += " with " + strings.Join(i.options.Groups, " or ")
 	}
-	if i.Source != fromNobody {
+	if i.Source != fromNowhere {
 		what += ", according to " + i.Source.String()
 	}
 	if i.options.Namespace == "" {

@@ -49,8 +49,8 @@ func (c Cluster) policies(ctx context.Context, g *gaps, namespace string, accoun
 	return newPolicies(accounts, all...)
 }
 
-// unanswerable reports whether a problem is only that this command could not ask EC2.
-func unanswerable(problem cause.Problem) bool {
+// needsEC2 reports whether a problem is only that this command could not ask EC2.
+func needsEC2(problem cause.Problem) bool {
 	return problem.Code == cause.GroupLookUpPending || problem.Code == cause.GroupLookUpFailed
 }
 
@@ -64,7 +64,7 @@ func (p *policies) unresolved() (keys []types.NamespacedName) {
 		return nil
 	}
 	for _, s := range p.store.Summaries() {
-		if unanswerable(s.Problem) && !p.reported[keyOf(s)].Exists() {
+		if needsEC2(s.Problem) && !p.reported[keyOf(s)].Exists() {
 			keys = append(keys, keyOf(s))
 		}
 	}
@@ -89,7 +89,7 @@ func (p *policies) adopt(theirs []sgpolicy.Summary) {
 
 // problemOf returns what keeps a policy from being used, as far as is known.
 func (p *policies) problemOf(key types.NamespacedName, found cause.Problem) cause.Problem {
-	if unanswerable(found) {
+	if needsEC2(found) {
 		return p.reported[key]
 	}
 	return found

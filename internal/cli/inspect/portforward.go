@@ -60,7 +60,7 @@ func (f portForward) exchange(request *http.Request) (*http.Response, error) {
 		headers.Set(corev1.PortForwardRequestIDHeader, "0")
 		return conn.CreateStream(headers)
 	}
-	complaints, err := open(corev1.StreamTypeError)
+	errorStream, err := open(corev1.StreamTypeError)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (f portForward) exchange(request *http.Request) (*http.Response, error) {
 	reply, err := converse(data, request)
 	if err != nil {
 		// If nothing listens, the data stream just ends, and the kubelet says why on the other.
-		if why, _ := io.ReadAll(complaints); len(why) > 0 {
+		if why, _ := io.ReadAll(errorStream); len(why) > 0 {
 			return nil, errors.New(string(why))
 		}
 	}

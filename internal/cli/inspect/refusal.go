@@ -20,11 +20,11 @@ func (c Cluster) refusal(ctx context.Context, l leases) (string, error) {
 	}
 	var events corev1.EventList
 	err := c.Client.List(ctx, &events, client.InNamespace(vpc.Namespace), client.MatchingFields{"involvedObject.name": vpc.LeaseName})
-	return standingRefusal(events.Items, l.readAt), err
+	return activeRefusal(events.Items, l.readAt), err
 }
 
-// standingRefusal passes over a refusal that has been withdrawn, or that the leader has stopped repeating.
-func standingRefusal(events []corev1.Event, now time.Time) string {
+// activeRefusal passes over a refusal that has been withdrawn, or that the leader has stopped repeating.
+func activeRefusal(events []corev1.Event, now time.Time) string {
 	var latest corev1.Event
 	for _, event := range events {
 		if slices.Contains([]string{dryrun.Refused, dryrun.Accepted}, event.Reason) && !event.LastTimestamp.Before(&latest.LastTimestamp) {

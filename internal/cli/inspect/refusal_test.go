@@ -23,7 +23,7 @@ func TestRefusalStandsUntilItIsWithdrawnOrNoLongerRepeated(t *testing.T) {
 		"withdrawn": {[]corev1.Event{said(dryrun.Accepted, time.Second), said(dryrun.Refused, time.Minute)}, ""},
 		"old":       {[]corev1.Event{said(dryrun.Refused, 2*dryrun.RepeatInterval)}, ""},
 	} {
-		if got := standingRefusal(tc.events, noon); got != tc.want {
+		if got := activeRefusal(tc.events, noon); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}
 	}

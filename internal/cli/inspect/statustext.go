@@ -38,8 +38,8 @@ func (s Status) Table(now time.Time) string {
 	p.driftedPods(s.DriftedPods)
 	p.replacementPolicies(s.ReplacementPolicies)
 	p.replacements(s.Replacements, now)
-	p.longSection("AUTO SCALING GROUP,NOT YET RESTORED,OVERDUE BECAUSE", cells(firstThose(s.ChangedGroups, func(g changedGroup) bool { return g.Message != "" }), changedGroup.cells))
-	p.longSection("WORKLOAD,READY,AVAILABLE,VERSION,MESSAGE", cells(firstThose(s.Workloads, func(w workloadStatus) bool { return w.Ready != metav1.ConditionTrue }), workloadStatus.cells))
+	p.longSection("AUTO SCALING GROUP,NOT YET RESTORED,OVERDUE BECAUSE", cells(importantFirst(s.ChangedGroups, func(g changedGroup) bool { return g.Message != "" }), changedGroup.cells))
+	p.longSection("WORKLOAD,READY,AVAILABLE,VERSION,MESSAGE", cells(importantFirst(s.Workloads, func(w workloadStatus) bool { return w.Ready != metav1.ConditionTrue }), workloadStatus.cells))
 	p.settings(s.Settings)
 	if none := slices.Concat(
 		ifEmpty(s.WaitingPods, "No pod is waiting."),
@@ -73,7 +73,7 @@ func (p *page) nodes(all []nodeStatus) {
 		})
 		p.gap()
 		p.line(fmt.Sprintf("Nodes: %d, with %d not Ready, full or keeping a pod waiting. -o json lists each.", len(all), len(troubled)))
-		p.longSection(header, cells(firstThose(troubled, waits), nodeStatus.cells))
+		p.longSection(header, cells(importantFirst(troubled, waits), nodeStatus.cells))
 	}
 }
 
@@ -86,7 +86,7 @@ func (p *page) replacements(all []replacementStatus, now time.Time) {
 		}
 	}
 	var rows [][]string
-	for _, r := range firstThose(all, func(r replacementStatus) bool { return r.Phase != v1alpha1.PhasePending }) {
+	for _, r := range importantFirst(all, func(r replacementStatus) bool { return r.Phase != v1alpha1.PhasePending }) {
 		if r.Phase == v1alpha1.PhasePending && len(all) > shownPods {
 			others := pending[r.Name] - 1
 			if pending[r.Name] = 0; others < 0 {
@@ -100,8 +100,8 @@ func (p *page) replacements(all []replacementStatus, now time.Time) {
 	p.longSection("REPLACEMENT,NODE,NEW NODE,PHASE,AGE,MESSAGE", rows)
 }
 
-// firstThose moves the items that matter most to the front, so that a table which is cut short has them.
-func firstThose[T any](items []T, matters func(T) bool) []T {
+// importantFirst moves the items that matter most to the front, so that a table which is cut short has them.
+func importantFirst[T any](items []T, matters func(T) bool) []T {
 	var first, rest []T
 	for _, item := range items {
 		if matters(item) {

@@ -22,9 +22,9 @@ import (
 type groupSource string
 
 const (
-	fromEC2    groupSource = "ec2"
-	fromLedger groupSource = "ledger"
-	fromNobody groupSource = "none"
+	fromEC2     groupSource = "ec2"
+	fromLedger  groupSource = "ledger"
+	fromNowhere groupSource = "none"
 )
 
 func (s groupSource) String() string {
@@ -62,7 +62,7 @@ func (c Cluster) lazyLeader(ctx context.Context) func() leader {
 }
 
 func (c Cluster) newSurvey(ctx context.Context, g *gaps, namespace string, accounts client.Reader, leader func() leader) *survey {
-	return &survey{cluster: c, leader: leader, policies: c.policies(ctx, g, namespace, accounts), source: fromNobody}
+	return &survey{cluster: c, leader: leader, policies: c.policies(ctx, g, namespace, accounts), source: fromNowhere}
 }
 
 // branchesOf returns the ENIs that a pod holds.
@@ -131,7 +131,7 @@ func (s *survey) notes() (notes []string) {
 	switch {
 	case s.source == fromLedger:
 		notes = append(notes, fmt.Sprintf("the ledger misses an edit made in EC2 until the next sweep, and EC2 cannot be read: %v", s.noEC2))
-	case s.source == fromNobody && s.hasENIs:
+	case s.source == fromNowhere && s.hasENIs:
 		notes = append(notes, fmt.Sprintf("EC2 cannot say which groups ENIs have: %v", s.noEC2), fmt.Sprintf("the controller's ledger cannot either: %v", s.noLedger))
 	}
 	if unresolved := s.policies.unresolved(); len(unresolved) > 0 {
@@ -187,7 +187,7 @@ func (s *survey) compare(pod *corev1.Pod, expected expectation) (enis []podENI) 
 		switch {
 		case vpc.BranchMisplaced(pod) || vpc.Requested(pod, vpc.PodENI) == 0:
 			eni.Differs, eni.Message = new(true), "the pod does not use it, and has its node's groups"
-		case eni.SecurityGroups == nil && s.source != fromNobody:
+		case eni.SecurityGroups == nil && s.source != fromNowhere:
 			eni.Message = s.source.String() + " does not list it"
 		case eni.SecurityGroups == nil:
 			eni.Message = expected.String()

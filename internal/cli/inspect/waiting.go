@@ -36,21 +36,21 @@ func (f podFacts) waiting(resource corev1.ResourceName) finding {
 		return found.because("Its node does not exist").remedy(recreate + " on another node")
 	}
 	if held.Exists() && f.rival == "" {
-		return f.inCharge(found.because("A policy holds it back: " + held.Message).remedy(remedyFor(held.Code)))
+		return f.withControllerState(found.because("A policy holds it back: " + held.Message).remedy(remedyFor(held.Code)))
 	}
 	// With no controller, the events are about the past.
 	if f.controller.State == stopped && f.rival == "" {
-		return f.inCharge(found)
+		return f.withControllerState(found)
 	}
 	if len(f.nodes) > 0 {
 		if o, blocked := f.obstacleOn(&f.nodes[0], resource); blocked {
-			return f.inCharge(found.because("Its node cannot serve it: " + o.cause).remedy(o.remedy))
+			return f.withControllerState(found.because("Its node cannot serve it: " + o.cause).remedy(o.remedy))
 		}
 	}
 	if event, ok := f.latest(isObstacle); ok {
-		return f.inCharge(found.because("The controller last said: " + event.Message).remedy(remedyFor(causeOf(event))))
+		return f.withControllerState(found.because("The controller last said: " + event.Message).remedy(remedyFor(causeOf(event))))
 	}
-	return f.inCharge(found.because("The controller has reported no trouble, and usually needs a second or two").remedy("if this lasts, " + readTheLog))
+	return f.withControllerState(found.because("The controller has reported no trouble, and usually needs a second or two").remedy("if this lasts, " + readTheLog))
 }
 
 // heldBack says why the policies, as they are now, keep the pod from its ENI. It needs no event.
@@ -64,8 +64,8 @@ func (f podFacts) heldBack(resource corev1.ResourceName) cause.Problem {
 	return f.expected.problem
 }
 
-// inCharge adds who runs pod network, if that is not Berth.
-func (f podFacts) inCharge(found finding) finding {
+// withControllerState adds who runs pod network, if that is not Berth.
+func (f podFacts) withControllerState(found finding) finding {
 	switch {
 	case f.rival != "":
 		return found.because("Pod network is in the hands of another controller, " + f.rival + ", and Berth stands by")
@@ -108,7 +108,7 @@ func (f podFacts) unscheduled(resource corev1.ResourceName) finding {
 	for _, o := range slices.SortedFunc(maps.Keys(names), func(a, b obstacle) int { return cmp.Compare(names[a][0], names[b][0]) }) {
 		found = found.because("On " + some(names[o], 3) + ": " + o.cause).remedy(o.remedy)
 	}
-	return f.inCharge(found)
+	return f.withControllerState(found)
 }
 
 func (f podFacts) ipamOff() (obstacle, bool) {

@@ -60,7 +60,7 @@ func TestStatusOfALargeRollFitsAScreen(t *testing.T) {
 func factsOfNode(name string) nodeFacts {
 	node := newNode(name, "linux", 0)
 	node.CreationTimestamp = metav1.NewTime(time.Now().Add(-24 * time.Hour))
-	return nodeFacts{name: name, node: &node, policies: []*v1alpha1.ReplacementPolicy{rolling()}, parts: []part{}}
+	return nodeFacts{name: name, node: &node, policies: []*v1alpha1.ReplacementPolicy{rolling()}, entries: []nodeEntry{}}
 }
 
 func TestAnyNodeOfAPolicyIsExplained(t *testing.T) {
@@ -82,7 +82,7 @@ func TestANodesReplacementsAreExplained(t *testing.T) {
 	f := factsOfNode("a")
 	nr := v1alpha1.NodeReplacement{ObjectMeta: metav1.ObjectMeta{Name: "a-1"}, Spec: v1alpha1.NodeReplacementSpec{NodeNames: []string{"a"}}}
 	text := func() string {
-		f.parts = append([]part{}, f.partsIn(&v1alpha1.NodeReplacementList{Items: []v1alpha1.NodeReplacement{nr}})...)
+		f.entries = append([]nodeEntry{}, f.entriesIn(&v1alpha1.NodeReplacementList{Items: []v1alpha1.NodeReplacement{nr}})...)
 		return f.text(nil)
 	}
 	soon := new(metav1.NewTime(time.Now().Add(20*time.Minute + 30*time.Second)))
