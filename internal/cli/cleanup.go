@@ -15,7 +15,8 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
-// cleanupFlags are the controller's flags that mean the same to a clean-up. The chart's hook passes these on.
+// cleanupFlags are the controller's flags that berth cleanup takes too. The
+// chart's uninstall hook passes them on.
 var cleanupFlags = []string{
 	"cluster-name", "vpc-id", "aws-region", "role-arn", "aws-call-timeout", "branch-eni-cooldown", "windows-address-cooldown",
 	"leader-lease-duration-seconds", "leader-lease-renew-deadline", "leader-lease-retry-period",
@@ -40,7 +41,8 @@ code is 1 if something else could not be removed. It is safe to interrupt.`,
 		Example: "  berth cleanup --cluster-name prod --vpc-id vpc-0123456789abcdef0",
 		Args:    noArguments, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	// The flags that are not taken over still give their defaults.
+	// Register all of the controller's flags on a dummy command, so that the
+	// options which cleanup does not expose still get their defaults.
 	controller := &cobra.Command{}
 	addControllerFlags(controller.Flags(), &opts)
 	for _, name := range cleanupFlags {
@@ -58,7 +60,7 @@ code is 1 if something else could not be removed. It is safe to interrupt.`,
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 		defer cancel()
-		// A closed pipe is no reason to stop half way.
+		// Ignore write errors: a closed pipe should not stop the clean-up half way.
 		say := func(line string) { _, _ = fmt.Fprintln(cmd.OutOrStdout(), terminal.Text(line)) }
 		report, err := app.CleanUp(ctx, opts, func() (*rest.Config, client.Options, error) {
 			c, config, err := connect(kube, 0)

@@ -14,7 +14,8 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
-// completionTimeout keeps the Tab key from freezing a shell whose cluster is away.
+// completionTimeout keeps tab completion from freezing the shell when the
+// cluster is unreachable.
 const completionTimeout = 5 * time.Second
 
 func completeFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {
@@ -25,7 +26,8 @@ func completeWords(words ...string) cobra.CompletionFunc {
 	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
 }
 
-// completeNames offers the objects of a core kind that has no namespace, less those already named.
+// completeNames completes the names of a cluster-scoped core kind. For Nodes,
+// it leaves out those already given as arguments.
 func completeNames(kube *genericclioptions.ConfigFlags, kind string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		names := slices.DeleteFunc(listNames(cmd, kube, kind, ""), func(name string) bool { return kind == "Node" && slices.Contains(args, name) })
@@ -55,7 +57,8 @@ func completeContexts(kube *genericclioptions.ConfigFlags) cobra.CompletionFunc 
 	}
 }
 
-// listNames returns nothing on an error, since completion has nowhere to show one.
+// listNames returns the names of the objects of a core kind. It returns nothing
+// on an error, since completion has no way to show one.
 func listNames(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, kind, namespace string) (names []string) {
 	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind + "List"}}
 	if c, _, err := connect(kube, completionTimeout); err != nil || c.List(cmd.Context(), &list, client.InNamespace(namespace)) != nil {

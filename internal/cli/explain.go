@@ -18,7 +18,8 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain",
 		Short: "Say what Berth makes of a node or a pod",
-		// Without these, cobra would answer a mistake with the help and success.
+		// Without these two fields, cobra would answer a mistyped subcommand with
+		// the help text and exit code 0.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return fmt.Errorf("say what to explain: %[1]s pod NAME, or %[1]s node NAME", cmd.CommandPath())
@@ -118,7 +119,8 @@ the controller's ledger.`,
 	return cmd
 }
 
-// podKey also takes pod/NAME, as kubectl prints it. The namespace is "" if neither gives one.
+// podKey parses NAME, NAMESPACE/NAME, or pod/NAME as kubectl prints it. flag is
+// the value of --namespace. The namespace is "" if neither gives one.
 func podKey(arg, flag string) (types.NamespacedName, error) {
 	key := types.NamespacedName{Namespace: input.Clean(flag), Name: strings.TrimPrefix(input.Clean(arg), "pod/")}
 	if namespace, name, qualified := strings.Cut(key.Name, "/"); qualified {

@@ -11,7 +11,8 @@ import (
 	"github.com/berth-k8s/berth/internal/input"
 )
 
-// plainForms holds, for each type of flag that is not free text, what turns a typed value into one that pflag reads alike.
+// plainForms maps a flag's type to a function that parses a value leniently and
+// rewrites it in the form that pflag accepts.
 var plainForms = map[string]func(string) (string, error){
 	"bool":     plainForm(input.Bool),
 	"int":      plainForm(input.Int),
@@ -26,7 +27,8 @@ func plainForm[T bool | int | time.Duration](read func(string) (T, error)) func(
 	}
 }
 
-// parseLeniently has a command's flags take values as people type them and as templates leave them.
+// parseLeniently makes a command's boolean, integer and duration flags accept
+// the spellings that package input does, such as "yes" or a quoted number.
 func parseLeniently(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if _, typed := plainForms[flag.Value.Type()]; typed {
@@ -35,6 +37,7 @@ func parseLeniently(cmd *cobra.Command) {
 	})
 }
 
+// lenientValue normalises a flag's value before it passes it to pflag.
 type lenientValue struct{ pflag.Value }
 
 func (f lenientValue) Set(text string) error {
@@ -45,7 +48,8 @@ func (f lenientValue) Set(text string) error {
 	return err
 }
 
-// noArguments explains the usual cause of a stray argument, which is "--flag true".
+// noArguments rejects positional arguments. Its error explains the usual cause,
+// which is writing "--flag true" for "--flag=true".
 func noArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("%s takes no arguments, and got %q; a switch takes its value as --flag=true", cmd.CommandPath(), args[0])

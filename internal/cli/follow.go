@@ -46,7 +46,8 @@ the result. Ctrl-C stops only the watching.`,
 	return cmd
 }
 
-// completeRolls offers the replacements that are under way, and policies too if asked.
+// completeRolls completes the names of unfinished NodeReplacements, and of
+// ReplacementPolicies too if withPolicies is set.
 func completeRolls(kube *genericclioptions.ConfigFlags, withPolicies bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		var (

@@ -15,7 +15,8 @@ func newGetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get",
 		Short: "List what Berth has given to pods",
-		// Without these, cobra would answer a mistake with the help and success.
+		// Without these two fields, cobra would answer a mistyped subcommand with
+		// the help text and exit code 0.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return fmt.Errorf("say what to get: %s enis", cmd.CommandPath())

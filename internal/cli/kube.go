@@ -33,7 +33,9 @@ func addKubeFlags(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) {
 	completeFlag(cmd, "context", completeContexts(kube))
 }
 
-// connect bounds each request by the timeout, unless that is 0 or --request-timeout gives another.
+// connect returns a client for the cluster that kubectl's flags select. Each
+// request is limited by --request-timeout if that is given, and otherwise by
+// timeout, where 0 means no limit.
 func connect(kube *genericclioptions.ConfigFlags, timeout time.Duration) (client.WithWatch, *rest.Config, error) {
 	silenceClients()
 	loader := kube.ToRawKubeConfigLoader()
@@ -68,7 +70,8 @@ type clusterFlags struct {
 
 const (
 	controllerURLVariable = "BERTH_CONTROLLER_URL"
-	// inspectTimeout outlasts the 10 s for which the API server waits for each of two webhooks.
+	// inspectTimeout is the default timeout of a request. It is longer than the
+	// API server may wait for two webhooks, at 10 s each.
 	inspectTimeout = 25 * time.Second
 )
 
@@ -102,7 +105,8 @@ func (f *clusterFlags) namespaceOr(given string) (string, error) {
 	return namespace, nil
 }
 
-// cleanURL also takes HOST:PORT, as the controller's own flag has it.
+// cleanURL validates and normalises the controller's URL. It also accepts
+// HOST:PORT, the form that --introspect-bind-addr takes.
 func cleanURL(typed string) (string, error) {
 	text := input.Unquote(typed)
 	if text == "" {

@@ -114,7 +114,9 @@ otherwise 1. Ctrl-C stops the watching, not the replacement.`,
 	return cmd
 }
 
-// keepingFlags runs change, and then sets again each switch and number that was typed, since it cannot tell false from unset.
+// keepingFlags runs change, and then reapplies each boolean and integer flag
+// that the user gave. change sees only the values, so it cannot tell an
+// explicit false or default from a flag that was not given.
 func keepingFlags(f *pflag.FlagSet, change func() error) error {
 	typed := map[pflag.Value]string{}
 	f.Visit(func(flag *pflag.Flag) {
@@ -129,7 +131,8 @@ func keepingFlags(f *pflag.FlagSet, change func() error) error {
 	return err
 }
 
-// optionalDuration leaves the field unset without the flag, so that the controller's default applies.
+// optionalDuration defines a duration flag whose field stays nil if the flag is
+// not given, so that the controller's default applies.
 func optionalDuration(f *pflag.FlagSet, into **v1alpha1.Duration, name, usage string) {
 	f.Func(name, usage, func(text string) error {
 		d, err := input.Duration(text)

@@ -1,4 +1,4 @@
-// Package cli is the berth command line, one file a command.
+// Package cli is the berth command line. Each command has a file of its own.
 package cli
 
 import (
@@ -19,7 +19,8 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
-// exitSkipped is the exit code for a roll that left blocked nodes and failed on none. Go itself exits with 2 on a panic.
+// exitSkipped is the exit code for a replacement that skipped blocked nodes and
+// had no failure. It is not 2, because Go exits with that on a panic.
 const exitSkipped = 3
 
 // Main runs a command line and returns its exit code.
@@ -32,7 +33,7 @@ func Main(args []string) int {
 	root := NewCommand()
 	root.SetArgs(withDoubleDashes(root, asPlugin(root, os.Args[0], args)))
 	if err := root.ExecuteContext(ctx); err != nil {
-		// An error may quote the cluster.
+		// The error may quote text from the cluster, so remove control characters.
 		fmt.Fprintln(os.Stderr, "berth:", terminal.Text(err.Error()))
 		if _, skipped := errors.AsType[*request.SkippedError](err); skipped {
 			return exitSkipped
@@ -69,7 +70,8 @@ func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
 	}
 }
 
-// withDoubleDashes accepts -name for --name, as upstream's flag parser does.
+// withDoubleDashes rewrites -name as --name, because the AWS VPC resource
+// controller accepts both and its manifests may use either.
 func withDoubleDashes(root *cobra.Command, args []string) []string {
 	cmd, _, err := root.Find(args)
 	if err != nil {
@@ -87,7 +89,9 @@ func withDoubleDashes(root *cobra.Command, args []string) []string {
 	return out
 }
 
-// silenceClients keeps the Kubernetes clients' logs out of a command's output. With no logger at all, one prints a stack trace.
+// silenceClients discards the Kubernetes clients' logs, to keep them out of a
+// command's output. If no logger is set at all, controller-runtime prints a
+// stack trace.
 func silenceClients() {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())

@@ -144,7 +144,8 @@ func runSandbox(ctx context.Context, options sandbox.Options, out io.Writer) err
 		case <-s.Done():
 			return s.Err()
 		case <-controllerDone:
-			// The cluster is still of use: killing the controller is a fair experiment.
+			// Keep the cluster running: the user may have killed the controller on
+			// purpose, to see what happens.
 			controllerDone = nil
 			_, _ = fmt.Fprintf(options.Progress, "\nThe %v\nThe cluster is still up. To run another controller: %s\n", s.Controller().Err(), ownController)
 		}

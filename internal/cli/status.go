@@ -66,11 +66,14 @@ func cleanOutput(typed string) (string, error) {
 const (
 	clearScreen = "\x1b[H\x1b[2J"
 	watchPause  = 2 * time.Second
-	// pauseFactor lengthens the pause on a large cluster, so that the API server lists for a fifth of the time at most.
+	// pauseFactor is the least pause between two reads, as a multiple of the time
+	// that the last one took. On a large cluster, --watch then spends at most a
+	// fifth of its time listing.
 	pauseFactor = 4
 )
 
-// statusScreen shows each status in place of the last on a terminal, and otherwise only those that differ.
+// statusScreen prints statuses. On a terminal, each replaces the last.
+// Otherwise a status is printed only if it differs from the last.
 type statusScreen struct {
 	out, errOut  io.Writer
 	json, redraw bool

@@ -15,9 +15,12 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
+// checkAWS checks that this shell's AWS credentials work, and tries each action
+// in the IAM policies of the parts that call AWS.
 func (c Cluster) checkAWS(ctx context.Context, in installation) []result {
 	const check = "aws credentials"
-	// Without nodes, the trials that need one say so.
+	// Ignore a failure to list nodes: each permission check that needs a node
+	// then reports that it could not be made.
 	all, _ := c.nodes(ctx)
 	parts := partsCallingAWS(in.Parts, all)
 	policies := parts
@@ -57,13 +60,15 @@ func (c Cluster) cloudOf(ctx context.Context, in installation, all []corev1.Node
 
 func ofKarpenter(node corev1.Node) bool { return node.Labels[nodes.NodePoolLabel] != "" }
 
-// partsCallingAWS keeps pod network and replacement, the latter unless Karpenter launches every node.
+// partsCallingAWS returns the parts that need AWS credentials: pod network, and
+// replacement unless Karpenter launches every node.
 func partsCallingAWS(parts []string, all []corev1.Node) []string {
 	onlyKarpenter := len(all) > 0 && !slices.ContainsFunc(all, func(node corev1.Node) bool { return !ofKarpenter(node) })
 	return slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part != podNetwork && (part != replacement || onlyKarpenter) })
 }
 
-// nodeForDryRuns picks the node that lets most of a part's actions be tried. It is empty if no node is an instance.
+// nodeForDryRuns picks the node on which the most of a part's IAM actions can
+// be tried. It returns an empty Node if no node is an EC2 instance.
 func nodeForDryRuns(part string, all []corev1.Node) *corev1.Node {
 	subject := &corev1.Node{}
 	for i := range all {
@@ -82,7 +87,9 @@ func nodeForDryRuns(part string, all []corev1.Node) *corev1.Node {
 	return subject
 }
 
-// inPod says how to repeat the check with the controller's credentials. Its flags name what the controller may not read.
+// inPod returns a hint with the command that repeats the check in the
+// controller's pod, with its credentials. The command passes settings as flags,
+// because the controller may not be allowed to read its own Deployment.
 func (in installation) inPod(parts []string) string {
 	if in.deployment == nil || in.self {
 		return ""
@@ -101,14 +108,17 @@ func (in installation) inPod(parts []string) string {
 	return "; the controller's are checked by " + command
 }
 
-// withoutAction says what a replacement does in place of each action that it can do without.
+// withoutAction lists the optional IAM actions, each with what a replacement
+// does if it is denied.
 var withoutAction = map[string]string{
 	"eks:DescribeNodegroup":              "Berth infers EKS's updates from instances and nodes, and stays blocked after one that failed",
 	"autoscaling:DescribeLifecycleHooks": "Berth cannot name a lifecycle hook, nor remove a new instance that a launch hook holds",
 	"autoscaling:DescribeWarmPool":       "Berth finds a warm pool outdated only once it has launched from it",
 }
 
-// judgePermissions gives one line to what was tried, and one to what could not be.
+// judgePermissions sums up a part's permission checks: one line for the actions
+// that were tried, a warning for each optional one that is denied, and one line
+// for those that could not be tried.
 func judgePermissions(part string, trials []cloud.PermissionCheck) (results []result) {
 	var (
 		allowed         int

@@ -18,8 +18,10 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// checkBudgets lists the workloads that the eviction webhook cannot help with an autoscaler. cluster-autoscaler
-// and Karpenter read the budgets first, and pass over a node where one allows nothing, so they never ask.
+// checkBudgets lists the workloads whose PodDisruptionBudget allows no
+// eviction. cluster-autoscaler and Karpenter read the budgets first and skip
+// the nodes of such pods. They never request an eviction, so the eviction
+// webhook cannot help.
 func (c Cluster) checkBudgets(ctx context.Context, in installation) []result {
 	const check = "budgets"
 	byName := slices.Contains(in.Checks, check)
@@ -51,7 +53,8 @@ func (c Cluster) checkBudgets(ctx context.Context, in installation) []result {
 	return results
 }
 
-// blockingBudgets reads the budgets that allow nothing, and from their namespaces what decides whether a pod can surge.
+// blockingBudgets reads the PodDisruptionBudgets that allow no disruption, and
+// the objects in their namespaces that decide whether a pod can surge.
 func (c Cluster) blockingBudgets(ctx context.Context) (*state.State, error) {
 	var (
 		objects    []state.Object
@@ -78,11 +81,13 @@ func (c Cluster) blockingBudgets(ctx context.Context) (*state.State, error) {
 	return state.Of(objects...), err
 }
 
-// blockedWorkloads returns a line for each owner of a pod that a budget covers, sorted. guarded tells where the webhook applies.
+// blockedWorkloads returns a sorted line of advice for each workload that one
+// of the budgets covers. guarded reports whether the eviction webhook applies
+// to a namespace.
 func blockedWorkloads(cluster *state.State, guarded func(namespace string) bool) (items []string) {
 	seen := map[string]bool{}
 	for _, pod := range cluster.Pods.All() {
-		// An autoscaler evicts none of these to decide on a node.
+		// Skip the pods that an autoscaler would not have to evict.
 		if !pods.Live(pod) || pod.Spec.NodeName == "" || pods.BelongsToNode(pod) || state.SurgeOfStandIn(pod) != nil {
 			continue
 		}
@@ -107,6 +112,8 @@ func workloadOf(cluster *state.State, pod *corev1.Pod) string {
 	return kind + " " + pod.Namespace + "/" + name
 }
 
+// budgetAdvice says what to change so that an autoscaler can evict the pod
+// safely.
 func budgetAdvice(cluster *state.State, pod *corev1.Pod, budget *policyv1.PodDisruptionBudget, guarded bool) string {
 	status, set := budget.Status, cluster.ReplicaSetOf(pod)
 	if status.DesiredHealthy < status.ExpectedPods && status.CurrentHealthy < status.ExpectedPods {
@@ -116,7 +123,9 @@ func budgetAdvice(cluster *state.State, pod *corev1.Pod, budget *policyv1.PodDis
 		return "it cannot surge, since " + obstacle + "; change that, or run more replicas than the budget needs"
 	}
 	advice := "give the budget maxUnavailable: 1, or delete it, and Berth starts the new pod first"
-	// Berth lets a pod go with no stand-in if enough others are left, and this budget says that none may be missing.
+	// The webhook lets an eviction through with no stand-in if the Deployment has
+	// enough other pods. This budget allows none to be missing, so the
+	// Deployment's strategy must say the same.
 	if d := cluster.DeploymentOf(set); d != nil && ptr.Deref(d.Spec.Replicas, 1) > 1 {
 		advice = "give the Deployment's strategy maxUnavailable: 0, then " + advice
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/berth-k8s/berth/internal/chart"
 )
 
+// checkCRDs checks that the parts' CRDs are installed, and are not older than
+// this binary.
 func (c Cluster) checkCRDs(ctx context.Context, in installation) []result {
 	const check = "crds"
 	if len(in.Parts) == 0 {
@@ -80,6 +82,8 @@ func schemaOf(crd *apiextensionsv1.CustomResourceDefinition) *apiextensionsv1.JS
 	return nil
 }
 
+// missingFields returns the paths of the fields that are in the schema want and
+// not in have.
 func missingFields(path string, want, have *apiextensionsv1.JSONSchemaProps) (missing []string) {
 	if want == nil || have == nil {
 		return nil

@@ -21,7 +21,8 @@ import (
 
 // evictionWebhook is how the webhook on pods/eviction is registered.
 type evictionWebhook struct {
-	// targets are where the API server sends its calls. There are none if it is not registered.
+	// targets are the Services or URLs that the API server calls. It is empty if
+	// the webhook is not registered.
 	targets []string
 	// namespaces are those that it applies to, sorted.
 	namespaces []string
@@ -56,7 +57,8 @@ func (c Cluster) evictionWebhook(ctx context.Context) (w evictionWebhook) {
 	return w
 }
 
-// hostOf leaves out the path, which is a secret.
+// hostOf describes where the API server sends the eviction webhook's calls. It
+// leaves out the path, which contains a secret.
 func hostOf(config admissionv1.WebhookClientConfig) string {
 	target, _, _ := strings.Cut(ptr.Deref(config.URL, ""), eviction.Path)
 	if service := config.Service; service != nil {
@@ -70,7 +72,8 @@ func hostOf(config admissionv1.WebhookClientConfig) string {
 	return target
 }
 
-// checkEvictionWebhook tries the webhook by a dry run, since it fails open and nothing else would show that it is not called.
+// checkEvictionWebhook tests the webhook with a dry-run eviction. The webhook
+// fails open, so nothing else would show that the API server cannot reach it.
 func (c Cluster) checkEvictionWebhook(ctx context.Context, in installation) []result {
 	const check, consequence = "eviction webhook", "pods are evicted with no stand-in"
 	if !in.runs(surgeEvictions) {

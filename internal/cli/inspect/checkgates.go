@@ -14,7 +14,8 @@ import (
 
 const gatesCheck = "gates"
 
-// checkGates finds the closed health gates, which a policy's status mentions only once they hold a node back.
+// checkGates reports on each ReplacementPolicy's health gate. A policy's status
+// mentions a closed gate only once that holds a node back.
 func (c Cluster) checkGates(ctx context.Context, in installation) (results []result) {
 	if !in.runs(replacement) {
 		return nil

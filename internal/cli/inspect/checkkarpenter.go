@@ -54,7 +54,8 @@ func (c Cluster) checkKarpenter(ctx context.Context, in installation) (results [
 	return results
 }
 
-// selectedPools returns none for a selector that cannot be used, which the policy's own status reports.
+// selectedPools returns the NodePools of the nodes that a policy selects. It
+// returns none for an invalid selector, which the policy's own status reports.
 func selectedPools(spec v1alpha1.ReplacementPolicySpec, pooled []corev1.Node) []string {
 	selector, err := metav1.LabelSelectorAsSelector(&spec.NodeSelector)
 	pools := map[string]bool{}

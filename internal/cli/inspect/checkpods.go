@@ -19,13 +19,17 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// preview is what this version of Berth would do to the pods that run now. Each item is a pod's name and why.
+// preview lists what this version of Berth would do to running pods that lack
+// their security groups: move them with a Surge, change their ENI's groups in
+// place, or leave them stuck. Each item is a pod's name and the reason.
 type preview struct {
 	moved, changed, stuck []string
 	// unknown holds the names of the pods that cannot be judged.
 	unknown []string
 }
 
+// checkPods reports the running pods whose security groups differ from their
+// policies', and what Berth would do about each.
 func (c Cluster) checkPods(ctx context.Context, in installation) []result {
 	const check = "pods"
 	if !in.previews(check) {
@@ -42,9 +46,11 @@ func (c Cluster) checkPods(ctx context.Context, in installation) []result {
 			return []result{readFailure(check, "nodes, ReplicaSets, Deployments and PersistentVolumeClaims", err)}
 		}
 	}
-	// The check of the settings reports it if they cannot be read, and the default is the cautious guess.
+	// checkSettings reports any failure to read the settings. Here the defaults
+	// are then assumed, which errs towards warning of changes.
 	current, _ := c.settings(ctx, in.leader(), func() *appsv1.Deployment { return in.deployment })
-	// A leader of this version has tried, and so knows more than can be foreseen. There need not be one.
+	// A running leader may already have found that a pod cannot surge, for a
+	// reason that cannot be predicted here. It is fine if there is no leader.
 	drifted, _ := in.leader().drifted(ctx)
 	most := shownPods
 	if slices.Contains(in.Checks, check) {
@@ -75,7 +81,8 @@ func appendAll[T corev1.Node | corev1.Pod | appsv1.ReplicaSet | appsv1.Deploymen
 	return objects
 }
 
-// lacksENI reports whether a policy may select a pod that has not asked for an ENI where the CNI looks.
+// lacksENI reports whether a policy may select the pod although it does not
+// request a branch ENI in its first container, where the CNI looks.
 func (p podFact) lacksENI() bool {
 	if p.expected.unselected {
 		return false
@@ -86,6 +93,8 @@ func (p podFact) lacksENI() bool {
 	return vpc.Requested(p.Pod, vpc.PodENI) == 0 || vpc.BranchMisplaced(p.Pod)
 }
 
+// preview sorts the pods that lack their groups by what Berth would do. drifted
+// is the leader's own list of such pods, if there is one.
 func (f networkFacts) preview(ctx context.Context, cluster *state.State, drifted []drift.Pod) (p preview) {
 	unmoved := map[types.UID]string{}
 	for _, pod := range drifted {
@@ -126,7 +135,8 @@ func (f networkFacts) preview(ctx context.Context, cluster *state.State, drifted
 
 // obstacle says why no Surge would give the pod its groups, or returns "".
 func (f networkFacts) obstacle(ctx context.Context, cluster *state.State, pod podFact) string {
-	// A stand-in is moved once its ReplicaSet has it.
+	// A stand-in is not stuck: it can be moved once its ReplicaSet has adopted
+	// it.
 	if state.SurgeOfStandIn(pod.Pod) != nil {
 		return ""
 	}
@@ -141,7 +151,9 @@ func (f networkFacts) obstacle(ctx context.Context, cluster *state.State, pod po
 	return ""
 }
 
-// results lists up to most pods under each line. The notes say why some cannot be judged.
+// results turns the preview into report lines, listing up to most pods under
+// each. follow is the setting that lets Berth change running pods, and notes
+// say why some pods cannot be judged.
 func (p preview) results(follow bool, most int, notes []string) (results []result) {
 	const check = "pods"
 	proviso, remedy := "", "to leave running pods as they are, first set "+settings.FollowKey+` to "false" in `+configMap

@@ -37,12 +37,14 @@ func (c Cluster) checkSettings(ctx context.Context, in installation) []result {
 	return results
 }
 
-// networkFacts is what the checks of policies and of pods share. It needs no controller.
+// networkFacts holds the data that the policies check and the pods check share.
+// It can be read without a running controller.
 type networkFacts struct {
 	*survey
 	// pods holds those that have an ENI, or that a policy of their namespace may select. It is nil if they cannot be read.
 	pods []podFact
-	// rejected holds why EC2 would refuse each such group id. noGroups is why that is not known.
+	// rejected maps each security group id that EC2 would refuse to the reason.
+	// noGroups is set if the groups could not be read.
 	rejected map[string]string
 	noGroups error
 	gaps     gaps
@@ -80,7 +82,9 @@ func (c Cluster) networkFacts(ctx context.Context, in installation) networkFacts
 	return f
 }
 
-// rejectedGroups takes a group that some pod's ENI has for a good one, since it can be shared from another VPC.
+// rejectedGroups finds the policies' security groups that do not exist or are
+// in another VPC, with a reason for each. A group that a pod's ENI already has
+// counts as good, since a group can be shared from another VPC.
 func (s *survey) rejectedGroups(ctx context.Context) (map[string]string, error) {
 	listed, err := s.ec2.groups()
 	good := map[string]bool{}
@@ -109,7 +113,8 @@ func (s *survey) rejectedGroups(ctx context.Context) (map[string]string, error) 
 	return rejected, nil
 }
 
-// rejection says why EC2 would refuse the first of some groups that it would, or returns "".
+// rejection returns the reason for the first of the groups that EC2 would
+// refuse, or "".
 func (f networkFacts) rejection(groups []string) string {
 	for _, id := range groups {
 		if why := f.rejected[id]; why != "" {
@@ -119,7 +124,7 @@ func (f networkFacts) rejection(groups []string) string {
 	return ""
 }
 
-// unread is the result of a check whose facts are missing.
+// unread returns the result for a check whose data could not be read.
 func (f networkFacts) unread(check string) []result {
 	if f.gaps.err != nil {
 		return []result{{failed, check, f.gaps.err.Error(), "run this again once the API server is well"}}
@@ -163,6 +168,7 @@ func (f networkFacts) judgePolicies() (results []result) {
 
 const raiseQuota = `use fewer, or check that the account's quota "Security groups per network interface" has been raised`
 
+// judgePolicy returns the most serious problem with a policy, if it has any.
 func (f networkFacts) judgePolicy(policy sgpolicy.Summary) (_ result, found bool) {
 	groups := len(policy.Groups)
 	if policy.Exists() {
@@ -181,7 +187,8 @@ func (f networkFacts) judgePolicy(policy sgpolicy.Summary) (_ result, found bool
 	return result{}, false
 }
 
-// crowdedPods returns those whose policies give more groups than the default quota.
+// crowdedPods returns the pods to which the policies together give more
+// security groups than the default quota allows.
 func (f networkFacts) crowdedPods() (names []string) {
 	for _, pod := range f.pods {
 		if len(pod.expected.groups) > defaultGroupQuota && !pod.expected.unselected {

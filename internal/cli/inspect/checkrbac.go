@@ -20,6 +20,8 @@ type permission = authorizationv1.ResourceAttributes
 
 const reviewsAtOnce = 16
 
+// checkRBAC asks the API server whether the controller's ServiceAccount has
+// each permission in the chart's rules.
 func (c Cluster) checkRBAC(ctx context.Context, in installation) []result {
 	const check = "rbac"
 	permissions, err := permissionsOf(in.Parts, in.WorkloadNamespaces)
@@ -56,7 +58,9 @@ func (c Cluster) checkRBAC(ctx context.Context, in installation) []result {
 	return []result{{passed, check, fmt.Sprintf("ServiceAccount %s has all %d rights that it needs", in.account, len(permissions)), ""}}
 }
 
-// allows stores nothing. In the controller's own pod it asks in the way that every user may.
+// allows asks whether the controller has a permission. In the controller's own
+// pod it uses a SelfSubjectAccessReview, which needs no special rights, and
+// otherwise a SubjectAccessReview.
 func (c Cluster) allows(ctx context.Context, in installation, r *permission) (bool, error) {
 	if in.self {
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: r}}
@@ -71,7 +75,8 @@ func (c Cluster) allows(ctx context.Context, in installation, r *permission) (bo
 	return review.Status.Allowed, err
 }
 
-// permissionsOf spells out the chart's rules. With no namespaces, Workloads are served in all.
+// permissionsOf expands the chart's RBAC rules for these parts into single
+// permissions. namespaces are those where Workloads are served; none means all.
 func permissionsOf(parts, namespaces []string) (permissions []permission, err error) {
 	add := func(rules []rbacv1.PolicyRule, namespace string) {
 		for _, rule := range rules {
@@ -110,7 +115,8 @@ func expand(rule rbacv1.PolicyRule, namespace string) (permissions []permission)
 	return permissions
 }
 
-// orAll gives an empty list the one name that stands for all in a review.
+// orAll replaces an empty list with [""], since "" means all names or
+// namespaces in an access review.
 func orAll(names []string) []string {
 	if len(names) == 0 {
 		return []string{""}

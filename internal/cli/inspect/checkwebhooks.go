@@ -18,14 +18,16 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/webhook"
 )
 
-// probe is how one webhook fared.
+// probe is the test of one pod webhook.
 type probe struct {
 	check, path string
-	// consequence is what goes wrong without it.
+	// consequence says what goes wrong if the webhook is not called.
 	consequence string
-	// reply is the API server's to the dry run of a pod that the webhook would refuse.
+	// reply is the API server's answer to the dry run of a pod that the webhook
+	// always refuses.
 	reply error
-	// targets are where configurations send the path, or nil if they cannot be read.
+	// targets are the Services or URLs registered for the path, or nil if the
+	// webhook configurations cannot be read.
 	targets []string
 }
 
@@ -35,6 +37,9 @@ func (c Cluster) checkWebhooks(ctx context.Context, in installation) []result {
 	return append(c.checkPodWebhooks(ctx, in), c.checkEvictionWebhook(ctx, in)...)
 }
 
+// checkPodWebhooks tests pod network's two webhooks by creating a pod as a dry
+// run. Each refuses that pod with a known message, which proves that the API
+// server reaches it.
 func (c Cluster) checkPodWebhooks(ctx context.Context, in installation) []result {
 	if !in.runs(podNetwork) {
 		return nil
@@ -56,7 +61,9 @@ func (c Cluster) checkPodWebhooks(ctx context.Context, in installation) []result
 	return results
 }
 
-// webhookClients returns nil for configurations that cannot be read. They only add to what a probe shows.
+// webhookClients returns the client configuration of every webhook in the
+// cluster, or nil if that cannot be read. It only adds detail to a probe's
+// result.
 func (c Cluster) webhookClients(ctx context.Context) (mutating, validating []admissionv1.WebhookClientConfig) {
 	var (
 		mutators   admissionv1.MutatingWebhookConfigurationList
@@ -79,6 +86,8 @@ func (c Cluster) webhookClients(ctx context.Context) (mutating, validating []adm
 	return mutating, validating
 }
 
+// targetsOf describes the Services and URLs that are registered for a webhook
+// path. It returns nil only if clients is nil.
 func targetsOf(clients []admissionv1.WebhookClientConfig, path string) []string {
 	if clients == nil {
 		return nil
@@ -99,8 +108,10 @@ func targetsOf(clients []admissionv1.WebhookClientConfig, path string) []string 
 	return targets
 }
 
-// probePod meets the restricted Pod Security Standard, which is enforced before validating webhooks are called.
-// So is the admission policy that refuses a pod without its groups, and that leaves pods for Windows alone.
+// probePod returns a pod that asks the webhook at path to refuse it. Two other
+// checks run before validating webhooks, and the pod must pass both. So it
+// meets the restricted Pod Security Standard, and it selects Windows nodes,
+// which exempts it from the admission policy on security groups.
 func probePod(namespace, path string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "berth-doctor-", Annotations: map[string]string{webhook.ProbeAnnotation: path}},
@@ -126,7 +137,8 @@ func (p probe) judge() result {
 		return result{failed, p.check, fmt.Sprintf("the API server gets no answer from Berth at %s, so %s", strings.Join(p.targets, " or "), p.consequence), reachWebhooks}
 	case p.reply == nil:
 		return result{failed, p.check, "the API server gets no answer from Berth, so " + p.consequence, reachWebhooks}
-	// The API server gives this no reason of its own.
+	// The API server has no status reason for a failed webhook call, so match the
+	// text.
 	case refused && strings.Contains(p.reply.Error(), "failed calling webhook"):
 		return result{failed, p.check, "pods are refused: " + p.reply.Error(), reachWebhooks}
 	case !refused, apierrors.IsTimeout(p.reply), apierrors.IsServerTimeout(p.reply):

@@ -1,7 +1,12 @@
-// Package inspect reads a cluster for the people who run it: berth status, get, explain and doctor.
+// Package inspect implements the read-only commands: berth status, get, explain
+// and doctor.
 //
-// It changes nothing. Each command gathers facts, judges them in pure functions, and prints the
-// result as plain text. What the user may not read is left out, and the output says so.
+// Each command gathers facts, judges them in pure functions, and prints the
+// result as plain text. What the user may not read is left out, and the output
+// says so.
+//
+// Some facts come from the controller's introspection endpoint. There, the
+// "ledger" is the leader's in-memory record of each node's ENIs and addresses.
 package inspect
 
 import (
@@ -22,10 +27,11 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// Cluster is the user's way to a cluster.
+// Cluster is a connection to a cluster with the user's credentials.
 type Cluster struct {
 	Client client.Client
-	// Config is the Client's. Its Timeout also bounds each call to the controller and to AWS.
+	// Config is the configuration that Client was made from. Its Timeout also
+	// limits each call to the controller and to AWS.
 	Config *rest.Config
 	// ControllerURL, if set, is where the controller's introspection is reached without a port-forward.
 	ControllerURL string
@@ -50,13 +56,15 @@ func eachPage[L any, P interface {
 	}
 }
 
-// gaps collects what could not be read. A refusal is a note, and any other error is fatal.
+// gaps collects what a command could not read. A Forbidden error becomes a note
+// in the output. The first other error is kept in err, and fails the command.
 type gaps struct {
 	notes []string
 	err   error
 }
 
-// read reports whether the outcome of a read can be relied on. An object or a CRD that does not exist is an answer too.
+// read records the error of reading what, and reports whether the result can be
+// relied on. A missing object or CRD counts as a valid result.
 func (g *gaps) read(what string, err error) bool {
 	switch {
 	case err == nil, absent(err):
@@ -73,7 +81,9 @@ func (g *gaps) read(what string, err error) bool {
 
 func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
-// reach fails unless the API server answers and knows the user, so that one time-out is not waited for many times.
+// reach returns an error unless the API server answers and authenticates the
+// user. Commands call it first, so that an unreachable server costs one timeout
+// instead of many.
 func (c Cluster) reach(ctx context.Context) error {
 	err := c.Client.List(ctx, &corev1.NodeList{}, client.Limit(1))
 	if err == nil || apierrors.IsForbidden(err) {
@@ -108,7 +118,8 @@ func (c Cluster) warnings(ctx context.Context, kind string) (map[types.UID]corev
 	return latest, err
 }
 
-// isObstacle reports whether an event is pod network's word on what holds a pod or a node up.
+// isObstacle reports whether an event is a warning from pod network about
+// something that blocks a pod or a node.
 func isObstacle(event corev1.Event) bool {
 	return event.Source.Component == vpc.ControllerName && event.Type == corev1.EventTypeWarning &&
 		!slices.Contains([]string{events.Groups, events.TrunkDrift, events.TaggingFailed}, event.Reason)
@@ -121,7 +132,8 @@ func lastSeen(event corev1.Event) time.Time {
 	return event.LastTimestamp.Time
 }
 
-// resourceOf returns what pod network hands out on a node.
+// resourceOf returns the extended resource that pod network provides on a node:
+// IPv4 addresses on Windows, and otherwise branch ENIs.
 func resourceOf(node *corev1.Node) corev1.ResourceName {
 	if vpc.NodeOS(node) == corev1.Windows {
 		return vpc.IPv4Address

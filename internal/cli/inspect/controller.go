@@ -25,10 +25,12 @@ const berth = "berth"
 
 var chartLabels = client.MatchingLabels{"app.kubernetes.io/name": berth}
 
-// leases are Berth's own and the one that it shares with upstream. One that does not exist is nil.
+// leases holds Berth's own Lease and the one that it shares with the AWS VPC
+// resource controller. Each is nil if it does not exist.
 type leases struct {
 	own, shared *coordinationv1.Lease
-	// readAt stands for now, which has moved on by the time that slower reads are done.
+	// readAt is when they were read. Expiry is judged against it, so that slow
+	// later reads do not make a live Lease look expired.
 	readAt time.Time
 }
 
@@ -46,7 +48,7 @@ func (c Cluster) leases(ctx context.Context) (leases, error) {
 	return leases{own, shared, now}, errors.Join(errOwn, errShared)
 }
 
-// holder returns "" for a lease that is free or has run out.
+// holder returns a Lease's holder, or "" if it is missing, free or expired.
 func (l leases) holder(of *coordinationv1.Lease) string {
 	if of == nil || of.Spec.RenewTime == nil ||
 		l.readAt.Sub(of.Spec.RenewTime.Time) > time.Duration(ptr.Deref(of.Spec.LeaseDurationSeconds, 0))*time.Second {
@@ -61,7 +63,8 @@ func (l leases) leader() string {
 	return host
 }
 
-// rival returns who has pod network if that is not a Berth, or "".
+// rival returns the holder of the shared Lease if that is another controller
+// than Berth, and otherwise "".
 func (l leases) rival() string {
 	holder := l.holder(l.shared)
 	if _, isBerth := lease.HostOf(holder); isBerth {
@@ -82,12 +85,14 @@ const (
 // presence says whether a controller runs.
 type presence struct {
 	State string `json:"state"`
-	// Leader is the host, and so the pod, that holds the lease.
+	// Leader is the host name of the lease's holder, which is usually its pod's
+	// name.
 	Leader  string `json:"leader,omitempty"`
 	Message string `json:"message"`
 }
 
-// presenceOf judges by the lease, and then by whether anything answered at the URL, if there is one.
+// presenceOf decides whether a controller is running, first from the lease and
+// then from url, if that is set. answer is the error from contacting url.
 func presenceOf(l leases, url string, answer error) presence {
 	switch {
 	case l.leader() != "":
@@ -102,7 +107,8 @@ func presenceOf(l leases, url string, answer error) presence {
 	return presence{unknown, "", "no lease kube-system/berth can be seen, so none has run or you may not read it"}
 }
 
-// presence asks at the ControllerURL only if the lease does not settle the matter.
+// presence finds out whether a controller is running. It contacts ControllerURL
+// only if the lease shows no leader.
 func (c Cluster) presence(ctx context.Context, l leases) presence {
 	var answer error
 	if c.ControllerURL != "" && l.leader() == "" {
@@ -111,7 +117,8 @@ func (c Cluster) presence(ctx context.Context, l leases) presence {
 	return presenceOf(l, c.ControllerURL, answer)
 }
 
-// listInstalled lists the chart's objects wherever they are, or in the usual namespace if the user may not look further.
+// listInstalled lists the objects with the chart's labels in all namespaces, or
+// only in kube-system if the user may not list them everywhere.
 func (c Cluster) listInstalled(ctx context.Context, list client.ObjectList) error {
 	err := c.Client.List(ctx, list, chartLabels)
 	if apierrors.IsForbidden(err) {
@@ -120,7 +127,7 @@ func (c Cluster) listInstalled(ctx context.Context, list client.ObjectList) erro
 	return err
 }
 
-// deployment returns Berth's, or nil if there is none to be seen.
+// deployment returns the controller's Deployment, or nil if none is found.
 func (c Cluster) deployment(ctx context.Context) (*appsv1.Deployment, error) {
 	var all appsv1.DeploymentList
 	err := c.listInstalled(ctx, &all)
@@ -130,7 +137,7 @@ func (c Cluster) deployment(ctx context.Context) (*appsv1.Deployment, error) {
 	return nil, err
 }
 
-// commandLine is the words that a controller is started with.
+// commandLine is the command and arguments of the controller's container.
 type commandLine []string
 
 // commandLineOf returns nil if the pod does not run berth controller.
@@ -143,7 +150,7 @@ func commandLineOf(spec *corev1.PodSpec) commandLine {
 	return nil
 }
 
-// values returns what a flag is given, each time that it is.
+// values returns the value of each occurrence of a flag.
 func (words commandLine) values(flag string) (values []string) {
 	for i, word := range words {
 		switch name, value, joined := strings.Cut(word, "="); {
@@ -164,7 +171,7 @@ func (words commandLine) value(flag string) string {
 	return ""
 }
 
-// isOn reads a switch, which takes a value only after an equals sign.
+// isOn returns the value of a boolean flag, written as --flag or --flag=value.
 func (words commandLine) isOn(flag string) (on bool) {
 	for _, word := range words {
 		if name, value, joined := strings.Cut(word, "="); name == "--"+flag || name == "-"+flag {

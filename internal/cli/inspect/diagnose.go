@@ -13,7 +13,8 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// finding is where a pod stands with pod network.
+// finding is the diagnosis of one pod: its state, the details behind that, and
+// what the user can do.
 type finding struct {
 	state             string
 	details, remedies []string
@@ -33,6 +34,7 @@ func (f finding) remedy(text string) finding {
 
 const recreate = "recreate the pod"
 
+// diagnose explains what pod network has given the pod, or why it has not.
 func (f podFacts) diagnose() finding {
 	pod := f.pod
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
@@ -68,6 +70,7 @@ func malformed(key, value string) finding {
 		remedy("remove the annotation from the pod's template if it is there, and " + recreate)
 }
 
+// givenBranches diagnoses a pod that has the branch ENI annotation.
 func (f podFacts) givenBranches(annotation string) finding {
 	branches, wellFormed := vpc.ParseBranches(annotation)
 	if !wellFormed {
@@ -114,7 +117,8 @@ func (f podFacts) onWindows(found finding) finding {
 	return found
 }
 
-// withStartupHint adds what holds up a pod that has all that it needs from Berth.
+// withStartupHint adds the latest warning from another component to the finding
+// of a pod that is still Pending although Berth has given it all it needs.
 func (f podFacts) withStartupHint(found finding) finding {
 	if f.pod.Status.Phase != corev1.PodPending {
 		return found
@@ -136,7 +140,8 @@ func (f podFacts) latest(wanted func(corev1.Event) bool) (corev1.Event, bool) {
 	return corev1.Event{}, false
 }
 
-// withoutAddress is for a pod on or for Windows that admission left as it was.
+// withoutAddress diagnoses a Windows pod that requests no address, because the
+// webhook did not add the request.
 func (f podFacts) withoutAddress() finding {
 	if f.pod.Status.Phase != corev1.PodPending {
 		return f.onWindows(finding{state: "It runs on Windows with an address that is not from Berth"})

@@ -12,7 +12,9 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// mayLackGroups is false for a pod that is known to have the groups that it should, or that has yet to get its ENI.
+// mayLackGroups reports whether the pod might not have the security groups that
+// it should. It is false if the pod is known to have them, or is still waiting
+// for its ENI.
 func (f podFacts) mayLackGroups() bool {
 	switch {
 	case !drift.Applies(f.pod):
@@ -61,7 +63,8 @@ func (f podFacts) withGroups(found finding) finding {
 	return found
 }
 
-// withoutGroups is for a Linux pod that admission left as it was.
+// withoutGroups diagnoses a Linux pod that requests no branch ENI, and so has
+// its node's security groups.
 func (f podFacts) withoutGroups() finding {
 	switch problem := f.expected.problem; {
 	case f.expected.unselected:
@@ -94,7 +97,8 @@ func (f podFacts) onFargate() finding {
 	return found
 }
 
-// withRepairStatus adds what is being done about a pod that lacks its groups. usual is the remedy if nobody has said.
+// withRepairStatus adds what Berth is doing about a pod that lacks its security
+// groups. usual is the remedy to give if nothing more specific is known.
 func (f podFacts) withRepairStatus(found finding, usual string) finding {
 	switch told, said := f.withControllerReport(found); {
 	case f.pod.DeletionTimestamp != nil:
@@ -111,7 +115,9 @@ func (f podFacts) withRepairStatus(found finding, usual string) finding {
 	return found.remedy(usual)
 }
 
-// withControllerReport adds the leader's word on a pod that lacks its groups, or else its latest warning.
+// withControllerReport adds what the leader reports about a pod that lacks its
+// security groups or, failing that, the pod's latest warning event about them.
+// said is false if there is neither.
 func (f podFacts) withControllerReport(found finding) (_ finding, said bool) {
 	switch d := f.drifted; {
 	case d == nil:

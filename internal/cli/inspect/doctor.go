@@ -68,10 +68,14 @@ func Checks() (names []string) {
 	return names
 }
 
-// requestsInARow is more than any check waits for, one after another, unless the server is slow with each.
+// requestsInARow sets the deadline for all checks, as a multiple of the timeout
+// of one request. A check exceeds it only if the server is slow on several
+// requests in a row.
 const requestsInARow = 4
 
-// Doctor checks an installation, with options that are clean. It returns a report with an error if a check has failed.
+// Doctor checks an installation and returns the report. The options must have
+// been through Clean. If a check fails, it returns both the report and an
+// error.
 func (c Cluster) Doctor(ctx context.Context, options DoctorOptions) (string, error) {
 	if err := c.reach(ctx); err != nil {
 		return report("", []result{{failed, "cluster", err.Error(), "check the kubeconfig, its context and your network"}})
@@ -123,7 +127,9 @@ func report(title string, results []result) (string, error) {
 	return p.String(), nil
 }
 
-// readFailure is the result of a check whose own request has failed. A refusal says nothing about Berth.
+// readFailure returns the result for a check that could not read what it needs.
+// A Forbidden error skips the check instead of failing it, since it says
+// nothing about Berth.
 func readFailure(check, what string, err error) result {
 	var g gaps
 	if g.read(what, err); g.err != nil {
@@ -148,7 +154,7 @@ func judgeController(p presence, in installation) result {
 	if d == nil {
 		return r
 	}
-	// The API server has given the replicas their default.
+	// Spec.Replicas is never nil, because the API server defaults it.
 	ready, wanted := d.Status.ReadyReplicas, *d.Spec.Replicas
 	r.text = fmt.Sprintf("%d of %d pods of Deployment %s/%s are ready; %s", ready, wanted, d.Namespace, d.Name, r.text)
 	switch {
@@ -163,6 +169,8 @@ func judgeController(p presence, in installation) result {
 	return r
 }
 
+// checkRival checks that no other controller holds pod network's Lease, and
+// that nothing in the cluster refuses Berth's pod annotations.
 func (c Cluster) checkRival(ctx context.Context, in installation) []result {
 	if !in.runs(podNetwork) {
 		return nil

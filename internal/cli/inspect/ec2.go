@@ -20,7 +20,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// ec2View is EC2 as the user's own credentials show it.
+// ec2View holds what was read from EC2 with the user's own credentials.
 type ec2View struct {
 	client *cloud.Client
 	vpc    string
@@ -34,7 +34,10 @@ func (v *ec2View) listGroups(context.Context) ([]cloud.SecurityGroup, error) { r
 
 const wrongAccount = "this shell's AWS credentials may be for another account or region"
 
-// readEC2 fails unless EC2 knows something of the cluster, since another account would seem to have lost all of it.
+// readEC2 reads the security groups of the ENIs in macs, which maps ids to MAC
+// addresses, and finds the cluster's VPC. holders are the pods that have the
+// ENIs. It fails if EC2 knows none of the cluster's ENIs and instances: with
+// credentials for another account, every ENI would appear to have been deleted.
 func (c Cluster) readEC2(ctx context.Context, options cloud.Options, macs map[string]string, holders []*corev1.Pod) (*ec2View, error) {
 	instances, zone := c.someInstances(ctx, holders)
 	options.CallTimeout = c.Config.Timeout
@@ -63,7 +66,7 @@ func (c Cluster) readEC2(ctx context.Context, options cloud.Options, macs map[st
 	}
 	view.groups = sync.OnceValues(func() ([]cloud.SecurityGroup, error) {
 		groups, err := ec2.SecurityGroupsIn(ctx, view.vpc)
-		// Every VPC has a default group.
+		// Every VPC has a default group, so an empty list means a wrong VPC.
 		if err == nil && len(groups) == 0 {
 			err = fmt.Errorf("EC2 does not know %s, so that id is wrong or %s", view.vpc, wrongAccount)
 		}
@@ -72,7 +75,8 @@ func (c Cluster) readEC2(ctx context.Context, options cloud.Options, macs map[st
 	return view, nil
 }
 
-// someInstances returns what the nodes show of where the cluster is, which is nothing to one who may not read them.
+// someInstances returns the instance ids and a zone of some of the cluster's
+// nodes. It returns nothing if the user may not read nodes.
 func (c Cluster) someInstances(ctx context.Context, holders []*corev1.Pod) (ids []string, zone string) {
 	var found []corev1.Node
 	if len(holders) > 0 {
@@ -89,7 +93,8 @@ func (c Cluster) someInstances(ctx context.Context, holders []*corev1.Pod) (ids 
 	return ids, zone
 }
 
-// nodeGroups returns, for the nodes of some pods, the groups of a branch whose pod no policy selects.
+// nodeGroups returns, by node name, the security groups that a branch ENI gets
+// when no policy selects its pod. It covers only the nodes of the given pods.
 func (c Cluster) nodeGroups(ctx context.Context, g *gaps, ec2 *cloud.Client, unselected []*corev1.Pod) map[string][]string {
 	if len(unselected) == 0 {
 		return nil
@@ -113,7 +118,9 @@ func (c Cluster) nodeGroups(ctx context.Context, g *gaps, ec2 *cloud.Client, uns
 	return groups
 }
 
-// nodeSpecs leaves out a node whose placement is not known.
+// nodeSpecs returns pod network's view of the given pods' nodes, by name. It
+// leaves out a node that is not an EC2 instance, or whose ENIConfig is missing
+// or invalid.
 func (c Cluster) nodeSpecs(ctx context.Context, g *gaps, of []*corev1.Pod) map[string]netnode.Spec {
 	var which []client.ListOption
 	if len(of) == 1 {
@@ -153,7 +160,8 @@ func (c Cluster) nodeSpecs(ctx context.Context, g *gaps, of []*corev1.Pod) map[s
 	return specs
 }
 
-// cniNodes returns nil if they cannot be read.
+// cniNodes returns the specs of CNINodes by name, or nil if they cannot be
+// read.
 func (c Cluster) cniNodes(ctx context.Context, g *gaps, which ...client.ListOption) map[string]v1alpha1.CNINodeSpec {
 	specs := map[string]v1alpha1.CNINodeSpec{}
 	if !g.read("CNINodes", eachPage(ctx, c.Client, func(page *v1alpha1.CNINodeList) {

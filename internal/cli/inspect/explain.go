@@ -19,15 +19,18 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// podFacts is all that bears on one pod. What could not be read is nil.
+// podFacts holds everything that berth explain pod reads about a pod. What
+// could not be read is nil.
 type podFacts struct {
 	pod      *corev1.Pod
 	verdicts []sgpolicy.Verdict
 	expected expectation
-	// enis holds the pod's branch ENIs, with their groups as source has them.
+	// enis holds the pod's branch ENIs, and source says where their security
+	// groups were read from.
 	enis   []podENI
 	source groupSource
-	// drifted is the leader's word on the pod, if it has one.
+	// drifted is the leader's report on the pod, if it finds that the pod lacks
+	// its security groups.
 	drifted *drift.Pod
 	// events are the pod's own, oldest first.
 	events []corev1.Event
@@ -53,14 +56,15 @@ func (c Cluster) ExplainPod(ctx context.Context, key types.NamespacedName, regio
 	leader := c.lazyLeader(ctx)
 	c.readGroups(ctx, &g, &f, region, leader)
 	c.readEvents(ctx, &g, &f)
-	// Most developers may not read the rest, and a pod that runs with its groups does not depend on it.
+	// Read nodes and leases only if they matter. Most developers may not read
+	// them, and a pod that runs with the right groups does not depend on them.
 	lacks := f.mayLackGroups()
 	if (f.pod.Status.Phase == corev1.PodPending || lacks || vpc.KindOf(f.pod) == vpc.FargatePod) && g.err == nil {
 		c.readNodes(ctx, &g, &f)
 		c.readController(ctx, &g, &f)
 	}
 	if lacks && g.err == nil {
-		// The pod's events stand in for a controller that cannot be asked.
+		// If the controller cannot be reached, the pod's events are used instead.
 		all, _ := leader().drifted(ctx)
 		if at := slices.IndexFunc(all, func(d drift.Pod) bool { return d.UID == f.pod.UID }); at >= 0 {
 			f.drifted = &all[at]

@@ -23,21 +23,26 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider/karpenter"
 )
 
-// nodeFacts is all that bears on the replacement of one node. What could not be read is nil.
+// nodeFacts holds everything that berth explain node reads about a node. What
+// could not be read is nil.
 type nodeFacts struct {
 	name string
-	// node is nil if there is none, though a replacement may still tell what became of it.
+	// node is nil if the Node does not exist. A NodeReplacement may still say
+	// what happened to it.
 	node *corev1.Node
-	// policies are those that select it.
+	// policies are the ReplacementPolicies that select the node.
 	policies []*v1alpha1.ReplacementPolicy
-	// entries are those that name it as the old node or the new one, oldest first.
+	// entries are the entries of NodeReplacements that have this node as the old
+	// or the new one, oldest first.
 	entries []nodeEntry
-	// plan is what preflight finds now, with the options of the policy or the replacement in optionsOf, if any.
+	// plan is the result of running preflight now. optionsOf is the policy or
+	// replacement whose options it used, if any.
 	plan      *preflight.NodePlan
 	optionsOf client.Object
 }
 
-// nodeEntry is one node's part in a NodeReplacement.
+// nodeEntry is one node's progress in a NodeReplacement, with that
+// NodeReplacement.
 type nodeEntry struct {
 	of *v1alpha1.NodeReplacement
 	v1alpha1.NodeProgress
@@ -61,7 +66,7 @@ func (c Cluster) ExplainNode(ctx context.Context, name, region string) (string, 
 		if !slices.ContainsFunc(f.entries, nodeEntry.running) {
 			c.runPreflight(ctx, &g, &f, region)
 		}
-		// Whoever may not read the lease loses only this note.
+		// If the user may not read the lease, only this note is lost.
 		if l, _ := c.leases(ctx); c.presence(ctx, l).State == stopped {
 			g.notes = append(g.notes, "no controller is running, so nothing will start, and what policies and replacements say may be old")
 		}
@@ -79,7 +84,8 @@ func (f nodeFacts) entriesIn(page *v1alpha1.NodeReplacementList) (entries []node
 			progress = []v1alpha1.NodeProgress{progressOf(nr, f.name)}
 		}
 		for _, n := range progress {
-			// Names come back, and what ended before this Node was created happened to another.
+			// Node names are reused, so a replacement that ended before this Node was
+			// created was about another node.
 			earlier := f.node != nil && n.Phase.Finished() && endOf(nodeEntry{nr, n}).Before(f.node.CreationTimestamp.Time)
 			if (n.Name == f.name || n.NewNode == f.name) && !earlier {
 				entries = append(entries, nodeEntry{nr, n})
@@ -160,7 +166,9 @@ func (c Cluster) runPreflight(ctx context.Context, g *gaps, f *nodeFacts, region
 	}
 }
 
-// optionalInspector makes a note of an owner that the user cannot read. The controller has its own credentials, so that blocks nothing.
+// optionalInspector turns a failure to read a node's Auto Scaling group or
+// NodePool into a note. The controller has its own credentials, so the user's
+// lack of access does not block a replacement.
 type optionalInspector struct {
 	inspector provider.Inspector
 	owner     string

@@ -52,7 +52,7 @@ func (f nodeFacts) headline(now time.Time) string {
 	return text + "."
 }
 
-// when gives a time together with how far off it is.
+// when formats a time, followed by how long ago or how far ahead it is.
 func when(t, now time.Time) string {
 	at := t.UTC().Format(time.RFC3339)
 	if t.After(now) {
@@ -177,7 +177,9 @@ func (f nodeFacts) writePreflight(p *page) {
 	writeObjections(p, f.plan.Objections, of)
 }
 
-// writeObjections gives each remedy once, after the blockers that share it. A consent goes to the policy, if there is one.
+// writeObjections prints blockers grouped by remedy, and gives each remedy
+// once. If of is set, a remedy that is a flag of berth replace is shown as the
+// matching field of that policy.
 func writeObjections(p *page, all []plan.Objection, of *v1alpha1.ReplacementPolicy) {
 	kind := func(o plan.Objection) string {
 		if len(o.Volumes) > 0 {
@@ -249,7 +251,9 @@ func endOf(p nodeEntry) time.Time {
 	return cmp.Or(p.FinishedAt, p.of.Status.FinishedAt, &p.of.CreationTimestamp).Time
 }
 
-// writeHistory falls back on what a policy remembers, since it prunes its finished replacements.
+// writeHistory prints how the last attempt to replace the node ended. Policies
+// delete their old replacements, so it falls back on the retries in a policy's
+// status.
 func (f nodeFacts) writeHistory(p *page, now time.Time) {
 	var last *nodeEntry
 	for _, entry := range f.entries {

@@ -31,13 +31,15 @@ const (
 	surgeEvictions = chart.Evictions
 )
 
-// installation is how the controller is set up, as far as can be told.
+// installation describes how the controller is set up, as far as berth doctor
+// can tell.
 type installation struct {
-	// DoctorOptions is filled in. Its ServiceAccount is superseded by account.
+	// DoctorOptions has its defaults filled in. Use account instead of its
+	// ServiceAccount.
 	DoctorOptions
 	partsFrom string
 	account   types.NamespacedName
-	// deployment is nil if there is none to be seen.
+	// deployment is nil if the controller's Deployment was not found.
 	deployment *appsv1.Deployment
 	// self means that the user is the controller's service account, as in its pod.
 	self      bool
@@ -51,7 +53,9 @@ type installation struct {
 
 func (in installation) runs(part string) bool { return slices.Contains(in.Parts, part) }
 
-// previews reports whether to make a check that also serves before pod network is turned on: by name, or with no Berth at all.
+// previews reports whether to run a check that is also useful before pod
+// network is turned on. It runs if pod network does, if it was asked for by
+// name, or if no part of Berth is installed.
 func (in installation) previews(check string) bool {
 	return in.runs(podNetwork) || slices.Contains(in.Checks, check) || len(in.Parts) == 0
 }
@@ -60,7 +64,8 @@ func (in installation) user() string {
 	return "system:serviceaccount:" + in.account.Namespace + ":" + in.account.Name
 }
 
-// Clean takes the options as people type them, and names what is wrong with them.
+// Clean normalises the options as typed, and returns an error for each that is
+// invalid.
 func (o DoctorOptions) Clean() (DoctorOptions, error) {
 	o.Checks, o.Parts, o.WorkloadNamespaces = cleanList(o.Checks), cleanList(o.Parts), cleanList(o.WorkloadNamespaces)
 	o.ServiceAccount, o.Region = input.Clean(o.ServiceAccount), input.Clean(o.Region)
@@ -101,7 +106,7 @@ func (c Cluster) installation(ctx context.Context, options DoctorOptions) (insta
 	if len(in.Parts) == 0 {
 		in.Parts, in.partsFrom = c.likelyParts(ctx, &g, in), "going by what the cluster has; --parts names others"
 	}
-	// Without an answer, the user is taken for somebody else.
+	// If the review fails, assume that the user is not the controller.
 	review := &authenticationv1.SelfSubjectReview{}
 	in.self = c.Client.Create(ctx, review) == nil && review.Status.UserInfo.Username == in.user()
 	in.leader = sync.OnceValue(func() leader { return c.leader(ctx, in.leases) })
@@ -109,6 +114,8 @@ func (c Cluster) installation(ctx context.Context, options DoctorOptions) (insta
 	return in, g.err
 }
 
+// installationOf fills in the options that were not given from the controller's
+// Deployment, which may be nil.
 func installationOf(options DoctorOptions, deployment *appsv1.Deployment) installation {
 	in := installation{DoctorOptions: options, partsFrom: "as --parts says", account: accountOf(options.ServiceAccount), deployment: deployment}
 	if deployment == nil {
@@ -136,7 +143,9 @@ func installationOf(options DoctorOptions, deployment *appsv1.Deployment) instal
 	return in
 }
 
-// likelyParts follows the controller's defaults. AWS's CRDs and webhooks are no sign of Berth's pod network, since EKS has them.
+// likelyParts guesses which parts run from what the cluster has, following the
+// controller's defaults. AWS's CRDs and webhooks are no evidence of Berth's pod
+// network, since every EKS cluster has them.
 func (c Cluster) likelyParts(ctx context.Context, g *gaps, in installation) (parts []string) {
 	err := c.Client.Get(ctx, client.ObjectKey{Name: berth}, &admissionv1.MutatingWebhookConfiguration{})
 	g.read("webhook configurations", err)
@@ -155,7 +164,8 @@ func (c Cluster) likelyParts(ctx context.Context, g *gaps, in installation) (par
 	return parts
 }
 
-// kindsOf holds each part's kinds, the one without which it does not run first.
+// kindsOf lists the kinds that each part uses. The first is the one without
+// which the part does not run.
 var kindsOf = map[string][]schema.GroupVersionKind{
 	podNetwork: {
 		{Group: "vpcresources.k8s.aws", Version: "v1alpha1", Kind: "CNINode"},
@@ -170,7 +180,8 @@ var kindsOf = map[string][]schema.GroupVersionKind{
 	surgeEvictions: {v1alpha1.GroupVersion.WithKind("Surge")},
 }
 
-// serves asks discovery, which every user may.
+// serves returns an error unless the API server serves a kind. It uses
+// discovery, which every user may read.
 func (c Cluster) serves(kind schema.GroupVersionKind) error {
 	_, err := c.Client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 	return err

@@ -23,24 +23,30 @@ import (
 
 const defaultPort = "22775"
 
-// leader is the way to the controller's introspection, and what it said first.
+// leader is a client for the controller's introspection endpoint, with the
+// result of the first request to it.
 type leader struct {
 	transport http.RoundTripper
 	base      string
 	// via prefixes errors.
 	via     string
 	timeout time.Duration
-	// unreachable keeps one time-out from being waited for once for each route.
+	// unreachable is the error of the first request. Later requests return it at
+	// once, instead of each waiting for a timeout.
 	unreachable error
 	// overview is nil if the controller is unreachable, or is an older one.
 	overview *network.Overview
 }
 
-// errNoRoute is the answer of an older Berth, or of upstream, to a route that it lacks.
+// errNoRoute means that the endpoint lacks a route, as an older Berth or the
+// AWS VPC resource controller does.
 var errNoRoute = errors.New("the controller is of an older version")
 
+// leader connects to the introspection endpoint at ControllerURL, or else
+// through a port-forward to the leader's pod.
 func (c Cluster) leader(ctx context.Context, l leases) leader {
-	// A proxy from the environment would not find somebody's loopback.
+	// This transport ignores proxy settings, since the URL is usually on
+	// loopback, which a proxy could not reach.
 	to := leader{transport: &http.Transport{DisableKeepAlives: true}, base: c.ControllerURL, timeout: c.Config.Timeout}
 	if c.ControllerURL == "" {
 		var pods corev1.PodList
@@ -57,10 +63,12 @@ func (c Cluster) leader(ctx context.Context, l leases) leader {
 	return to.withOverview(ctx)
 }
 
+// withOverview makes the first request, and records its answer or its error.
 func (l leader) withOverview(ctx context.Context) leader {
 	overview, err := ask[network.Overview](ctx, l, "/overview")
 	if errors.Is(err, errNoRoute) {
-		// Any web server answers so, but only a controller has this route.
+		// Any web server could answer 404. Try a route that older controllers have
+		// too, to confirm that this is one.
 		_, err = l.pools(ctx)
 	} else if err == nil {
 		l.overview = &overview
@@ -69,7 +77,8 @@ func (l leader) withOverview(ctx context.Context) leader {
 	return l
 }
 
-// notInCharge says why the controller's word on pods cannot be had, or returns nil.
+// notInCharge returns why the controller cannot report on pods, or nil if it
+// can.
 func (l leader) notInCharge() error {
 	switch {
 	case l.unreachable != nil:
@@ -82,7 +91,8 @@ func (l leader) notInCharge() error {
 	return nil
 }
 
-// drifted returns the pods that lack their groups. It is not nil unless there is an error.
+// drifted returns the pods that the leader finds to lack their security groups.
+// The slice is nil only with an error.
 func (l leader) drifted(ctx context.Context) ([]drift.Pod, error) {
 	if err := l.notInCharge(); err != nil {
 		return nil, err
@@ -90,7 +100,8 @@ func (l leader) drifted(ctx context.Context) ([]drift.Pod, error) {
 	return ask[[]drift.Pod](ctx, l, "/drift")
 }
 
-// groups returns what the ledgers hold, by ENI id, for one node or, given "", for all.
+// groups returns the security groups in the leader's ledger by ENI id, for one
+// node or, if nodeName is "", for all.
 func (l leader) groups(ctx context.Context, nodeName string) (map[string][]string, error) {
 	if err := l.notInCharge(); err != nil {
 		return nil, err
@@ -117,7 +128,8 @@ func (l leader) groups(ctx context.Context, nodeName string) (map[string][]strin
 	return groups, err
 }
 
-// pool is what only the controller knows of a node.
+// pool counts a node's spare ENIs or addresses, and those in their cool-down.
+// Only the controller knows these.
 type pool struct{ spare, cooling int }
 
 func (l leader) pools(ctx context.Context) (map[string]pool, error) {
@@ -134,7 +146,8 @@ func (l leader) pools(ctx context.Context) (map[string]pool, error) {
 	return pools, nil
 }
 
-// introspectionOf picks the pod and the port to ask. A standby has no ledgers, so it must be the leader's.
+// introspectionOf picks the pod and port of the introspection endpoint. It must
+// be the leader's pod, since a standby has no ledger.
 func introspectionOf(pods []corev1.Pod, leader string) (*corev1.Pod, string, error) {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
 		return pod.Status.Phase != corev1.PodRunning || commandLineOf(&pod.Spec) == nil
@@ -156,7 +169,8 @@ func introspectionOf(pods []corev1.Pod, leader string) (*corev1.Pod, string, err
 	return &pods[at], cmp.Or(port, defaultPort), nil
 }
 
-// hasHostName reports whether a lease's identity names this pod. Without POD_NAME, one on the host's network goes by its node.
+// hasHostName reports whether the host in a lease's identity is this pod.
+// Without POD_NAME, a pod with hostNetwork uses its node's host name.
 func hasHostName(pod *corev1.Pod, host string) bool {
 	if pod.Name == host {
 		return true
@@ -169,11 +183,14 @@ func hasHostName(pod *corev1.Pod, host string) bool {
 }
 
 type (
-	// allSummaries is by resource and node. A trunk has the first two counts, and each of a Windows node's two pools the others.
+	// allSummaries is the reply of /resources/summary, keyed by resource and then
+	// by node. A trunk ENI has the first two counts, and each of a Windows node's
+	// two pools has the others.
 	allSummaries map[string]map[string]struct{ SpareCount, DeleteQueueLen, WarmResourcesCount, CoolingResourcesCount int }
 	allDetails   = node.ByResource[map[string]*node.TrunkDetail, struct{}]
 )
 
+// ask gets a path of the introspection endpoint and decodes the JSON reply.
 func ask[T network.Overview | []drift.Pod | node.Detail | allDetails | allSummaries](ctx context.Context, l leader, path string) (answer T, _ error) {
 	if l.unreachable != nil {
 		return answer, l.unreachable

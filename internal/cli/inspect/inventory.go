@@ -19,13 +19,15 @@ import (
 type InventoryOptions struct {
 	// Namespace is "" for all.
 	Namespace string
-	// Groups, unless empty, leaves out the ENIs that have none of them. Each is an id, a name, or as a policy would have it.
+	// Groups, unless empty, selects the ENIs that have at least one of these
+	// security groups. Each is an id, a bare name, name:NAME or tag:KEY=VALUE.
 	Groups []string
 	// Region defaults to the nodes'.
 	Region string
 }
 
-// Inventory is pods' branch ENIs. Its JSON is a promise, as a Status's is.
+// Inventory is the output of berth get enis. Its JSON is a stable format, as
+// Status's is.
 type Inventory struct {
 	Source groupSource `json:"source"`
 	ENIs   []podENI    `json:"enis"`
@@ -34,13 +36,14 @@ type Inventory struct {
 	options InventoryOptions
 }
 
-// Clean takes the options as people type them, and names what is wrong with them.
+// Clean normalises the options as typed, and returns an error if one is
+// invalid.
 func (o InventoryOptions) Clean() (InventoryOptions, error) {
 	o.Region, o.Groups = input.Clean(o.Region), slices.Clone(o.Groups)
 	for i, typed := range o.Groups {
 		group := input.Unquote(typed)
 		kind, _, qualified := strings.Cut(group, ":")
-		// EC2 lets no name begin as an id does.
+		// EC2 allows no group name to start with sg-, so this must be an id.
 		isID := strings.HasPrefix(input.Clean(group), "sg-")
 		if !isID && (!qualified || !slices.Contains([]string{"name", "tag"}, input.Clean(kind))) {
 			group = "name:" + group
@@ -53,7 +56,8 @@ func (o InventoryOptions) Clean() (InventoryOptions, error) {
 	return o, nil
 }
 
-// Inventory lists ENIs with the security groups that they really have, given options that are clean.
+// Inventory lists pods' branch ENIs with the security groups that they really
+// have. The options must have been through Clean.
 func (c Cluster) Inventory(ctx context.Context, options InventoryOptions) (Inventory, error) {
 	holders, err := c.keptPods(ctx, options.Namespace, func(pod *corev1.Pod) bool { return len(branchesOf(pod)) > 0 })
 	if err != nil {
@@ -83,7 +87,9 @@ func (c Cluster) Inventory(ctx context.Context, options InventoryOptions) (Inven
 	return inventory.having(ids), nil
 }
 
-// groupIDs fails where a filter could not be trusted, since an empty list would seem to say that no pod has the group.
+// groupIDs resolves the --group values to ids. It fails if they or the ENIs'
+// groups cannot be read, since an empty result would wrongly suggest that no
+// pod has the group.
 func (s *survey) groupIDs(ctx context.Context, groups []string) (ids []string, _ error) {
 	if s.source == fromNowhere {
 		return nil, fmt.Errorf("the ENIs' groups are not known from EC2 (%w), nor from the ledger (%w)", s.noEC2, s.noLedger)
@@ -105,6 +111,7 @@ func (s *survey) groupIDs(ctx context.Context, groups []string) (ids []string, _
 	return ids, nil
 }
 
+// having keeps the ENIs that have one of these security groups.
 func (i Inventory) having(ids []string) Inventory {
 	unknown := 0
 	i.ENIs = slices.DeleteFunc(i.ENIs, func(eni podENI) bool {

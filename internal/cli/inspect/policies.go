@@ -18,11 +18,13 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/sgpolicy"
 )
 
-// policies judges pods with the controller's own code. A nil one stands for policies that cannot be read.
+// policies matches pods against SecurityGroupPolicies, using the controller's
+// own code. It is nil if the policies cannot be read.
 type policies struct {
 	store   *sgpolicy.Store
 	written map[types.NamespacedName]*v1beta1.SecurityGroupPolicy
-	// reported holds the problems that the controller has with names and tags which could not be looked up from here.
+	// reported holds the controller's problems with those policies whose group
+	// names and tags this command could not look up itself.
 	reported map[types.NamespacedName]cause.Problem
 }
 
@@ -39,7 +41,8 @@ func newPolicies(accounts client.Reader, all ...v1beta1.SecurityGroupPolicy) *po
 	return p
 }
 
-// policies reads those of a namespace or, given "", of all.
+// policies reads the SecurityGroupPolicies of a namespace, or of all if it is
+// "".
 func (c Cluster) policies(ctx context.Context, g *gaps, namespace string, accounts client.Reader) *policies {
 	var all []v1beta1.SecurityGroupPolicy
 	err := eachPage(ctx, c.Client, func(page *v1beta1.SecurityGroupPolicyList) { all = append(all, page.Items...) }, client.InNamespace(namespace))
@@ -49,7 +52,8 @@ func (c Cluster) policies(ctx context.Context, g *gaps, namespace string, accoun
 	return newPolicies(accounts, all...)
 }
 
-// needsEC2 reports whether a problem is only that this command could not ask EC2.
+// needsEC2 reports whether a problem only means that this command could not
+// look up a group's name or tag in EC2.
 func needsEC2(problem cause.Problem) bool {
 	return problem.Code == cause.GroupLookUpPending || problem.Code == cause.GroupLookUpFailed
 }
@@ -58,7 +62,8 @@ func keyOf(s sgpolicy.Summary) types.NamespacedName {
 	return types.NamespacedName{Namespace: s.Namespace, Name: s.Name}
 }
 
-// unresolved returns the policies of whose names and tags nobody has said anything.
+// unresolved returns the policies whose group names and tags neither EC2 nor
+// the controller has answered for.
 func (p *policies) unresolved() (keys []types.NamespacedName) {
 	if p == nil {
 		return nil
@@ -71,7 +76,8 @@ func (p *policies) unresolved() (keys []types.NamespacedName) {
 	return keys
 }
 
-// adopt takes the controller's word for the policies that are unresolved.
+// adopt fills in the unresolved policies with the group ids or problems that
+// the controller reports for them.
 func (p *policies) adopt(theirs []sgpolicy.Summary) {
 	unresolved := p.unresolved()
 	for _, s := range theirs {
@@ -119,7 +125,8 @@ type expectation struct {
 	groups []string
 	// unselected means that no policy selects the pod, so that groups are its node's.
 	unselected bool
-	// problem is why the controller cannot tell the groups either.
+	// problem is set if the controller could not work out the groups either, as
+	// with an invalid policy.
 	problem cause.Problem
 }
 
@@ -154,7 +161,9 @@ func (p *policies) expected(ctx context.Context, pod *corev1.Pod) expectation {
 	return expectation{groups: groups, unselected: err == nil && len(groups) == 0, problem: problem}
 }
 
-// accountList answers for ServiceAccounts from one listing, which it makes only if a policy selects by them.
+// accountList is a client.Reader that answers Gets of ServiceAccounts from one
+// listing. It makes that listing on first use, so only if a policy has a
+// ServiceAccount selector.
 type accountList struct {
 	client.Reader
 	labels func() (map[types.NamespacedName]map[string]string, error)

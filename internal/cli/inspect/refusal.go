@@ -13,7 +13,9 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// refusal returns the leader's word that it leaves the shared lease because its annotations would be refused, or "".
+// refusal returns the leader's message if it is not taking the shared Lease
+// because the API server would refuse its pod annotations. Otherwise it returns
+// "".
 func (c Cluster) refusal(ctx context.Context, l leases) (string, error) {
 	if _, inCharge := lease.HostOf(l.holder(l.shared)); inCharge || l.leader() == "" {
 		return "", nil
@@ -23,7 +25,8 @@ func (c Cluster) refusal(ctx context.Context, l leases) (string, error) {
 	return activeRefusal(events.Items, l.readAt), err
 }
 
-// activeRefusal passes over a refusal that has been withdrawn, or that the leader has stopped repeating.
+// activeRefusal returns the message of the latest refusal event, unless a later
+// event withdrew it or the leader has stopped repeating it.
 func activeRefusal(events []corev1.Event, now time.Time) string {
 	var latest corev1.Event
 	for _, event := range events {

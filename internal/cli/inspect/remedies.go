@@ -53,7 +53,8 @@ var remedies = map[cause.Code]string{
 	cause.Other: "Berth keeps trying; if this lasts, " + readTheLog,
 }
 
-// remedyFor has an answer too for the code of a newer controller, and for an event that has none.
+// remedyFor returns the advice for a cause. An unknown or empty code, as from a
+// newer controller, gets general advice.
 func remedyFor(code cause.Code) string { return cmp.Or(remedies[code], remedies[cause.Other]) }
 
 func causeOf(event corev1.Event) cause.Code { return cause.Code(event.Annotations[cause.Annotation]) }

@@ -22,7 +22,8 @@ import (
 	workloadspart "github.com/berth-k8s/berth/internal/workloads"
 )
 
-// Status is a cluster at one moment. Its JSON is a promise: what is not known is null, and what is empty is [].
+// Status is the output of berth status. Its JSON is a stable format, in which
+// an unknown list is null and an empty one is [].
 type Status struct {
 	Controller  presence     `json:"controller"`
 	Nodes       []nodeStatus `json:"nodes"`
@@ -35,9 +36,11 @@ type Status struct {
 	Settings            *settingsStatus     `json:"settings"`
 	Replacements        []replacementStatus `json:"replacements"`
 	ReplacementPolicies []policyStatus      `json:"replacementPolicies"`
-	// ChangedGroups have anything of Berth's that it will put back.
+	// ChangedGroups are the Auto Scaling groups with a change that Berth has yet
+	// to undo.
 	ChangedGroups []changedGroup `json:"changedGroups"`
-	// UnrestoredGroups have a setting of Berth's that no replacement needs any more.
+	// UnrestoredGroups are the ChangedGroups where the undo is overdue: no
+	// replacement needs the change any more.
 	UnrestoredGroups []unrestoredGroup `json:"unrestoredGroups"`
 	Workloads        []workloadStatus  `json:"workloads"`
 	// Notes say why something is not known.
@@ -48,7 +51,7 @@ type nodeStatus struct {
 	Name         string `json:"name"`
 	InstanceType string `json:"instanceType"`
 	Ready        bool   `json:"ready"`
-	// Resource is "" for a node that pod network has nothing to do with.
+	// Resource is "" for a node that pod network does not serve.
 	Resource corev1.ResourceName `json:"resource"`
 	Capacity int                 `json:"capacity"`
 	Used     *int                `json:"used"`
@@ -139,6 +142,8 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 	return s, g.err
 }
 
+// whyNoPools says why the spare and cooling counts are not known, or returns ""
+// if they are.
 func whyNoPools(l leases, pools map[string]pool, err error) string {
 	switch {
 	case len(pools) > 0:
@@ -151,7 +156,8 @@ func whyNoPools(l leases, pools map[string]pool, err error) string {
 	return "the controller that answers is not in charge of any node"
 }
 
-// usage is what pods hold and wait for. It keeps nothing of the other pods.
+// usage counts the ENIs and addresses that pods hold on each node, and lists
+// the pods that wait for one. It keeps nothing else about pods, to save memory.
 type usage struct {
 	// resources says what each node hands out.
 	resources map[string]corev1.ResourceName
@@ -192,7 +198,7 @@ func (u *usage) add(pod *corev1.Pod) {
 	}
 }
 
-// usage returns nil if pods cannot be read.
+// usage lists all pods and returns their usage, or nil if they cannot be read.
 func (c Cluster) usage(ctx context.Context, g *gaps, nodes []corev1.Node) *usage {
 	u := newUsage(nodes)
 	if !g.read("the pods of all namespaces", eachPage(ctx, c.Client, func(page *corev1.PodList) {
@@ -267,7 +273,8 @@ func (c Cluster) workloads(ctx context.Context, g *gaps) []workloadStatus {
 	return rows
 }
 
-// rowsOf lists one of Berth's kinds. It returns nil only if the kind cannot be read.
+// rowsOf lists one of Berth's kinds and converts each page to rows. It returns
+// nil only if the kind cannot be read.
 func rowsOf[Row, L any, P interface {
 	*L
 	client.ObjectList
@@ -280,7 +287,8 @@ func rowsOf[Row, L any, P interface {
 	return rows
 }
 
-// readKind is read for one of Berth's kinds, whose CRD may be missing.
+// readKind is like read, but also adds a note if the kind's CRD is not
+// installed.
 func (g *gaps) readKind(kind string, err error) bool {
 	if absent(err) {
 		g.notes = append(g.notes, fmt.Sprintf("the CRD for %s is not installed", kind))
@@ -300,7 +308,8 @@ func replacementRows(nr *v1alpha1.NodeReplacement) (rows []replacementStatus) {
 	return rows
 }
 
-// progressOf also answers for a node that has no entry in the status yet.
+// progressOf returns a node's entry in a replacement's status, or makes one up
+// from the replacement's own phase if there is none yet.
 func progressOf(nr *v1alpha1.NodeReplacement, name string) v1alpha1.NodeProgress {
 	if at := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return n.Name == name }); at >= 0 {
 		return nr.Status.Nodes[at]

@@ -18,7 +18,8 @@ import (
 
 // settingsStatus is pod network's settings in effect.
 type settingsStatus struct {
-	// Source is fromController, or else fromConfigMap: what a controller that started now would go by.
+	// Source is fromController, or fromConfigMap if the values are those that a
+	// controller starting now would use.
 	Source   string           `json:"source"`
 	Values   []settings.Entry `json:"values"`
 	Problems []string         `json:"problems"`
@@ -26,11 +27,15 @@ type settingsStatus struct {
 
 const fromController, fromConfigMap = "controller", "configMap"
 
+// follows reports whether Berth may correct the security groups of running
+// pods, which is the default.
 func (s *settingsStatus) follows() bool {
 	return s == nil || !slices.Contains(s.Values, settings.Entry{Key: settings.FollowKey, Value: "false"})
 }
 
-// settings prefers the controller's word. The Deployment, which may be nil, gives the flags otherwise.
+// settings returns the settings that the controller reports. Failing that, it
+// works them out from the ConfigMap and the flags of the Deployment, which may
+// be nil.
 func (c Cluster) settings(ctx context.Context, l leader, deployment func() *appsv1.Deployment) (*settingsStatus, error) {
 	if o := l.overview; o != nil && o.Settings != nil {
 		return &settingsStatus{fromController, o.Settings, append([]string{}, o.SettingProblems...)}, nil
@@ -84,13 +89,16 @@ func (p *page) unusablePolicies(all []sgpolicy.Summary) {
 	}))
 }
 
-// driftStates begins with the pods that need a person.
+// driftStates is the order in which pods are listed, starting with those that
+// need a person's attention.
 var driftStates = []drift.State{drift.Stuck, drift.Moving, drift.Changing}
 
 // shownPerCause is how many of the pods that share a state and a cause are shown once there are too many for the screen.
 const shownPerCause = 3
 
-// driftedPods shows every cause, so that a thousand pods with one never hide the pod with another.
+// driftedPods prints the pods that lack their security groups. A long list is
+// shortened for each cause separately, so that a thousand pods with one cause
+// never hide a pod with another.
 func (p *page) driftedPods(all []drift.Pod) {
 	byKind := func(a, b drift.Pod) int {
 		return cmp.Or(cmp.Compare(slices.Index(driftStates, a.State), slices.Index(driftStates, b.State)), cmp.Compare(a.Code, b.Code))

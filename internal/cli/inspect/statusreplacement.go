@@ -33,11 +33,13 @@ type dueNode struct {
 	Reason v1alpha1.ReplacementReason `json:"reason"`
 	Detail string                     `json:"detail"`
 	Since  *time.Time                 `json:"since"`
-	// Blocked means that its turn is not enough: it has a do-not-disrupt mark, or its last attempt did not succeed.
+	// Blocked means that waiting its turn will not be enough: the node has a
+	// do-not-disrupt annotation, or its last attempt did not succeed.
 	Blocked    bool   `json:"blocked"`
 	WaitingFor string `json:"waitingFor"`
 	Message    string `json:"message"`
-	// LastAttempt says how that ended, if the policy's status has room for it.
+	// LastAttempt says how the last attempt ended, if the policy's status records
+	// it.
 	LastAttempt string `json:"lastAttempt"`
 }
 
@@ -149,7 +151,8 @@ type changedGroup struct {
 	OriginalMaxSize    *int32   `json:"originalMaxSize"`
 	ProtectedInstances []string `json:"protectedInstances"`
 	KeptInstances      []string `json:"keptInstances"`
-	// Message is "" unless something that no replacement needs any more cannot be restored.
+	// Message is set only if a change that no replacement needs any more cannot
+	// be undone.
 	Message string `json:"message"`
 }
 
@@ -165,7 +168,8 @@ func changedGroupRows(page *v1alpha1.ScalingGroupRestoreList) (rows []changedGro
 	return rows
 }
 
-// unrestored returns nil if the groups are not known.
+// unrestored returns the groups in which Berth cannot undo a change, or nil if
+// the groups are not known.
 func unrestored(groups []changedGroup) []unrestoredGroup {
 	if groups == nil {
 		return nil

@@ -23,7 +23,8 @@ func document[T Status | Inventory](value T) string {
 	return string(terminal.JSON(encoded)) + "\n"
 }
 
-// shownPods keeps a burst of pods from pushing the rest off the screen.
+// shownPods is the most rows that a long table shows, so that it does not push
+// the rest off the screen.
 const shownPods = 20
 
 // Table returns the status for people.
@@ -56,7 +57,8 @@ func (s Status) Table(now time.Time) string {
 // shownNodes is the size of the largest cluster whose nodes are all listed.
 const shownNodes = 50
 
-// nodes sums up a large cluster, and lists only its nodes that need a look.
+// nodes prints the table of nodes. For a large cluster it prints a summary, and
+// only the nodes that are not Ready, are full or have a waiting pod.
 func (p *page) nodes(all []nodeStatus) {
 	const header = "NODE,TYPE,READY,RESOURCE,CAPACITY,USED,SPARE,COOLING,WAITING"
 	switch served := slices.ContainsFunc(all, func(n nodeStatus) bool { return n.Resource != "" }); {
@@ -113,7 +115,8 @@ func importantFirst[T any](items []T, matters func(T) bool) []T {
 	return append(first, rest...)
 }
 
-// ifEmpty says nothing of a list that is not known.
+// ifEmpty returns the text if the list is known to be empty. A nil list means
+// unknown, and gives nothing.
 func ifEmpty[T any](list []T, text string) []string {
 	if list == nil || len(list) > 0 {
 		return nil

@@ -18,7 +18,7 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
 
-// groupSource is who said which groups the ENIs have.
+// groupSource says where the ENIs' security groups were read from.
 type groupSource string
 
 const (
@@ -34,26 +34,32 @@ func (s groupSource) String() string {
 	return "the controller's ledger"
 }
 
-// survey compares the groups that pods' ENIs have with those that they should have.
+// survey compares the security groups that pods' ENIs have with those that they
+// should have. It reads them from EC2 if it can, and otherwise from the
+// controller.
 type survey struct {
 	cluster  Cluster
 	leader   func() leader
 	policies *policies
-	// wantEC2 has EC2 read even if no pod has an ENI and no policy a name.
+	// wantEC2 makes read call EC2 even if no pod has an ENI and no policy needs a
+	// name or tag looked up.
 	wantEC2 bool
 
-	// ec2 is nil if it was not needed, or for the reason in noEC2.
+	// ec2 is nil if EC2 was not needed, or could not be read. noEC2 and noLedger
+	// say why each source failed.
 	ec2             *ec2View
 	noEC2, noLedger error
 	source          groupSource
-	// groups is by ENI id, and nodeGroups by the name of a node that has an ENI for a pod which no policy selects.
+	// groups holds each ENI's security groups, by id. nodeGroups holds, by node
+	// name, the groups expected on an ENI whose pod no policy selects.
 	groups, nodeGroups map[string][]string
 	// drifted is nil unless the ledger is the source.
 	drifted map[types.UID]bool
 	hasENIs bool
 }
 
-// lazyLeader reaches the controller only if it is needed. Whoever may not read the lease may still have a URL.
+// lazyLeader returns a function that connects to the controller on first use.
+// It ignores a failure to read the lease, since ControllerURL may still work.
 func (c Cluster) lazyLeader(ctx context.Context) func() leader {
 	return sync.OnceValue(func() leader {
 		l, _ := c.leases(ctx)
@@ -75,7 +81,8 @@ func branchesOf(pod *corev1.Pod) []vpc.Branch {
 	return branches
 }
 
-// read finds out about some pods: from EC2 if it can, and otherwise from the controller.
+// read looks up the security groups of the pods' ENIs, and resolves the names
+// and tags in policies. It uses EC2 if it can, and otherwise the controller.
 func (s *survey) read(ctx context.Context, g *gaps, all []*corev1.Pod, options cloud.Options) {
 	macs := map[string]string{}
 	var holders []*corev1.Pod
@@ -161,7 +168,8 @@ func (s *survey) expected(ctx context.Context, pod *corev1.Pod) expectation {
 	return e
 }
 
-// podENI is one branch ENI of a pod. Its JSON is a promise: what is not known is null.
+// podENI is one branch ENI of a pod. Its JSON is a stable format, in which an
+// unknown value is null.
 type podENI struct {
 	Namespace string `json:"namespace"`
 	Pod       string `json:"pod"`
@@ -178,6 +186,8 @@ type podENI struct {
 	Message string `json:"message"`
 }
 
+// compare returns the pod's ENIs, each with its actual and expected security
+// groups.
 func (s *survey) compare(pod *corev1.Pod, expected expectation) (enis []podENI) {
 	for _, b := range branchesOf(pod) {
 		eni := podENI{
@@ -194,7 +204,8 @@ func (s *survey) compare(pod *corev1.Pod, expected expectation) (enis []podENI) 
 		case expected.groups != nil:
 			eni.Differs = new(!slices.Equal(eni.SecurityGroups, expected.groups))
 		case expected.unselected && s.drifted != nil && drift.Applies(pod):
-			// The controller knows the node's groups.
+			// The node's own groups are not known here, so rely on the controller's
+			// verdict.
 			eni.Differs = new(s.drifted[pod.UID])
 		}
 		if eni.Message == "" && (eni.Differs == nil || *eni.Differs) {
@@ -205,7 +216,9 @@ func (s *survey) compare(pod *corev1.Pod, expected expectation) (enis []podENI) 
 	return enis
 }
 
-// keptPods lists pods a page at a time, and keeps of the wanted ones only what matching and moving depend on.
+// keptPods returns the pods that wanted accepts. To save memory, it lists a
+// page at a time and drops the fields that neither policies nor Surges depend
+// on.
 func (c Cluster) keptPods(ctx context.Context, namespace string, wanted func(*corev1.Pod) bool) (kept []*corev1.Pod, _ error) {
 	err := eachPage(ctx, c.Client, func(page *corev1.PodList) {
 		for i := range page.Items {

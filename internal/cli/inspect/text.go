@@ -13,7 +13,8 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
-// page is text for a terminal. Nothing gets into it without being made plain.
+// page builds text for a terminal. Control characters are removed from
+// everything that is added.
 type page struct{ text strings.Builder }
 
 func (p *page) String() string { return p.text.String() }
@@ -84,7 +85,7 @@ func some(items []string, most int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
 }
 
-// count words a number of things whose plural takes an s.
+// count formats a number with a noun, adding an s for the plural.
 func count(n int, thing string) string {
 	if n == 1 {
 		return "1 " + thing
@@ -92,7 +93,8 @@ func count(n int, thing string) string {
 	return fmt.Sprintf("%d %ss", n, thing)
 }
 
-// age takes a time in the future for a clock that is a little off.
+// age formats the time since a moment. A moment in the future, from clock skew,
+// counts as now.
 func age(since, now time.Time) string { return duration.HumanDuration(max(now.Sub(since), 0)) }
 
 // withoutPreemption drops the half of a scheduler's message that only says that preemption would not help.

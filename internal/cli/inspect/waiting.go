@@ -19,10 +19,12 @@ import (
 
 const configMap = "ConfigMap " + vpc.Namespace + "/" + vpc.ConfigMapName
 
-// obstacle is why a node serves no pod.
+// obstacle is a reason why a node cannot give any pod an ENI or address, with
+// its remedy.
 type obstacle struct{ cause, remedy string }
 
-// waiting is for a pod that has asked for a resource and has not got it.
+// waiting diagnoses a pod that has requested an ENI or address and does not
+// have it yet.
 func (f podFacts) waiting(resource corev1.ResourceName) finding {
 	held := f.heldBack(resource)
 	switch {
@@ -38,7 +40,7 @@ func (f podFacts) waiting(resource corev1.ResourceName) finding {
 	if held.Exists() && f.rival == "" {
 		return f.withControllerState(found.because("A policy holds it back: " + held.Message).remedy(remedyFor(held.Code)))
 	}
-	// With no controller, the events are about the past.
+	// With no controller running, the pod's events are out of date, so skip them.
 	if f.controller.State == stopped && f.rival == "" {
 		return f.withControllerState(found)
 	}
@@ -53,7 +55,8 @@ func (f podFacts) waiting(resource corev1.ResourceName) finding {
 	return f.withControllerState(found.because("The controller has reported no trouble, and usually needs a second or two").remedy("if this lasts, " + readTheLog))
 }
 
-// heldBack says why the policies, as they are now, keep the pod from its ENI. It needs no event.
+// heldBack says why the current policies keep the pod from getting its ENI. It
+// works that out from the policies, so it does not depend on an event.
 func (f podFacts) heldBack(resource corev1.ResourceName) cause.Problem {
 	switch {
 	case resource != vpc.PodENI:
@@ -64,7 +67,8 @@ func (f podFacts) heldBack(resource corev1.ResourceName) cause.Problem {
 	return f.expected.problem
 }
 
-// withControllerState adds who runs pod network, if that is not Berth.
+// withControllerState adds a detail if another controller runs pod network, or
+// if no controller is running.
 func (f podFacts) withControllerState(found finding) finding {
 	switch {
 	case f.rival != "":
@@ -75,6 +79,8 @@ func (f podFacts) withControllerState(found finding) finding {
 	return found
 }
 
+// unscheduled diagnoses a pod that has no node yet. If the scheduler lacks pod
+// network's resource, it says why each candidate node has none free.
 func (f podFacts) unscheduled(resource corev1.ResourceName) finding {
 	found := finding{state: "It waits for a node, and gets its " + noun(resource) + " once it has one"}
 	says := schedulerSays(f.pod)
@@ -82,7 +88,8 @@ func (f podFacts) unscheduled(resource corev1.ResourceName) finding {
 		return found.because("The scheduler has not looked at it yet").remedy("if this lasts, check that scheduler " + f.pod.Spec.SchedulerName + " runs")
 	}
 	found = found.because("The scheduler says: " + says)
-	// The scheduler gives no code, but names each resource that it is short of.
+	// The scheduler's message has no code, but it names each resource that is
+	// short.
 	if !strings.Contains(says, string(resource)) {
 		return found.remedy("see to what the scheduler names; it is nothing that Berth hands out")
 	}
@@ -124,7 +131,8 @@ func (f podFacts) ipamOff() (obstacle, bool) {
 	return obstacle{"Windows IPAM is off", "set enable-windows-ipam to \"true\" in " + configMap}, true
 }
 
-// obstacleOn says why a node gives no pod the resource, if it does not.
+// obstacleOn returns the reason why a node cannot provide the resource to any
+// pod, if there is one.
 func (f podFacts) obstacleOn(node *corev1.Node, resource corev1.ResourceName) (obstacle, bool) {
 	managed, foreign := netnode.Manages(node, f.cniNodes[node.Name], true)
 	ipam, off := f.ipamOff()
@@ -151,6 +159,8 @@ func (f podFacts) obstacleOn(node *corev1.Node, resource corev1.ResourceName) (o
 	return obstacle{"the controller has not set the node up", "if this lasts, " + readTheLog}, true
 }
 
+// unsupported returns an obstacle if Berth has no limit for the instance type,
+// or the limit is zero.
 func (f podFacts) unsupported(instanceType string, resource corev1.ResourceName) (obstacle, bool) {
 	if f.settings == nil || instanceType == "" {
 		return obstacle{}, false

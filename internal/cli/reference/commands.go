@@ -32,7 +32,8 @@ func Commands(root *cobra.Command) string {
 	return p.String()
 }
 
-// descendants leaves out the commands that only hold others.
+// descendants returns the commands below parent, except hidden ones and those
+// that only group other commands.
 func descendants(parent *cobra.Command) []*cobra.Command {
 	var found []*cobra.Command
 	for _, cmd := range parent.Commands() {
@@ -69,7 +70,8 @@ func (p *page) command(cmd *cobra.Command, kubectl *pflag.FlagSet) {
 		switch theirs := kubectl.Lookup(flag.Name); {
 		case flag.Hidden:
 		case theirs != nil && theirs.Usage == flag.Usage:
-			// Only the name, since some have a default under the home folder.
+			// List only the flag's name, since some of kubectl's defaults contain the
+			// home folder and would differ between machines.
 			shared = append(shared, "--"+flag.Name)
 		default:
 			rows = append(rows, flagRow(flag))

@@ -98,7 +98,8 @@ type field struct {
 	schema     schema
 }
 
-// fields lists those under parent, each followed by its own: the required ones first, and then by name.
+// fields lists the fields of a schema recursively, each followed by its
+// children. Required fields come first, and then the others by name.
 func fields(prefix string, parent schema) ([]field, error) {
 	names := slices.Sorted(maps.Keys(parent.Properties))
 	optional := slices.DeleteFunc(names, func(name string) bool { return slices.Contains(parent.Required, name) })
@@ -125,7 +126,8 @@ func fields(prefix string, parent schema) ([]field, error) {
 	return all, nil
 }
 
-// opaqueType names a type whose fields are not listed, being Kubernetes' own or no business of users.
+// opaqueType returns a name for a type whose fields are not listed, because it
+// is Kubernetes' own or internal to Berth. It returns "" for any other type.
 func (f field) opaqueType() string {
 	if _, ok := f.schema.Properties["matchLabels"]; ok {
 		return "label selector"
@@ -151,7 +153,8 @@ func typeName(s schema) string {
 	return s.Type
 }
 
-// durationMessage is that of the rule which every duration has.
+// durationMessage is the message of the validation rule on every Duration
+// field, by which such fields are recognised.
 const durationMessage = "must be a duration such as 90s, 1h30m or 30d"
 
 func isDuration(s schema) bool {
@@ -160,7 +163,8 @@ func isDuration(s schema) bool {
 	})
 }
 
-// meaning is the Go comment, less the name that it starts with, and with a line for each item of a list.
+// meaning turns a field's Go comment into a table cell. It drops the leading
+// field name, and puts each item of a list on its own line.
 func (f field) meaning() string {
 	lines := strings.Split(f.schema.Description, "\n  - ")
 	for i, line := range lines {

@@ -42,7 +42,8 @@ func (p *page) paragraph(markdown string) {
 	p.block(strings.Join(lines, "\n"))
 }
 
-// table takes cells of Markdown. It writes nothing without rows.
+// table writes a table whose cells are already Markdown. It writes nothing if
+// there are no rows.
 func (p *page) table(head []string, rows [][]string) {
 	if len(rows) == 0 {
 		return
@@ -62,7 +63,8 @@ func (p *page) table(head []string, rows [][]string) {
 }
 
 var (
-	// An underscore inside a word is no markup.
+	// markup matches the characters that Markdown would interpret. An underscore
+	// inside a word is not one of them.
 	markup   = regexp.MustCompile("[\\\\`*<[$~]|\\b_|_\\b")
 	flagName = regexp.MustCompile(`\B--[a-z][a-z-]*[a-z]`)
 )

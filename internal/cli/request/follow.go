@@ -17,15 +17,17 @@ import (
 )
 
 const (
-	// unclaimedAfter is how long a replacement may go without a status before the user is told.
+	// unclaimedAfter is how long a replacement may have no status before the user
+	// is told that no controller has picked it up.
 	unclaimedAfter = 15 * time.Second
 	reconnectDelay = time.Second
 )
 
 var errVanished = errors.New("the NodeReplacement was deleted before it finished")
 
-// Follow prints a roll's progress until it ends, and keeps the roll up to date. It fails unless the
-// roll succeeds: with a SkippedError if nothing is wrong but for the nodes that it skipped.
+// Follow prints a roll's progress until it ends, updating the objects in roll
+// as they change. It returns nil if the roll succeeded, a SkippedError if it
+// only skipped blocked nodes, and otherwise another error.
 func Follow(ctx context.Context, screen *terminal.Screen, c client.WithWatch, roll Roll) error {
 	p := newProgress(screen, roll)
 	defer screen.Draw()

@@ -12,7 +12,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 )
 
-// conclude says how a finished roll has ended, and what it has left.
+// conclude prints how a finished roll ended and which nodes it left, and
+// returns the error for the command's exit code.
 func (p *progress) conclude() error {
 	nodes, blockers := p.roll.nodes(), p.roll.blockers()
 	if !slices.ContainsFunc(p.roll, func(nr *v1alpha1.NodeReplacement) bool { return nr.Status.Phase != v1alpha1.PhaseSucceeded }) {
@@ -51,7 +52,8 @@ func (p *progress) conclude() error {
 	return errors.New("the replacement failed: " + terminal.Line(failure))
 }
 
-// leftOver lists the nodes that were not touched by cause, and says how to go on.
+// leftOver prints the nodes that were never started, grouped by what blocked
+// them, and the command that retries them.
 func (p *progress) leftOver(nodes []v1alpha1.NodeProgress, blockers map[string][]v1alpha1.Blocker) {
 	byReason := map[string][]string{}
 	var others []string
@@ -62,7 +64,7 @@ func (p *progress) leftOver(nodes []v1alpha1.NodeProgress, blockers map[string][
 		for _, b := range blockers[n.Name] {
 			byReason[b.Reason] = append(byReason[b.Reason], n.Name)
 		}
-		// Its turn never came, or the status had no room for its blockers.
+		// This node's turn never came, or its blockers did not fit in the status.
 		if len(blockers[n.Name]) == 0 {
 			others = append(others, n.Name)
 		}

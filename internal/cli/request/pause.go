@@ -21,7 +21,8 @@ import (
 
 const pausePoll = time.Second
 
-// Pause asks a roll or a policy to pause, and waits so long until no pod is in the middle of a move. With 0 it does not wait.
+// Pause asks a roll or a policy to pause, and then waits for up to wait until
+// no pod is in the middle of a move. If wait is 0, it returns at once.
 func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Target, wait time.Duration) error {
 	policy, roll, err := findEither(ctx, c, t)
 	if err != nil {
@@ -76,7 +77,9 @@ func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Targ
 	}
 }
 
-// stillMoving says what a pause waits for, or returns "". It brings the replacements among the objects up to date.
+// stillMoving says what must still happen before a pause has taken effect, or
+// returns "". It also refreshes the NodeReplacements among the objects, in
+// place.
 func stillMoving(ctx context.Context, c client.Reader, objects []client.Object) (string, error) {
 	const unseen = "waiting for the controller to see the pause"
 	var replacements []v1alpha1.NodeReplacement
@@ -120,7 +123,9 @@ func stillMoving(ctx context.Context, c client.Reader, objects []client.Object) 
 	return "", nil
 }
 
-// Resume lifts the pause of a roll or a policy. For a policy it also lifts the pause that failures have put on a group.
+// Resume removes the pause from a roll or a policy. For a policy, it also
+// resumes any Auto Scaling group or NodePool that repeated failures have
+// paused.
 func Resume(ctx context.Context, screen *terminal.Screen, c client.Client, t Target) error {
 	policy, roll, err := findEither(ctx, c, t)
 	if err != nil {
@@ -172,7 +177,8 @@ func resumePolicy(ctx context.Context, screen *terminal.Screen, c client.Writer,
 	return err
 }
 
-// findEither returns a policy, or the replacements of a roll that have not finished.
+// findEither resolves a target to either a policy or the unfinished
+// replacements of a roll.
 func findEither(ctx context.Context, c client.Reader, t Target) (*v1alpha1.ReplacementPolicy, Roll, error) {
 	policy := &v1alpha1.ReplacementPolicy{}
 	if t.kind == kindPolicy {
@@ -184,7 +190,8 @@ func findEither(ctx context.Context, c client.Reader, t Target) (*v1alpha1.Repla
 		return policy, nil, nil
 	}
 	roll, err := Find(ctx, c, t)
-	// Somebody who may not read policies can only mean a replacement.
+	// A bare name could be either kind. If the policy cannot be read, take the
+	// name for a replacement's.
 	if t.kind == "" && t.name != "" && c.Get(ctx, client.ObjectKey{Name: t.name}, policy) == nil {
 		if errors.Is(err, errNoRoll) || err == nil && roll.current() == nil {
 			return policy, nil, nil

@@ -16,8 +16,9 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 )
 
-// Plan is all that a dry run finds. Its JSON is the shape that docs/rolling.md promises.
-// No list is null, and no string has a character that could steer a terminal.
+// Plan is the output of berth replace --dry-run. Its JSON is the stable format
+// described in docs/rolling.md. No list is null, and no string contains control
+// characters.
 type Plan struct {
 	Summary Summary `json:"summary"`
 	// Causes are sorted by reason, and then by how many nodes each blocks.
@@ -54,18 +55,22 @@ type Outage struct {
 	Pods    []string `json:"pods"`
 	Nodes   []string `json:"nodes"`
 	Why     string   `json:"why"`
-	// Blocked means that it comes about only once a blocked node has been freed.
+	// Blocked means that one of the nodes is blocked, so the outage would happen
+	// only once that is resolved.
 	Blocked bool `json:"blocked"`
 }
 
-// Job is a pod that must finish by itself, or its node is rolled back.
+// Job is a Job's pod that must finish by itself, because evicting it would fail
+// the Job. If it does not finish in time, its node's replacement is rolled
+// back.
 type Job struct {
 	Pod  string `json:"pod"`
 	Node string `json:"node"`
 	Why  string `json:"why"`
 }
 
-// Node is the plan for one node. All but its name and blockers are empty if its provider is not known.
+// Node is the plan for one node. If its provider is not known, the fields from
+// Provider to LoadBalancerDelay are empty.
 type Node struct {
 	Name     string `json:"name"`
 	Provider string `json:"provider,omitempty"`
@@ -150,6 +155,7 @@ func describeLaunch(p preflight.NodePlan, spec v1alpha1.NodeReplacementSpec) str
 	return fmt.Sprintf("in %s, by %s", p.Machine.Zone, p.Method)
 }
 
+// causes groups the blockers of all nodes by reason, owner and remedy.
 func causes(plans []preflight.NodePlan) []Cause {
 	type key struct{ reason, owner, remedy string }
 	alike := map[key][]plan.Objection{}
@@ -178,7 +184,8 @@ func causes(plans []preflight.NodePlan) []Cause {
 	return all
 }
 
-// commands joins the remedies' commands, a few objects to a line.
+// commands returns the remedies' shell commands. Commands that differ only in
+// their object are merged, with up to ten objects on a line.
 func commands(objections []plan.Objection) []string {
 	const perLine = 10
 	objects := map[plan.Command][]string{}

@@ -15,7 +15,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 )
 
-// These keep the plan of a large fleet to a few screens. Wide lifts them all.
+// These limits keep the plan for a large cluster to a few screens. With -o
+// wide, none applies.
 const (
 	mostNodesInFull = 5
 	mostOwners      = 5
@@ -58,7 +59,8 @@ func planText(whole Plan, plans []preflight.NodePlan, spec v1alpha1.NodeReplacem
 	return text.String() + "This was a dry run. Nothing has changed.\n"
 }
 
-// limit returns how many of so many things are shown.
+// limit returns how many of the things to show, and records whether any are
+// left out.
 func (p *planPage) limit(things, most int) int {
 	if p.wide || things <= most {
 		return things
@@ -101,7 +103,7 @@ func (p *planPage) summary(s Summary, delay preflight.Delay) {
 	}
 }
 
-// reason writes the causes that share one.
+// reason prints a group of causes that have the same reason.
 func (p *planPage) reason(causes []Cause) {
 	defer p.end()
 	var (
@@ -137,7 +139,9 @@ func (p *planPage) reason(causes []Cause) {
 	}
 }
 
-// volumes gives the flag that would allow the volumes which it shows, so that nobody consents to one unseen.
+// volumes lists the volumes whose data would be lost, and the --scratch-volumes
+// flag that allows it. The flag adds only the volumes shown, so that nobody
+// consents to losing one that they have not seen.
 func (p *planPage) volumes(causes []Cause) {
 	p.line("  These volumes are on a node's disk, and what is in them would be lost:")
 	p.line("    OWNER", "VOLUMES", "NODES")

@@ -37,8 +37,9 @@ func ParseFormat(typed string) (Format, error) {
 	return "", fmt.Errorf("--output: %q is not table, wide, json or yaml", typed)
 }
 
-// Preview reads the cluster, runs the controller's own preflight and prints the plan.
-// It fails if a node is blocked: with a SkippedError if the spec would skip that node.
+// Preview reads the cluster, runs the controller's own preflight checks and
+// prints the plan. It returns an error if a node is blocked, which is a
+// SkippedError if the spec has skipBlocked.
 func Preview(ctx context.Context, out io.Writer, format Format, from preflight.Sources, spec v1alpha1.NodeReplacementSpec) (err error) {
 	var plans []preflight.NodePlan
 	if from.State, err = state.List(ctx, from.Client); err == nil {
@@ -77,7 +78,8 @@ func Preview(ctx context.Context, out io.Writer, format Format, from preflight.S
 	return blockedOn(blocked)
 }
 
-// SkippedError means that nothing is wrong but for the blocked nodes that --skip-blocked leaves.
+// SkippedError means that nothing failed, but --skip-blocked left some blocked
+// nodes alone.
 type SkippedError struct{ message string }
 
 func (e *SkippedError) Error() string { return e.message }

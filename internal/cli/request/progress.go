@@ -14,7 +14,8 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
-// mostRefusals is how many blocked nodes are described as they are met. The end sums up all of them.
+// mostRefusals is how many blocked nodes are printed in full as they occur. The
+// final summary covers all of them.
 const mostRefusals = 10
 
 // progress prints what has changed in a roll.
@@ -28,7 +29,8 @@ type progress struct {
 	lastNotice, pause string
 }
 
-// newProgress sums up the nodes that have finished before it began, and does not go through them again.
+// newProgress starts to report on a roll. Nodes that have already succeeded or
+// been skipped are counted, but not printed one by one.
 func newProgress(screen *terminal.Screen, roll Roll) *progress {
 	p := &progress{screen: screen, roll: roll, start: time.Now(), shown: map[string]v1alpha1.NodeProgress{}}
 	nodes := roll.nodes()
@@ -57,7 +59,9 @@ func (p *progress) notice(text string) {
 	}
 }
 
-// update prints each node's new phase. Where nothing is drawn, it prints each new message too, and the tally as nodes finish.
+// update prints each node's new phase. If the output is not a terminal, there
+// is no live display, so it also prints each new message, and the totals
+// whenever a node succeeds.
 func (p *progress) update() {
 	nodes, blockers, live, finished := p.roll.nodes(), p.roll.blockers(), p.screen.Live(), false
 	for _, n := range nodes {
@@ -70,7 +74,8 @@ func (p *progress) update() {
 			if newPhase {
 				p.refusal(blockers[n.Name])
 			}
-		// A message that is older than the phase is about the phase before.
+		// Print the message only if it has changed. An unchanged one is about the
+		// previous phase.
 		case n.Message != before.Message && (!live || n.Phase.Finished() || n.Phase == v1alpha1.PhaseRollingBack && newPhase):
 			p.line(text + ": " + n.Message)
 		case newPhase:
@@ -157,7 +162,8 @@ func (p *progress) redraw() {
 		if n.TimesOutAt != nil {
 			phase += " (times out in " + duration.HumanDuration(max(0, n.TimesOutAt.Sub(now))) + ")"
 		}
-		// What it waits for has a line of its own, since a node's name can take half of the width.
+		// The message gets a line of its own, since a node's name can take half of
+		// the width.
 		lines = append(lines, fmt.Sprintf("%8s%-*s  %s", "", nameWidth, n.Name, phase), fmt.Sprintf("%10s%s", "", n.Message))
 	}
 	if _, height := p.screen.Size(); len(lines) >= height {
@@ -169,7 +175,8 @@ func (p *progress) redraw() {
 	p.screen.Draw(lines...)
 }
 
-// joinPairs puts each node's two lines on one, for a window that is too low for both.
+// joinPairs puts each node's two lines on one, for a terminal with too few
+// rows.
 func joinPairs(lines []string) []string {
 	joined := lines[:1:1]
 	for pair := range slices.Chunk(lines[1:], 2) {
@@ -204,7 +211,9 @@ func counts(nodes []v1alpha1.NodeProgress) string {
 	return text
 }
 
-// timeLeft takes each node that is left to need the median time of the latest that succeeded, which a pause or one slow node does not skew.
+// timeLeft estimates how long the rest of the roll will take. It assumes that
+// each node needs the median time of the last 20 that succeeded, since a pause
+// or one slow node does not skew a median.
 func timeLeft(nodes []v1alpha1.NodeProgress, parallelism int, now time.Time) (left time.Duration, known bool) {
 	const sample = 20
 	var took []time.Duration
@@ -219,7 +228,7 @@ func timeLeft(nodes []v1alpha1.NodeProgress, parallelism int, now time.Time) (le
 	took = took[max(0, len(took)-sample):]
 	slices.Sort(took)
 	usual := max(took[(len(took)-1)/2], time.Second)
-	// Each node goes to the place that is free first.
+	// Simulate the parallel slots: each node takes the slot that is free first.
 	places := make([]time.Duration, max(1, parallelism))
 	for _, n := range nodes {
 		if n.Phase.Finished() {
@@ -227,7 +236,8 @@ func timeLeft(nodes []v1alpha1.NodeProgress, parallelism int, now time.Time) (le
 		}
 		needs := usual
 		if n.StartedAt != nil {
-			// One that is overdue still needs some time.
+			// A node that is already overdue is still given a tenth of the usual
+			// time.
 			needs = min(usual, max(usual-now.Sub(n.StartedAt.Time), usual/10))
 		}
 		places[slices.Index(places, slices.Min(places))] += needs

@@ -1,4 +1,5 @@
-// Package request is the user's side of a replacement: it previews, submits, follows and pauses one.
+// Package request implements the commands with which a user previews, submits,
+// follows, pauses and resumes a node replacement.
 package request
 
 import (
@@ -39,7 +40,7 @@ var volumePattern = regexp.MustCompile(`^[-a-z0-9*?]{1,63}$`)
 
 var errTooMany = fmt.Errorf("one roll takes at most %d nodes; use a ReplacementPolicy", maxNodes)
 
-// Request is a replacement as typed.
+// Request holds the arguments and flags of berth replace.
 type Request struct {
 	Names    []string
 	Selector string
@@ -51,7 +52,8 @@ type Request struct {
 	Spec v1alpha1.NodeReplacementSpec
 }
 
-// Check cleans the names, and reports what is wrong without asking the cluster.
+// Check normalises the request, and returns an error for anything that can be
+// found wrong without asking the cluster.
 func (r *Request) Check() error {
 	var names []string
 	seen := map[string]bool{}

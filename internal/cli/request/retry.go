@@ -13,8 +13,10 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// Inherit gives a checked request the nodes that the replacement named by Retry has left, and that one's options.
-// The request's own options win, but for those that are false and for its parallelism.
+// Inherit implements --retry. It sets the request's nodes to those that the
+// earlier replacement did not replace, and merges in that replacement's
+// options. An option set in the request wins, except that a false boolean and
+// the parallelism are overwritten. Call Check first.
 func (r *Request) Inherit(ctx context.Context, c client.Reader) error {
 	t, err := ParseTarget(r.Retry)
 	if err == nil && t.kind != "" && t.kind != kindReplacement {
@@ -40,7 +42,8 @@ func (r *Request) Inherit(ctx context.Context, c client.Reader) error {
 	}
 	r.Names = nil
 	for _, n := range roll.nodes() {
-		// Names are reused, so a node that was made since is not the one that was left.
+		// Node names are reused, so skip a node that was created after the earlier
+		// replacement.
 		if born, found := created[n.Name]; found && n.Phase != v1alpha1.PhaseSucceeded && !born.After(roll[len(roll)-1].CreationTimestamp.Time) {
 			r.Names = append(r.Names, n.Name)
 		}
@@ -53,18 +56,21 @@ func (r *Request) Inherit(ctx context.Context, c client.Reader) error {
 		NoReplacement: earlier.NoReplacement || r.Spec.NoReplacement, SkipBlocked: earlier.SkipBlocked || r.Spec.SkipBlocked,
 		Parallelism: max(1, earlier.Parallelism), ReplacementOptions: earlier.ReplacementOptions,
 	}
-	// A retry of a policy's replacement keeps its checks for emptiness or drift. A notice from AWS is for Berth to pass on.
+	// Keep the reason, so that the retry of a policy's replacement still checks
+	// for emptiness or drift. Only the controller sets Interruption.
 	if earlier.Reason != v1alpha1.ReasonInterruption {
 		spec.Reason = earlier.Reason
 	}
-	// Decoding would merge these into the earlier ones, field by field.
+	// Clear these if the request has its own, or the decoding below would merge
+	// the two field by field.
 	if len(r.Spec.HealthChecks) > 0 {
 		spec.HealthChecks = nil
 	}
 	if r.Spec.PreTerminationCall != nil {
 		spec.PreTerminationCall = nil
 	}
-	// JSON leaves out the options that are not set.
+	// Overlay the request's options through JSON, which omits those that are not
+	// set.
 	own, err := json.Marshal(r.Spec.ReplacementOptions)
 	if err == nil {
 		err = json.Unmarshal(own, &spec.ReplacementOptions)

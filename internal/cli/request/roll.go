@@ -20,7 +20,9 @@ import (
 	"github.com/berth-k8s/berth/internal/input"
 )
 
-// Roll is one NodeReplacement, or all those of its sequence, in order. It is never empty.
+// Roll is the NodeReplacements that one berth replace command created, in
+// order. There is usually one, and more if the nodes are too many for one
+// object. A Roll is never empty.
 type Roll []*v1alpha1.NodeReplacement
 
 func (r Roll) names() (names []string) {
@@ -75,7 +77,8 @@ func Submit(ctx context.Context, out io.Writer, c client.Writer, spec v1alpha1.N
 		if len(roll) > 1 {
 			nr.Spec.Sequence = roll.names()
 		}
-		// An older CRD would drop the sequence without a word, and its replacements would then run side by side.
+		// Use strict validation, because an older CRD would silently drop
+		// spec.sequence, and the replacements would then all run at once.
 		if err := c.Create(ctx, nr, client.FieldValidation(metav1.FieldValidationStrict)); err != nil {
 			return nil, errors.Join(fmt.Errorf("creating the NodeReplacement: %w", err), withdraw(ctx, c, roll[:i]))
 		}
@@ -88,7 +91,8 @@ func Submit(ctx context.Context, out io.Writer, c client.Writer, spec v1alpha1.N
 	return roll, nil
 }
 
-// withdraw deletes the start of a sequence whose rest could not be created. It has touched no node, and would soon fail by itself.
+// withdraw deletes the first replacements of a sequence whose rest could not be
+// created. They have touched no node, and would soon fail anyway.
 func withdraw(ctx context.Context, c client.Writer, created Roll) (err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
@@ -98,7 +102,8 @@ func withdraw(ctx context.Context, c client.Writer, created Roll) (err error) {
 	return err
 }
 
-// kind is the kind of object that a user named. The zero value leaves that open.
+// kind is the kind of object that a user named. It is "" if the user gave only
+// a name.
 type kind string
 
 const (
@@ -139,8 +144,9 @@ func ParseTarget(args ...string) (t Target, _ error) {
 
 var errNoRoll = errors.New("there is no NodeReplacement")
 
-// Find returns the roll of a NodeReplacement, or the one that is to replace a node.
-// With the zero Target it is the only one under way, or if there is none, the last that a person asked for.
+// Find returns the roll of the named NodeReplacement, or the one that is
+// replacing the named node. With the zero Target, it returns the only roll
+// under way or, if there is none, the latest that a person requested.
 func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 	if t.kind == kindPolicy {
 		return nil, errors.New("a policy has a NodeReplacement for each node: name one of those, or see them all with berth status --watch")
@@ -201,6 +207,7 @@ func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 	return nil, fmt.Errorf("%w %s, and none under way for a node of that name", errNoRoll, t.name)
 }
 
+// unreachable words the error from a failed read of Berth's objects.
 func unreachable(err error) error {
 	if meta.IsNoMatchError(err) {
 		return errors.New("this cluster has no NodeReplacement CRD; install Berth's CRDs and run its controller")

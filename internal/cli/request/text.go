@@ -20,7 +20,7 @@ func some(items []string, most int) string {
 	return terminal.Line(strings.Join(items, ", "))
 }
 
-// count words a number of things whose plural takes an s.
+// count formats a number with a noun, adding an s for the plural.
 func count(n int, thing string) string {
 	if n == 1 {
 		return "1 " + thing
@@ -28,7 +28,8 @@ func count(n int, thing string) string {
 	return fmt.Sprintf("%d %ss", n, thing)
 }
 
-// table aligns the cells of lines that follow each other, and keeps each cell plain text.
+// table aligns the cells of consecutive lines, and removes control characters
+// from them.
 type table struct{ writer *tabwriter.Writer }
 
 func newTable(text *strings.Builder) table { return table{tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)} }

@@ -9,7 +9,8 @@ import (
 	"golang.org/x/term"
 )
 
-// Size returns the columns and rows of the terminal that out writes to, or zeros if it is none that can be drawn on.
+// Size returns the columns and rows of the terminal that out writes to. It
+// returns zeros if out is not a terminal, or is a dumb one.
 func Size(out io.Writer) (width, height int) {
 	file, ok := out.(*os.File)
 	if !ok || os.Getenv("TERM") == "dumb" {
@@ -22,8 +23,9 @@ func Size(out io.Writer) (width, height int) {
 	return width, height
 }
 
-// Screen prints lines that stay and, on a terminal, keeps a few below them that are redrawn. Every line goes through Line.
-// It ignores errors, since output that cannot be written is no reason to stop watching something.
+// Screen prints permanent lines and, on a terminal, keeps a live display below
+// them that can be redrawn. Every line goes through Line. Write errors are
+// ignored, so that they do not stop a command from watching.
 type Screen struct {
 	Out io.Writer
 	// Size is asked before each drawing, since a window can be resized. It returns zeros if Out is no terminal.

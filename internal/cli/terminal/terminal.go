@@ -1,4 +1,5 @@
-// Package terminal keeps text that others wrote from controlling a terminal, and draws on one.
+// Package terminal removes control characters from untrusted text, so that it
+// is safe to print, and draws a live display on a terminal.
 package terminal
 
 import (
@@ -11,7 +12,7 @@ import (
 // Line turns whatever is not printable, line ends and tabs included, into spaces.
 func Line(text string) string { return keeping("", text) }
 
-// Text is Line for text that has lines and indents of its own.
+// Text is like Line, but keeps newlines and tabs.
 func Text(text string) string { return keeping("\n\t", text) }
 
 func keeping(also, text string) string {
@@ -23,7 +24,9 @@ func keeping(also, text string) string {
 	}, text)
 }
 
-// JSON escapes what encoding/json lets through, such as C1 controls and changes of direction. The value stays the same.
+// JSON escapes the unprintable characters that encoding/json leaves as they
+// are, such as C1 controls and bidirectional overrides. The decoded value stays
+// the same.
 func JSON(encoded []byte) []byte {
 	out := make([]byte, 0, len(encoded))
 	for _, c := range string(encoded) {
