@@ -18,15 +18,15 @@ const (
 	spotNotice = 2 * time.Minute
 	// maxAge is how long any other message is acted on. What still holds after that, the polls find.
 	maxAge = 15 * time.Minute
-	// mostSkew is how far ahead a message's time may be. AWS refuses the requests of a clock that is further off.
-	mostSkew = 15 * time.Minute
+	// maxClockSkew is how far ahead a message's time may be. AWS refuses the requests of a clock that is further off.
+	maxClockSkew = 15 * time.Minute
 	// A describe call can be behind the message, so it is made up to confirmTries times.
 	confirmTries = 5
 	confirmWait  = time.Second
 )
 
-// screen returns why a message calls for nothing whichever instance it names, or "".
-func screen(m Message, c Config, account, region string, now time.Time) result {
+// reasonToDrop returns why a message calls for nothing whichever instance it names, or "".
+func reasonToDrop(m Message, c Config, account, region string, now time.Time) result {
 	age := now.Sub(m.Time)
 	switch {
 	case m.Kind == Irrelevant:
@@ -35,14 +35,14 @@ func screen(m Message, c Config, account, region string, now time.Time) result {
 		return foreign
 	case m.Kind == Rebalance && !c.Rebalance, m.Kind == TerminationHook && m.Hook != c.Hook:
 		return ignored
-	case age >= maxAge, age < -mostSkew, m.Kind == SpotWarning && age >= spotNotice:
+	case age >= maxAge, age < -maxClockSkew, m.Kind == SpotWarning && age >= spotNotice:
 		return old
 	}
 	return ""
 }
 
 func (q *queue) act(ctx context.Context, m Message) (result, error) {
-	if outcome := screen(m, q.config, q.account, q.aws.Region(), time.Now()); outcome != "" {
+	if outcome := reasonToDrop(m, q.config, q.account, q.aws.Region(), time.Now()); outcome != "" {
 		return outcome, nil
 	}
 	var node *corev1.Node
@@ -96,8 +96,8 @@ func (q *queue) withoutNode(ctx context.Context, m Message) (result, error) {
 	if m.Kind != SpotWarning {
 		return foreign, nil
 	}
-	h, err := listHistory(ctx, q.config.Cached)
-	if h.runsOn(m.InstanceIDs[0]) {
+	h, err := listReplacements(ctx, q.config.Cached)
+	if h.isInReplacement(m.InstanceIDs[0]) {
 		return postponed, nil
 	}
 	return foreign, err
@@ -107,7 +107,7 @@ func (q *queue) withoutNode(ctx context.Context, m Message) (result, error) {
 func (q *queue) rebalance(ctx context.Context, m Message, node *corev1.Node) (result, error) {
 	n := notice{cause: v1alpha1.CauseRebalanceRecommendation, instanceID: m.InstanceIDs[0], node: node.Name, key: m.Time.Unix()}
 	limit := func(from client.Reader) (result, error) {
-		h, err := listHistory(ctx, from, client.MatchingLabels{v1alpha1.InterruptionLabel: string(n.cause)})
+		h, err := listReplacements(ctx, from, client.MatchingLabels{v1alpha1.InterruptionLabel: string(n.cause)})
 		return limitRebalance(n, h, q.config.RebalanceInterval, time.Now()), err
 	}
 	// The cache settles most of a burst without a request.
@@ -125,14 +125,14 @@ func (q *queue) rebalance(ctx context.Context, m Message, node *corev1.Node) (re
 }
 
 // limitRebalance returns why a recommendation is not followed, or "". The history is that of recommendations.
-func limitRebalance(n notice, h history, interval time.Duration, now time.Time) result {
+func limitRebalance(n notice, h replacementList, interval time.Duration, now time.Time) result {
 	recent := h.where(func(r *v1alpha1.NodeReplacement) bool { return now.Sub(r.CreationTimestamp.Time) < interval })
 	switch {
 	case h.has(n.name()):
 		return repeated
 	case len(recent) > 0, len(h.unfinished()) > 0:
 		return limited
-	case h.ranOn(n.instanceID):
+	case h.wasInReplacement(n.instanceID):
 		// The group would launch the next instance into the same pool again.
 		return limited
 	}
@@ -141,21 +141,21 @@ func limitRebalance(n notice, h history, interval time.Duration, now time.Time) 
 
 func (q *queue) terminationHook(ctx context.Context, m Message, node *corev1.Node) (result, error) {
 	id := m.InstanceIDs[0]
-	if h, err := listHistory(ctx, q.config.Cached); err != nil || h.terminates(id) {
+	if h, err := listReplacements(ctx, q.config.Cached); err != nil || h.terminates(id) {
 		return repeated, err
 	}
 	confirmed, err := confirm(ctx, func() (bool, error) {
 		groups, err := shared(&q.reads, "group "+m.Group, func() ([]cloud.Group, error) { return q.aws.Groups(ctx, []string{m.Group}) })
-		return slices.ContainsFunc(groups, func(g cloud.Group) bool { member, _ := g.Member(id); return waits(member) }), err
+		return slices.ContainsFunc(groups, func(g cloud.Group) bool { member, _ := g.Member(id); return inTerminationHook(member) }), err
 	})
 	if !confirmed {
 		return unconfirmed, err
 	}
-	h, err := listHistory(ctx, q.config.Cached)
+	h, err := listReplacements(ctx, q.config.Cached)
 	if err != nil {
 		return postponed, err
 	}
-	i := &waiter{instanceID: id, group: m.Group, began: notAfterNow(m.Time)}
+	i := &waitingInstance{instanceID: id, group: m.Group, began: notAfterNow(m.Time)}
 	return q.recordWait(ctx, q.aws, i, node, h, func() (*cloud.Hook, error) { return q.ownHook(ctx, q.aws, m.Group) })
 }
 
@@ -165,7 +165,7 @@ func (q *queue) stateChange(ctx context.Context, m Message, node *corev1.Node) (
 	if node.DeletionTimestamp != nil || nodes.Disruptor(node) != "" {
 		return ignored, nil
 	}
-	if h, err := listHistory(ctx, q.config.Cached); err != nil || h.runsOn(id) || len(h.naming(node.Name).unfinished()) > 0 {
+	if h, err := listReplacements(ctx, q.config.Cached); err != nil || h.isInReplacement(id) || len(h.naming(node.Name).unfinished()) > 0 {
 		return repeated, err
 	}
 	var instance cloud.Instance

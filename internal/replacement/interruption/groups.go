@@ -21,8 +21,8 @@ type groupFinder struct {
 	names []string
 	// joined holds the groups' instances that have had a Node.
 	joined sets.Set[string]
-	// strays holds the nodes that no group has shown.
-	strays map[string]lookup
+	// ungrouped holds the nodes that no group has shown.
+	ungrouped map[string]lookup
 }
 
 // lookup says when to ask about a node again. The wait doubles, since a first answer may only have been behind.
@@ -31,12 +31,12 @@ type lookup struct {
 	wait time.Duration
 }
 
-func (g *groupFinder) read(ctx context.Context, aws *cloud.Client, f fleet, poll time.Duration) ([]cloud.Group, error) {
+func (g *groupFinder) read(ctx context.Context, aws *cloud.Client, f nodesByInstance, poll time.Duration) ([]cloud.Group, error) {
 	groups, err := aws.Groups(ctx, g.names)
 	if err != nil {
 		return nil, err
 	}
-	grouped, strays, now := sets.New[string](), map[string]lookup{}, time.Now()
+	grouped, ungrouped, now := sets.New[string](), map[string]lookup{}, time.Now()
 	for _, group := range groups {
 		for _, m := range group.Members {
 			grouped.Insert(m.ID)
@@ -47,17 +47,17 @@ func (g *groupFinder) read(ctx context.Context, aws *cloud.Client, f fleet, poll
 		if grouped.Has(id) || node.Labels[nodes.NodePoolLabel] != "" {
 			continue
 		}
-		if strays[id] = g.strays[id]; !now.Before(strays[id].at) {
-			wait := min(max(2*strays[id].wait, poll), longestLookupWait)
-			strays[id], ask = lookup{now.Add(wait), wait}, append(ask, id)
+		if ungrouped[id] = g.ungrouped[id]; !now.Before(ungrouped[id].at) {
+			wait := min(max(2*ungrouped[id].wait, poll), longestLookupWait)
+			ungrouped[id], ask = lookup{now.Add(wait), wait}, append(ask, id)
 		}
 	}
 	// If this fails, the groups that are known are still served.
 	more, err := g.others(ctx, aws, ask)
 	if err == nil {
-		g.strays = strays
+		g.ungrouped = ungrouped
 	}
-	return g.keepOwn(append(groups, more...), f), err
+	return g.keepClusterGroups(append(groups, more...), f), err
 }
 
 // others reads the groups of these instances that are not known yet.
@@ -69,7 +69,7 @@ func (g *groupFinder) others(ctx context.Context, aws *cloud.Client, instanceIDs
 	return aws.Groups(ctx, sets.List(sets.New(slices.Collect(maps.Values(names))...).Delete(g.names...)))
 }
 
-func (g *groupFinder) keepOwn(groups []cloud.Group, f fleet) (own []cloud.Group) {
+func (g *groupFinder) keepClusterGroups(groups []cloud.Group, f nodesByInstance) (own []cloud.Group) {
 	joined := sets.New[string]()
 	g.names = nil
 	for _, group := range groups {

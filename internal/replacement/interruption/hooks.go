@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// Heartbeats hold an instance for longestHold or for mostTimeouts of the hook's time-outs, whichever is less.
-	longestHold  = 48 * time.Hour
-	mostTimeouts = 100
+	// Heartbeats hold an instance for longestHold or for maxTimeouts of the hook's time-outs, whichever is less.
+	longestHold = 48 * time.Hour
+	maxTimeouts = 100
 	// nodelessPolls is for how many intervals an instance must have waited without a Node before it is let go.
 	nodelessPolls = 2
 )
@@ -26,11 +26,11 @@ const (
 type hookPoll struct {
 	finder groupFinder
 	// waiting holds the instances in Terminating:Wait.
-	waiting map[string]*waiter
+	waiting map[string]*waitingInstance
 }
 
-// waiter is an instance in Terminating:Wait.
-type waiter struct {
+// waitingInstance is an instance in Terminating:Wait.
+type waitingInstance struct {
 	instanceID, group string
 	// firstSeen is the latest that its wait can have begun, and began is when it did, if a message has said.
 	firstSeen, began time.Time
@@ -42,19 +42,19 @@ type waiter struct {
 
 // heldUntil returns the latest time to which heartbeats can hold the instance. Auto Scaling does not say when a wait
 // began, but one that has had no heartbeat yet is at most one time-out old.
-func (i *waiter) heldUntil(hook cloud.Hook) time.Time {
+func (i *waitingInstance) heldUntil(hook cloud.Hook) time.Time {
 	began := i.began
 	if began.IsZero() {
 		began = i.firstSeen.Add(-hook.Timeout)
 	}
-	return began.Add(min(longestHold, mostTimeouts*hook.Timeout))
+	return began.Add(min(longestHold, maxTimeouts*hook.Timeout))
 }
 
-func waits(m cloud.Member) bool { return m.Terminating() && m.InHook() }
+func inTerminationHook(m cloud.Member) bool { return m.Terminating() && m.InHook() }
 
 // pollHooks finds the instances that wait in Berth's hook. It records those that have a Node, and lets the others go.
 func (w *Watcher) pollHooks(ctx context.Context) error {
-	f, err := listFleet(ctx, w.config.Cached)
+	f, err := listNodes(ctx, w.config.Cached)
 	if err != nil || len(f) == 0 {
 		return err
 	}
@@ -67,13 +67,13 @@ func (w *Watcher) pollHooks(ctx context.Context) error {
 		return err
 	}
 	failures := []error{err}
-	w.hooks.note(groups, f, time.Now())
-	h, err := listHistory(ctx, w.config.Cached)
+	w.hooks.updateWaiting(groups, f, time.Now())
+	h, err := listReplacements(ctx, w.config.Cached)
 	if err != nil {
 		return err
 	}
 	// These are read only if an instance needs them, and then once.
-	live := sync.OnceValues(func() (fleet, error) { return listFleet(ctx, w.config.Live) })
+	live := sync.OnceValues(func() (nodesByInstance, error) { return listNodes(ctx, w.config.Live) })
 	hooks := map[string]func() (*cloud.Hook, error){}
 	for _, group := range groups {
 		hooks[group.Name] = sync.OnceValues(func() (*cloud.Hook, error) { return w.ownHook(ctx, aws, group.Name) })
@@ -85,7 +85,7 @@ func (w *Watcher) pollHooks(ctx context.Context) error {
 		case f[id] != nil:
 			_, err := w.recordWait(ctx, aws, i, f[id], h, hooks[i.group])
 			failures = append(failures, err)
-		case h.runsOn(id), len(h.about(id).unfinished()) > 0:
+		case h.isInReplacement(id), len(h.about(id).unfinished()) > 0:
 			// The state machine completes the hook.
 		case time.Since(i.nodelessSince) >= nodelessPolls*w.config.Poll:
 			failures = append(failures, w.release(ctx, aws, i, live, hooks[i.group]))
@@ -94,16 +94,16 @@ func (w *Watcher) pollHooks(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-func (p *hookPoll) note(groups []cloud.Group, f fleet, now time.Time) {
-	waiting := map[string]*waiter{}
+func (p *hookPoll) updateWaiting(groups []cloud.Group, f nodesByInstance, now time.Time) {
+	waiting := map[string]*waitingInstance{}
 	for _, group := range groups {
 		for _, m := range group.Members {
-			if !waits(m) {
+			if !inTerminationHook(m) {
 				continue
 			}
 			i := p.waiting[m.ID]
 			if i == nil {
-				i = &waiter{instanceID: m.ID, group: group.Name, firstSeen: now}
+				i = &waitingInstance{instanceID: m.ID, group: group.Name, firstSeen: now}
 			}
 			if f[m.ID] != nil {
 				i.nodelessSince = time.Time{}
@@ -126,7 +126,7 @@ func (w *Watcher) ownHook(ctx context.Context, aws *cloud.Client, group string) 
 }
 
 // recordWait records an instance that Auto Scaling shows as waiting, unless it is Berth that is terminating it.
-func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waiter, node *corev1.Node, h history, ownHook func() (*cloud.Hook, error)) (result, error) {
+func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waitingInstance, node *corev1.Node, h replacementList, ownHook func() (*cloud.Hook, error)) (result, error) {
 	earlier := h.causedBy(v1alpha1.CauseTerminationHook).about(i.instanceID)
 	if h.terminates(i.instanceID) || !dueAgain(earlier, w.config.Poll, time.Now()) {
 		return repeated, nil
@@ -135,7 +135,7 @@ func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waiter, 
 	if hook == nil {
 		return ignored, err
 	}
-	if len(earlier) > 0 || h.ranOn(i.instanceID) {
+	if len(earlier) > 0 || h.wasInReplacement(i.instanceID) {
 		// The state is the same when Berth's hook has been completed and another still holds the instance. Only a heartbeat tells.
 		if i.released = notHeld(aws.Heartbeat(ctx, i.group, hook.Name, i.instanceID)); i.released {
 			return repeated, nil
@@ -156,15 +156,15 @@ func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waiter, 
 
 // dueAgain reports whether an instance's earlier attempts have all ended long enough ago. The wait doubles with each,
 // so that a replacement which fails at once neither fills the cluster with objects nor holds the instance for two days.
-func dueAgain(earlier history, poll time.Duration, now time.Time) bool {
-	const mostDoublings = 16
+func dueAgain(earlier replacementList, poll time.Duration, now time.Time) bool {
+	const maxDoublings = 16
 	return !slices.ContainsFunc(earlier, func(r *v1alpha1.NodeReplacement) bool {
-		return !r.Status.Phase.Finished() || now.Sub(finishedAt(r))>>min(len(earlier)-1, mostDoublings) < poll
+		return !r.Status.Phase.Finished() || now.Sub(finishedAt(r))>>min(len(earlier)-1, maxDoublings) < poll
 	})
 }
 
 // release completes Berth's hook for an instance that has no pods to move, since it has no Node.
-func (w *Watcher) release(ctx context.Context, aws *cloud.Client, i *waiter, live func() (fleet, error), ownHook func() (*cloud.Hook, error)) error {
+func (w *Watcher) release(ctx context.Context, aws *cloud.Client, i *waitingInstance, live func() (nodesByInstance, error), ownHook func() (*cloud.Hook, error)) error {
 	hook, err := ownHook()
 	if hook == nil {
 		return err

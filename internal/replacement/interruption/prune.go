@@ -11,17 +11,17 @@ import (
 
 const (
 	pruneInterval = 10 * time.Minute
-	// A finished NodeReplacement is kept for historyLife, or for leastLife if historyLimit others are newer.
+	// A finished NodeReplacement is kept for retention, or for minRetention if historyLimit others are newer.
 	// The latter is well over maxAge, so a message is old before the object that refuses its repeats has gone.
-	historyLife  = 24 * time.Hour
-	leastLife    = time.Hour
+	retention    = 24 * time.Hour
+	minRetention = time.Hour
 	historyLimit = 200
 )
 
 func (w *Watcher) prune(ctx context.Context) error {
-	f, errNodes := listFleet(ctx, w.config.Cached)
-	h, errHistory := listHistory(ctx, w.config.Cached)
-	if err := errors.Join(errNodes, errHistory); err != nil {
+	f, errNodes := listNodes(ctx, w.config.Cached)
+	h, errReplacements := listReplacements(ctx, w.config.Cached)
+	if err := errors.Join(errNodes, errReplacements); err != nil {
 		return err
 	}
 	var failures []error
@@ -33,15 +33,15 @@ func (w *Watcher) prune(ctx context.Context) error {
 }
 
 // expired returns the finished NodeReplacements that nothing depends on any more.
-func expired(h history, f fleet, rebalanceInterval time.Duration, now time.Time) (old history) {
+func expired(h replacementList, f nodesByInstance, rebalanceInterval time.Duration, now time.Time) (old replacementList) {
 	done := h.where(func(r *v1alpha1.NodeReplacement) bool {
-		return ours(r) && r.Status.Phase.Finished() && r.DeletionTimestamp == nil
+		return createdByWatcher(r) && r.Status.Phase.Finished() && r.DeletionTimestamp == nil
 	})
 	slices.SortFunc(done, func(a, b *v1alpha1.NodeReplacement) int { return finishedAt(b).Compare(finishedAt(a)) })
 	for newer, r := range done {
 		cause, age := r.Spec.Interruption.Cause, now.Sub(finishedAt(r))
 		switch {
-		case age < leastLife, age < historyLife && newer < historyLimit:
+		case age < minRetention, age < retention && newer < historyLimit:
 		case cause == v1alpha1.CauseRebalanceRecommendation && age < rebalanceInterval:
 			// The rate limit is read from it.
 		case slices.Contains(polledCauses, cause) && f[r.Spec.Interruption.InstanceID] != nil:

@@ -15,12 +15,12 @@ import (
 const (
 	// receivers is how many long polls are open at once. SQS often hands out a burst a few messages at a time.
 	receivers = 4
-	// hideFor is short because a leader can die holding a Spot warning, and a message that comes twice does no harm.
-	hideFor = 10 * time.Second
-	// mostAtOnce bounds the messages in hand, and mostConfirming those of them that wait for a call to AWS.
-	mostAtOnce     = 200
-	mostConfirming = 100
-	handleTimeout  = 30 * time.Second
+	// visibilityTimeout is short because a leader can die holding a Spot warning, and a message that comes twice does no harm.
+	visibilityTimeout = 10 * time.Second
+	// maxInFlight bounds the messages in hand, and maxConfirming those of them that wait for a call to AWS.
+	maxInFlight   = 200
+	maxConfirming = 100
+	handleTimeout = 30 * time.Second
 	// A queue that cannot be read is tried again after firstRetry, and then after twice as long each time.
 	firstRetry   = 250 * time.Millisecond
 	longestRetry = 10 * time.Second
@@ -33,8 +33,8 @@ type queue struct {
 	url string
 	// account owns the cluster's instances.
 	account string
-	// inHand and confirming are semaphores.
-	inHand, confirming chan struct{}
+	// inFlight and confirming are semaphores.
+	inFlight, confirming chan struct{}
 }
 
 // readQueue returns when ctx has ended and every message has been put down.
@@ -49,13 +49,13 @@ func (w *Watcher) readQueue(ctx context.Context) {
 	for range receivers {
 		running.Go(func() {
 			var batch []cloud.Message
-			receive := func() (err error) { batch, err = q.aws.Receive(ctx, q.url, hideFor); return err }
+			receive := func() (err error) { batch, err = q.aws.Receive(ctx, q.url, visibilityTimeout); return err }
 			for retry(ctx, health, receive) {
 				health.report(ctx, nil)
 				for _, m := range batch {
-					q.inHand <- struct{}{}
+					q.inFlight <- struct{}{}
 					running.Go(func() {
-						defer func() { <-q.inHand }()
+						defer func() { <-q.inFlight }()
 						q.handle(ctx, m)
 					})
 				}
@@ -88,11 +88,11 @@ func retry(ctx context.Context, health *sourceHealth, try func() error) bool {
 // openQueue makes beforehand every call that a Spot warning would otherwise wait for. The account comes from EC2,
 // because a private cluster may have no way to STS.
 func (w *Watcher) openQueue(ctx context.Context) (*queue, error) {
-	f, err := listFleet(ctx, w.config.Cached)
+	f, err := listNodes(ctx, w.config.Cached)
 	if err != nil {
 		return nil, err
 	}
-	q := &queue{Watcher: w, inHand: make(chan struct{}, mostAtOnce), confirming: make(chan struct{}, mostConfirming)}
+	q := &queue{Watcher: w, inFlight: make(chan struct{}, maxInFlight), confirming: make(chan struct{}, maxConfirming)}
 	if q.aws, err = w.cloudOf(ctx, f); err != nil {
 		return nil, err
 	}

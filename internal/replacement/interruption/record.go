@@ -75,22 +75,22 @@ func (w *Watcher) remove(ctx context.Context, r *v1alpha1.NodeReplacement) (remo
 	return err == nil, nil
 }
 
-// history is a list of NodeReplacements. They may be the cache's own, and must not be changed.
-type history []*v1alpha1.NodeReplacement
+// replacementList is a list of NodeReplacements. They may be the cache's own, and must not be changed.
+type replacementList []*v1alpha1.NodeReplacement
 
-func listHistory(ctx context.Context, from client.Reader, options ...client.ListOption) (history, error) {
+func listReplacements(ctx context.Context, from client.Reader, options ...client.ListOption) (replacementList, error) {
 	var list v1alpha1.NodeReplacementList
 	if err := from.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
 		return nil, fmt.Errorf("listing NodeReplacements: %w", err)
 	}
-	h := make(history, len(list.Items))
+	h := make(replacementList, len(list.Items))
 	for i := range list.Items {
 		h[i] = &list.Items[i]
 	}
 	return h, nil
 }
 
-func (h history) where(keep func(*v1alpha1.NodeReplacement) bool) (kept history) {
+func (h replacementList) where(keep func(*v1alpha1.NodeReplacement) bool) (kept replacementList) {
 	for _, r := range h {
 		if keep(r) {
 			kept = append(kept, r)
@@ -99,30 +99,30 @@ func (h history) where(keep func(*v1alpha1.NodeReplacement) bool) (kept history)
 	return kept
 }
 
-func (h history) has(name string) bool {
+func (h replacementList) has(name string) bool {
 	return slices.ContainsFunc(h, func(r *v1alpha1.NodeReplacement) bool { return r.Name == name })
 }
 
 // causedBy keeps those that a Watcher created for one of these causes.
-func (h history) causedBy(causes ...v1alpha1.InterruptionCause) history {
+func (h replacementList) causedBy(causes ...v1alpha1.InterruptionCause) replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool {
-		return ours(r) && slices.Contains(causes, r.Spec.Interruption.Cause)
+		return createdByWatcher(r) && slices.Contains(causes, r.Spec.Interruption.Cause)
 	})
 }
 
 // about keeps those whose notice names the instance, whoever created them.
-func (h history) about(instanceID string) history {
+func (h replacementList) about(instanceID string) replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool {
 		return r.Spec.Interruption != nil && r.Spec.Interruption.InstanceID == instanceID
 	})
 }
 
-func (h history) naming(node string) history {
+func (h replacementList) naming(node string) replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool { return slices.Contains(r.Spec.NodeNames, node) })
 }
 
 // terminates reports whether a replacement is terminating the instance, which fires the hook like any other termination.
-func (h history) terminates(instanceID string) bool {
+func (h replacementList) terminates(instanceID string) bool {
 	return slices.ContainsFunc(h.unfinished(), func(r *v1alpha1.NodeReplacement) bool {
 		return slices.ContainsFunc(r.Status.Nodes, func(n v1alpha1.NodeProgress) bool {
 			return n.Phase == v1alpha1.PhaseTerminating && nodes.InstanceOf(n.ProviderID) == instanceID ||
@@ -131,23 +131,23 @@ func (h history) terminates(instanceID string) bool {
 	})
 }
 
-func (h history) unfinished() history {
+func (h replacementList) unfinished() replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool { return !r.Status.Phase.Finished() })
 }
 
-// runsOn reports whether the instance is the old or the new one of a node whose replacement is under way.
-func (h history) runsOn(instanceID string) bool {
+// isInReplacement reports whether the instance is the old or the new one of a node whose replacement is under way.
+func (h replacementList) isInReplacement(instanceID string) bool {
 	return h.unfinished().hasNode(instanceID, func(phase v1alpha1.ReplacementPhase) bool {
 		return phase != "" && phase != v1alpha1.PhasePending && !phase.Finished()
 	})
 }
 
-// ranOn reports whether the instance was the old or the new one of a node whose replacement has ended.
-func (h history) ranOn(instanceID string) bool {
+// wasInReplacement reports whether the instance was the old or the new one of a node whose replacement has ended.
+func (h replacementList) wasInReplacement(instanceID string) bool {
 	return h.hasNode(instanceID, v1alpha1.ReplacementPhase.Finished)
 }
 
-func (h history) hasNode(instanceID string, in func(v1alpha1.ReplacementPhase) bool) bool {
+func (h replacementList) hasNode(instanceID string, in func(v1alpha1.ReplacementPhase) bool) bool {
 	return slices.ContainsFunc(h, func(r *v1alpha1.NodeReplacement) bool {
 		return slices.ContainsFunc(r.Status.Nodes, func(n v1alpha1.NodeProgress) bool {
 			return in(n.Phase) && (nodes.InstanceOf(n.ProviderID) == instanceID || nodes.InstanceOf(n.NewProviderID) == instanceID)
@@ -155,8 +155,8 @@ func (h history) hasNode(instanceID string, in func(v1alpha1.ReplacementPhase) b
 	})
 }
 
-// ours tells a Watcher's NodeReplacements from those that people write to rehearse an interruption.
-func ours(r *v1alpha1.NodeReplacement) bool {
+// createdByWatcher tells a Watcher's NodeReplacements from those that people write to rehearse an interruption.
+func createdByWatcher(r *v1alpha1.NodeReplacement) bool {
 	return r.Spec.Interruption != nil && r.Labels[v1alpha1.InterruptionLabel] != ""
 }
 

@@ -14,9 +14,9 @@ import (
 // polledCauses are those that DescribeInstanceStatus shows for as long as they hold.
 var polledCauses = []v1alpha1.InterruptionCause{v1alpha1.CauseScheduledEvent, v1alpha1.CauseStatusCheck}
 
-// impairedShare limits the replacements for failed status checks to one in so many nodes at once. When a zone fails, or
+// nodesPerStatusCheckReplacement limits the replacements for failed status checks to one in so many nodes at once. When a zone fails, or
 // an image does, replacing every node would add to the harm.
-const impairedShare = 10
+const nodesPerStatusCheckReplacement = 10
 
 // statusPoll is what one reading of DescribeInstanceStatus leaves for the next.
 type statusPoll struct {
@@ -32,7 +32,7 @@ func (w *Watcher) pollStatus(ctx context.Context) error {
 		return err
 	}
 	defer w.polling.Release(1)
-	f, err := listFleet(ctx, w.config.Cached)
+	f, err := listNodes(ctx, w.config.Cached)
 	if err != nil || len(f) == 0 {
 		return err
 	}
@@ -44,7 +44,7 @@ func (w *Watcher) pollStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h, err := listHistory(ctx, w.config.Cached)
+	h, err := listReplacements(ctx, w.config.Cached)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (w *Watcher) pollStatus(ctx context.Context) error {
 }
 
 // notices returns what holds now for the cluster's nodes.
-func (p *statusPoll) notices(f fleet, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (current []notice) {
+func (p *statusPoll) notices(f nodesByInstance, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (current []notice) {
 	impairedAt := map[string]time.Time{}
 	for _, id := range slices.Sorted(maps.Keys(troubled)) {
 		node, status := f[id], troubled[id]
@@ -104,7 +104,7 @@ func nextEvent(events []cloud.ScheduledEvent, now time.Time) (earliest time.Time
 
 // withdrawn returns the Pending NodeReplacements whose notices no longer hold. A listing can miss what is new, so a
 // notice that is merely absent must stay so for a while. An event that EC2 shows as finished, or at another time, need not.
-func (p *statusPoll) withdrawn(h history, current []notice, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (over history) {
+func (p *statusPoll) withdrawn(h replacementList, current []notice, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (over replacementList) {
 	missingAt := map[string]time.Time{}
 	for _, r := range h.causedBy(polledCauses...) {
 		pending := r.Status.Phase == "" || r.Status.Phase == v1alpha1.PhasePending
@@ -122,9 +122,9 @@ func (p *statusPoll) withdrawn(h history, current []notice, troubled map[string]
 }
 
 // unrecorded returns the notices to create NodeReplacements for now.
-func unrecorded(current []notice, h history, fleetSize int) (due []notice) {
+func unrecorded(current []notice, h replacementList, nodeCount int) (due []notice) {
 	running := h.causedBy(v1alpha1.CauseStatusCheck).unfinished()
-	room := max(1, fleetSize/impairedShare) - len(running)
+	room := max(1, nodeCount/nodesPerStatusCheckReplacement) - len(running)
 	for _, n := range current {
 		switch {
 		case h.has(n.name()):

@@ -130,15 +130,15 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// fleet holds the cluster's Nodes by instance id. They may be the cache's own, and must not be changed.
-type fleet map[string]*corev1.Node
+// nodesByInstance holds the cluster's Nodes by instance id. They may be the cache's own, and must not be changed.
+type nodesByInstance map[string]*corev1.Node
 
-func listFleet(ctx context.Context, from client.Reader, options ...client.ListOption) (fleet, error) {
+func listNodes(ctx context.Context, from client.Reader, options ...client.ListOption) (nodesByInstance, error) {
 	var list corev1.NodeList
 	if err := from.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
-	f := fleet{}
+	f := nodesByInstance{}
 	for i := range list.Items {
 		node := &list.Items[i]
 		// An instance that has registered again under another name leaves its old Node behind.
@@ -151,14 +151,14 @@ func listFleet(ctx context.Context, from client.Reader, options ...client.ListOp
 
 // nodeOf returns nil for an instance that is not one of this cluster's nodes.
 func (w *Watcher) nodeOf(ctx context.Context, instanceID string) (*corev1.Node, error) {
-	f, err := listFleet(ctx, w.config.Cached, client.MatchingFields{NodeIndex: instanceID})
+	f, err := listNodes(ctx, w.config.Cached, client.MatchingFields{NodeIndex: instanceID})
 	return f[instanceID], err
 }
 
 var errNoInstances = errors.New("no node of the cluster is an EC2 instance")
 
 // cloudOf returns the client for the fleet's region.
-func (w *Watcher) cloudOf(ctx context.Context, f fleet) (*cloud.Client, error) {
+func (w *Watcher) cloudOf(ctx context.Context, f nodesByInstance) (*cloud.Client, error) {
 	for _, node := range f {
 		return w.config.Cloud(ctx, nodes.Zone(node))
 	}
