@@ -41,8 +41,8 @@ type Controller struct {
 	removeNamespace bool
 
 	mu      sync.Mutex // held for a whole sync
-	outages outages
-	// deployment is the name of the last that the delegate returned.
+	history History
+	// deployment is the name of the Deployment that the delegate last returned. The version is recorded under it.
 	deployment string
 }
 
@@ -113,28 +113,29 @@ func (c *Controller) Sync(ctx context.Context) (recheck time.Duration, err error
 }
 
 func (c *Controller) manage(ctx context.Context, generation int64) (time.Duration, error) {
-	seen := observation{unmet: c.checkPreconditions(ctx), outages: c.outages, grace: c.grace}
+	seen := Observation{PreconditionErr: c.checkPreconditions(ctx), History: c.history, Grace: c.grace}
+	var deployment *appsv1.Deployment
 	var latest bool
-	if seen.unmet == nil {
+	if seen.PreconditionErr == nil {
 		var errs []error
-		seen.deployment, latest, errs = c.delegate.Sync()
-		seen.err = errors.Join(errs...)
+		deployment, latest, errs = c.delegate.Sync()
+		seen.Deployment, seen.SyncErr = ProgressOf(deployment), errors.Join(errs...)
 	}
-	if d := seen.deployment; d != nil {
-		c.deployment = d.Name
-		if !allAvailable(d) {
-			seen.pods, seen.podsErr = c.listPods(ctx, d)
+	if deployment != nil {
+		c.deployment = deployment.Name
+		if !seen.Deployment.AllAvailable {
+			seen.Pods, seen.PodsErr = c.listPods(ctx, deployment)
 		}
 	}
-	seen.now = time.Now()
-	v := judge(seen)
-	c.outages = v.outages
+	seen.Now = time.Now()
+	verdict := Judge(seen)
+	c.history = verdict.History
 
-	writeErr := c.updateStatus(func(status *OperatorStatus) { c.record(status, v, seen.deployment, generation) })
-	if v.rolledOut && latest {
+	writeErr := c.updateStatus(func(status *OperatorStatus) { c.record(status, verdict, deployment, generation) })
+	if verdict.RolledOut && latest {
 		c.setVersion(c.version)
 	}
-	return v.recheck, errors.Join(seen.unmet, seen.err, seen.podsErr, writeErr)
+	return verdict.Recheck, errors.Join(seen.PreconditionErr, seen.SyncErr, seen.PodsErr, writeErr)
 }
 
 func (c *Controller) checkPreconditions(ctx context.Context) error {
@@ -208,7 +209,7 @@ func (c *Controller) remove(ctx context.Context) error {
 		return err
 	}
 	c.setVersion("")
-	c.deployment, c.outages = "", nil
+	c.deployment, c.history = "", History{}
 	return nil
 }
 

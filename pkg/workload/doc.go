@@ -1,8 +1,12 @@
 // Package workload turns the state of a Deployment into conditions and a version.
 //
-// A [Delegate] applies the Deployment. A [Controller] calls it, judges the result, and writes
-// the verdict through an [OperatorClient]. The API is that of library-go's workload controller,
-// with small local types in place of OpenShift's, so it runs on any cluster.
+// [Judge] is the core: a pure function from an [Observation] to a [Verdict]. Call it from a
+// reconciler of your own.
+//
+// [Controller] is a loop around it. It has a [Delegate] apply the Deployment, judges the result,
+// and writes the verdict through an [OperatorClient]. Its API is that of library-go's workload
+// controller, with small local types in place of OpenShift's, so it runs on any cluster. The
+// sections below describe the Controller.
 //
 // # Ordering
 //

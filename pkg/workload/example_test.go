@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
@@ -38,6 +41,22 @@ func (o *operator) UpdateOperatorStatus(_ string, status *workload.OperatorStatu
 	}
 	o.written()
 	return status, nil
+}
+
+func ExampleJudge() {
+	started := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "api"}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "api-1", CreationTimestamp: metav1.NewTime(started)}}
+
+	verdict := workload.Judge(workload.Observation{
+		Deployment: workload.ProgressOf(deployment),
+		Pods:       []*corev1.Pod{pod},
+		Grace:      5 * time.Minute,
+		Now:        started.Add(6 * time.Minute),
+	})
+	degraded := meta.FindStatusCondition(verdict.Conditions, workload.DeploymentDegraded)
+	fmt.Println(degraded.Status, degraded.Message)
+	// Output: True unavailable for over 5m0s: pod api-1: not scheduled
 }
 
 func ExampleController_Run() {

@@ -2,147 +2,155 @@ package workload
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
+)
+
+// The types of the conditions in a [Verdict].
+const (
+	// DeploymentAvailable is True while at least one pod is available.
+	DeploymentAvailable = "DeploymentAvailable"
+	// DeploymentProgressing is True during a rollout.
+	DeploymentProgressing = "DeploymentProgressing"
+	// DeploymentDegraded is True once a pod has been unready or missing for longer than the grace.
+	DeploymentDegraded = "DeploymentDegraded"
+	// WorkloadDegraded is True if the Deployment could not be applied.
+	WorkloadDegraded = "WorkloadDegraded"
+)
+
+// The reasons of those conditions.
+const (
+	ReasonAsExpected               = "AsExpected"
+	ReasonPreconditionNotFulfilled = "PreconditionNotFulfilled"
+	ReasonSyncError                = "SyncError"
+	ReasonNoDeployment             = "NoDeployment"
+	ReasonNoPod                    = "NoPod"
+	ReasonNewGeneration            = "NewGeneration"
+	ReasonPodsUpdating             = "PodsUpdating"
+	ReasonUnavailablePod           = "UnavailablePod"
 )
 
 const (
-	deploymentAvailable   = "DeploymentAvailable"
-	deploymentProgressing = "DeploymentProgressing"
-	deploymentDegraded    = "DeploymentDegraded"
-	workloadDegraded      = "WorkloadDegraded"
-
-	asExpected   = "AsExpected"
-	noDeployment = "NoDeployment"
-
 	// maxMessage is well within the 32 KiB that the schema of a condition allows.
 	maxMessage = 4096
 	// maxCauses is how many pods a message names.
 	maxCauses = 5
 )
 
-// observation is all that a verdict depends on.
-type observation struct {
-	// unmet is set if the delegate was not synced.
-	unmet      error
-	deployment *appsv1.Deployment
-	err        error
-	// pods is filled only if some are unavailable.
-	pods    []*corev1.Pod
-	podsErr error
-	outages outages
-	now     time.Time
-	grace   time.Duration
+// Observation is everything that a [Verdict] depends on.
+type Observation struct {
+	// PreconditionErr says why no attempt was made to apply the Deployment. If it is set, it decides every condition.
+	PreconditionErr error
+	// SyncErr says why applying the Deployment failed.
+	SyncErr error
+	// Deployment is nil if there is none.
+	Deployment *Progress
+	// Pods are the Deployment's pods, and PodsErr says why they could not be listed. Neither is
+	// looked at if Deployment.AllAvailable is true, so a caller need not list them then.
+	Pods    []*corev1.Pod
+	PodsErr error
+	// Grace is how long a pod may be unready or missing before the Deployment is Degraded.
+	Grace time.Duration
+	Now   time.Time
+	// History comes from the previous Verdict on the same Deployment.
+	History History
 }
 
-type verdict struct {
-	conditions    []metav1.Condition
-	degradedNodes []string
-	rolledOut     bool
-	recheck       time.Duration
-	outages       outages
+// Verdict is the health of a Deployment.
+type Verdict struct {
+	// Conditions has one condition of each of the four types. They have no transition time or
+	// observed generation, so merge them into a status with meta.SetStatusCondition.
+	Conditions []metav1.Condition
+	// DegradedNodes are the nodes whose pods make DeploymentDegraded true, sorted by name.
+	// It is empty if any part of the cause is not a pod on a node.
+	DegradedNodes []string
+	// RolledOut says that there are pods, and that all of them are of the latest template and available.
+	RolledOut bool
+	// Recheck is the time until the next pod's grace ends, or 0. Judge again then, even if nothing has changed.
+	Recheck time.Duration
+	// History is for the next Observation.
+	History History
 }
 
-// judge decides every condition, and whether the version has been reached.
-func judge(o observation) verdict {
-	v := verdict{outages: o.outages}
-	set := func(kind string, holds bool, reason, message string) {
-		status := metav1.ConditionFalse
-		if holds {
-			status = metav1.ConditionTrue
-		}
-		if len(message) > maxMessage {
-			message = strings.ToValidUTF8(message[:maxMessage], "") + "…"
-		}
-		v.conditions = append(v.conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message})
-	}
-	if o.unmet != nil {
-		const reason = "PreconditionNotFulfilled"
-		set(deploymentAvailable, false, reason, o.unmet.Error())
-		set(deploymentProgressing, false, reason, o.unmet.Error())
-		set(deploymentDegraded, true, reason, o.unmet.Error())
-		set(workloadDegraded, true, reason, o.unmet.Error())
+// Judge decides a Deployment's conditions, and whether it has rolled out. It does no I/O, reads no clock
+// and changes nothing that it is given.
+func Judge(o Observation) Verdict {
+	v := Verdict{History: o.History}
+	if err := o.PreconditionErr; err != nil {
+		v.add(DeploymentAvailable, metav1.ConditionFalse, ReasonPreconditionNotFulfilled, err.Error())
+		v.add(DeploymentProgressing, metav1.ConditionFalse, ReasonPreconditionNotFulfilled, err.Error())
+		v.add(DeploymentDegraded, metav1.ConditionTrue, ReasonPreconditionNotFulfilled, err.Error())
+		v.add(WorkloadDegraded, metav1.ConditionTrue, ReasonPreconditionNotFulfilled, err.Error())
 		return v
 	}
 
 	const absent = "there is no Deployment"
-	d := o.deployment
+	d := o.Deployment
 	switch {
-	case o.err != nil:
-		set(workloadDegraded, true, "SyncError", o.err.Error())
+	case o.SyncErr != nil:
+		v.add(WorkloadDegraded, metav1.ConditionTrue, ReasonSyncError, o.SyncErr.Error())
 	case d == nil:
-		set(workloadDegraded, true, noDeployment, absent)
+		v.add(WorkloadDegraded, metav1.ConditionTrue, ReasonNoDeployment, absent)
 	default:
-		set(workloadDegraded, false, asExpected, "")
+		v.add(WorkloadDegraded, metav1.ConditionFalse, ReasonAsExpected, "")
 	}
 	if d == nil {
-		set(deploymentAvailable, false, noDeployment, absent)
-		set(deploymentProgressing, true, noDeployment, absent)
-		set(deploymentDegraded, true, noDeployment, absent)
+		v.add(DeploymentAvailable, metav1.ConditionFalse, ReasonNoDeployment, absent)
+		v.add(DeploymentProgressing, metav1.ConditionTrue, ReasonNoDeployment, absent)
+		v.add(DeploymentDegraded, metav1.ConditionTrue, ReasonNoDeployment, absent)
 		return v
 	}
 
-	if d.Status.AvailableReplicas == 0 {
-		set(deploymentAvailable, false, "NoPod", fmt.Sprintf("no pod of Deployment %s is available", d.Name))
+	if d.Available == 0 {
+		v.add(DeploymentAvailable, metav1.ConditionFalse, ReasonNoPod, fmt.Sprintf("no pod of Deployment %s is available", d.Name))
 	} else {
-		set(deploymentAvailable, true, asExpected, "")
+		v.add(DeploymentAvailable, metav1.ConditionTrue, ReasonAsExpected, "")
 	}
 
 	switch {
-	case d.Generation != d.Status.ObservedGeneration:
-		set(deploymentProgressing, true, "NewGeneration", fmt.Sprintf("generation %d of Deployment %s has not been acted on yet", d.Generation, d.Name))
-	case updating(d):
-		set(deploymentProgressing, true, "PodsUpdating", fmt.Sprintf("%d of %d pods are updated, and %d are available", d.Status.UpdatedReplicas, desired(d), d.Status.AvailableReplicas))
+	case d.PendingGeneration != 0:
+		v.add(DeploymentProgressing, metav1.ConditionTrue, ReasonNewGeneration,
+			fmt.Sprintf("generation %d of Deployment %s has not been acted on yet", d.PendingGeneration, d.Name))
+	case d.Updating:
+		v.add(DeploymentProgressing, metav1.ConditionTrue, ReasonPodsUpdating,
+			fmt.Sprintf("%d of %d pods are updated, and %d are available", d.Updated, d.Desired, d.Available))
 	default:
-		set(deploymentProgressing, false, asExpected, "")
-		// With no old pod left, those that are available are the new ones.
-		v.rolledOut = o.err == nil && desired(d) > 0 && d.Status.UpdatedReplicas == desired(d) && allAvailable(d)
+		v.add(DeploymentProgressing, metav1.ConditionFalse, ReasonAsExpected, "")
+		v.RolledOut = o.SyncErr == nil && d.Desired > 0 && d.Updated == d.Desired && d.AllAvailable
 	}
 
 	var overdue []fault
-	v.outages, overdue, v.recheck = o.outages.advance(faults(o), o.now, o.grace)
+	v.History, overdue, v.Recheck = o.History.advance(faults(o), o.Now, o.Grace)
+	v.addDegraded(overdue, o.Grace)
+	return v
+}
+
+func (v *Verdict) addDegraded(overdue []fault, grace time.Duration) {
 	if len(overdue) == 0 {
-		set(deploymentDegraded, false, asExpected, "")
-		return v
+		v.add(DeploymentDegraded, metav1.ConditionFalse, ReasonAsExpected, "")
+		return
 	}
-	var causes []string
+	var causes, nodes []string
 	for _, f := range overdue {
-		causes, v.degradedNodes = append(causes, f.cause), append(v.degradedNodes, f.node)
+		causes, nodes = append(causes, f.cause), append(nodes, f.node)
 	}
 	if len(causes) > maxCauses {
 		causes = append(causes[:maxCauses], fmt.Sprintf("and %d more", len(causes)-maxCauses))
 	}
-	set(deploymentDegraded, true, "UnavailablePod", fmt.Sprintf("unavailable for over %s: %s", o.grace, strings.Join(causes, "; ")))
-	slices.Sort(v.degradedNodes)
-	if v.degradedNodes = slices.Compact(v.degradedNodes); v.degradedNodes[0] == "" {
-		v.degradedNodes = nil
+	v.add(DeploymentDegraded, metav1.ConditionTrue, ReasonUnavailablePod, fmt.Sprintf("unavailable for over %s: %s", grace, strings.Join(causes, "; ")))
+	if !slices.Contains(nodes, "") {
+		slices.Sort(nodes)
+		v.DegradedNodes = slices.Compact(nodes)
 	}
-	return v
 }
 
-func desired(d *appsv1.Deployment) int32 { return ptr.Deref(d.Spec.Replicas, 1) }
-
-func allAvailable(d *appsv1.Deployment) bool {
-	return d.Status.AvailableReplicas >= max(desired(d), d.Status.Replicas) && d.Status.UnavailableReplicas == 0
-}
-
-// updating tells a rollout from a pod that is lost, or added, after one.
-func updating(d *appsv1.Deployment) bool {
-	if d.Status.Replicas > d.Status.UpdatedReplicas {
-		return true
+func (v *Verdict) add(conditionType string, status metav1.ConditionStatus, reason, message string) {
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage], "") + "…"
 	}
-	// Without a deadline, Kubernetes does not keep the Progressing condition.
-	if ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0) == math.MaxInt32 {
-		return d.Status.UpdatedReplicas < desired(d)
-	}
-	return !slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
-		return c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionTrue && c.Reason == "NewReplicaSetAvailable"
-	})
+	v.Conditions = append(v.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message})
 }

@@ -2,17 +2,14 @@ package workload
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/berth-k8s/berth/pkg/queueinformer"
-	"github.com/berth-k8s/berth/pkg/queueinformer/kubestate"
 )
 
 const (
@@ -21,6 +18,7 @@ const (
 	queueKey              = "workload"
 )
 
+// trigger is an informer whose events cause a sync, if they are about an object that matters.
 type trigger struct {
 	informer cache.SharedIndexInformer
 	matters  func(object any) bool
@@ -50,24 +48,8 @@ func (c *Controller) Run(ctx context.Context, workers int) { //nolint:revive // 
 }
 
 func (c *Controller) run(ctx context.Context) error {
-	log := klog.FromContext(ctx)
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[any](firstRetry, lastRetry))
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstRetry, lastRetry))
 	defer queue.ShutDown()
-	syncer, errQueue := queueinformer.NewQueue(ctx,
-		queueinformer.WithQueue(queue), queueinformer.WithLogr(log), queueinformer.WithUnlimitedRetries(),
-		queueinformer.WithSyncer(kubestate.SyncFunc(func(ctx context.Context, _ kubestate.ResourceEvent) error {
-			recheck, err := c.Sync(ctx)
-			if recheck <= 0 || recheck > resyncPeriod {
-				recheck = resyncPeriod
-			}
-			queue.AddAfter(queueKey, recheck)
-			return err
-		})))
-	operator, errOperator := queueinformer.NewOperator(anyServer{},
-		queueinformer.WithQueueInformers(syncer), queueinformer.WithOperatorLogr(log), queueinformer.WithNumWorkers(1))
-	if err := errors.Join(errQueue, errOperator); err != nil {
-		return err
-	}
 
 	var synced []cache.InformerSynced
 	for _, t := range c.triggers {
@@ -82,15 +64,16 @@ func (c *Controller) run(ctx context.Context) error {
 		defer func() { _ = t.informer.RemoveEventHandler(registration) }() // It fails only for a foreign registration.
 		synced = append(synced, t.informer.HasSynced)
 	}
-	if cache.WaitForCacheSync(ctx.Done(), synced...) {
-		queue.Add(queueKey)
-		operator.Run(ctx)
-		<-operator.Done()
+	if !cache.WaitForCacheSync(ctx.Done(), synced...) {
+		return nil
 	}
-	return nil
+	queue.Add(queueKey)
+	return queueinformer.Loop[string]{Queue: queue, Workers: 1, Log: klog.FromContext(ctx), Sync: func(ctx context.Context, key string) error {
+		recheck, err := c.Sync(ctx)
+		if recheck <= 0 || recheck > resyncPeriod {
+			recheck = resyncPeriod
+		}
+		queue.AddAfter(key, recheck)
+		return err
+	}}.Run(ctx)
 }
-
-// anyServer passes the operator's start-up check, which gives up after two tries. Syncs never do.
-type anyServer struct{}
-
-func (anyServer) ServerVersion() (*version.Info, error) { return &version.Info{}, nil }

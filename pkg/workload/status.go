@@ -36,12 +36,12 @@ func (c *Controller) updateStatus(edit func(*OperatorStatus)) error {
 	return nil
 }
 
-func (c *Controller) record(status *OperatorStatus, v verdict, d *appsv1.Deployment, generation int64) {
-	for _, condition := range v.conditions {
+func (c *Controller) record(status *OperatorStatus, v Verdict, d *appsv1.Deployment, generation int64) {
+	for _, condition := range v.Conditions {
 		condition.Type, condition.ObservedGeneration = c.conditionsPrefix+condition.Type, generation
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
-	c.blame(status, v.degradedNodes)
+	c.setDegradedNodes(status, v.DegradedNodes)
 	if d == nil {
 		return
 	}
@@ -57,8 +57,8 @@ func (c *Controller) record(status *OperatorStatus, v verdict, d *appsv1.Deploym
 	}
 }
 
-func (c *Controller) blame(status *OperatorStatus, nodes []string) {
-	key := c.conditionsPrefix + deploymentDegraded
+func (c *Controller) setDegradedNodes(status *OperatorStatus, nodes []string) {
+	key := c.conditionsPrefix + DeploymentDegraded
 	switch {
 	case len(nodes) == 0:
 		delete(status.DegradedNodes, key)
@@ -70,8 +70,8 @@ func (c *Controller) blame(status *OperatorStatus, nodes []string) {
 }
 
 func (c *Controller) erase(status *OperatorStatus) {
-	for _, kind := range []string{deploymentAvailable, deploymentProgressing, deploymentDegraded, workloadDegraded} {
+	for _, kind := range []string{DeploymentAvailable, DeploymentProgressing, DeploymentDegraded, WorkloadDegraded} {
 		meta.RemoveStatusCondition(&status.Conditions, c.conditionsPrefix+kind)
 	}
-	c.blame(status, nil)
+	c.setDegradedNodes(status, nil)
 }
