@@ -7,6 +7,9 @@ spec:
   version: "1.4" # Copied to status.version once it has rolled out.
   nodeSelector:
     kubernetes.io/os: linux
+  rollout:
+    maxSurge: 10% # The default: so many nodes run a new pod beside their old one.
+    canary: {nodes: 2, healthyFor: 2m} # A version that fails there is rolled back.
   template:
     metadata:
       labels:

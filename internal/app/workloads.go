@@ -42,10 +42,10 @@ type workloadHealth struct{ live client.Reader }
 var _ policy.Health = workloadHealth{}
 
 func (h workloadHealth) Degraded(ctx context.Context, namespace string, selector labels.Selector) ([]policy.DegradedWorkload, int, error) {
-	byName, selected, err := workloads.Degraded(ctx, h.live, namespace, selector)
+	unhealthy, selected, err := workloads.ListUnhealthy(ctx, h.live, namespace, selector)
 	var degraded []policy.DegradedWorkload
-	for name, nodes := range byName {
-		degraded = append(degraded, policy.DegradedWorkload{Name: name, Nodes: nodes})
+	for _, w := range unhealthy {
+		degraded = append(degraded, policy.DegradedWorkload{Name: w.Name, RollingOut: w.RollingOut, Nodes: w.Nodes})
 	}
 	return degraded, selected, err
 }

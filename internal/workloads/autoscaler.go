@@ -1,13 +1,12 @@
 package workloads
 
 import (
-	"fmt"
+	"context"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // daemonSetPodAnnotation tells cluster-autoscaler that a pod comes and goes with its node. Without it,
@@ -21,26 +20,17 @@ const (
 	annotationRetry = 30 * time.Second
 )
 
-// annotatePods puts the annotation on each pod that has no value for it. It patches the pods, because adding
-// it to the template would restart them all. A failure does the Workload no harm, so it is only logged.
-func (p *pass) annotatePods() {
-	w := p.workload
-	if time.Now().Before(p.memory.annotateAfter) {
+// annotateForAutoscaler puts the annotation on each pod that lacks it. Only templates that an earlier Berth applied make
+// such pods, and adding it to those would restart them all. A failure does the Workload no harm, so it is only logged.
+func (c *Controller) annotateForAutoscaler(ctx context.Context, o *observation, m *memory) {
+	if o.now.Before(m.annotateAfter) {
 		return
 	}
-	all, _ := p.pods.Pods(w.Namespace).List(labels.SelectorFromValidatedSet(selectorFor(w.Name).MatchLabels)) // An in-memory store cannot fail.
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, daemonSetPodAnnotation)
-	patches := 0
-	for _, pod := range all {
-		if _, set := pod.Annotations[daemonSetPodAnnotation]; set || !live(pod) || !belongs(pod, w.Name) {
-			continue
-		}
-		if _, err := p.Kube.CoreV1().Pods(pod.Namespace).Patch(p.ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}); client.IgnoreNotFound(err) != nil {
-			p.Log.Error(err, "Could not annotate a pod, so cluster-autoscaler will keep its node", "pod", pod.Name)
-			p.memory.annotateAfter = time.Now().Add(annotationRetry)
-			return
-		}
-		if patches++; patches == annotationsPerPass {
+	lacking := slices.DeleteFunc(slices.Clone(o.pods), func(pod *corev1.Pod) bool { return metav1.HasAnnotation(pod.ObjectMeta, daemonSetPodAnnotation) })
+	for _, pod := range lacking[:min(len(lacking), annotationsPerPass)] {
+		if err := c.annotate(ctx, pod, daemonSetPodAnnotation, `"true"`); err != nil {
+			c.Log.Error(err, "Could not annotate a pod, so cluster-autoscaler will keep its node", "workload", keyOf(o.workload))
+			m.annotateAfter = o.now.Add(annotationRetry)
 			return
 		}
 	}

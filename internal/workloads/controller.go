@@ -1,40 +1,43 @@
-// Package workloads keeps each Workload's Deployment in step with the nodes, and reports on it.
+// Package workloads keeps one pod of each Workload on each matching node, through a Deployment, and reports on it.
 //
-// One queue serves all Workloads. Each has a controller of package workload, of which it is the
-// delegate, and which holds no goroutine or handler of its own.
+// Each pass over a Workload has four steps, which Controller.pass runs in order:
+//
+//  1. observe (observe.go) reads the Workload's Deployment, ReplicaSets, pods and nodes, and judges where its pod fits.
+//  2. makePlan (plan.go) decides what to change. It is a pure function. rollout.go explains how a rollout is steered.
+//  3. apply (apply.go) makes those changes.
+//  4. nextStatus (status.go) judges the Workload's health with package workload, and the result is written.
 package workloads
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	corev1listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/metadata"
-	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/kube/watchdog"
 	"github.com/berth-k8s/berth/pkg/queueinformer"
-	"github.com/berth-k8s/berth/pkg/queueinformer/kubestate"
 	"github.com/berth-k8s/berth/pkg/workload"
 )
 
 const (
 	workers = 4
-	// Nothing watches ConfigMaps, Secrets or others' Deployments, so lastRetry is how long a change of one can go unseen.
+	// A pass that fails is tried again after firstRetry, and the delay doubles up to lastRetry.
 	firstRetry, lastRetry = 20 * time.Millisecond, 10 * time.Second
 	resyncPeriod          = time.Minute
 	passTimeout           = 2 * time.Minute
@@ -61,12 +64,31 @@ type Config struct {
 type Controller struct {
 	Config
 
-	queue   workqueue.TypedRateLimitingInterface[any]
+	queue   workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	scopes  map[string]*scope
+	usage   *nodeUsage
+	events  record.EventRecorder
 	running sync.WaitGroup
 
 	mu       sync.Mutex
-	trackers map[string]*tracker
+	memories map[types.NamespacedName]*memory
+}
+
+// memory is what the controller keeps of one Workload between passes. A new leader starts without it, which
+// costs some requests and restarts some timers, but changes no pod. Only the Workload's own pass uses it.
+type memory struct {
+	uid           types.UID
+	references    referenceCheck
+	unschedulable unschedulableNodes
+	history       workload.History
+	// rooms holds the latest answers on where a template's pod fits, by the template's hash.
+	rooms map[string]*roomCache
+	// served holds the nodes that had the Workload's pod in the last pass, so that losing one can be reported.
+	served sets.Set[string]
+	// failingSince is when the Workload's spec first could not be applied. It is zero while it can.
+	failingSince time.Time
+	// annotateAfter is when its pods may be annotated again after a failure.
+	annotateAfter time.Time
 }
 
 // Start runs until ctx ends. It can be called once.
@@ -75,21 +97,25 @@ func (c *Controller) Start(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c.queue = workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[any](firstRetry, lastRetry),
-		workqueue.TypedRateLimitingQueueConfig[any]{Name: "workloads"})
+		workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](firstRetry, lastRetry),
+		workqueue.TypedRateLimitingQueueConfig[types.NamespacedName]{Name: "workloads"})
 	defer c.queue.ShutDown()
+	defer c.startEvents()()
 
-	c.scopes, c.trackers = map[string]*scope{}, map[string]*tracker{}
+	c.scopes, c.memories = map[string]*scope{}, map[types.NamespacedName]*memory{}
 	namespaces := c.Namespaces
 	if len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
+	var err error
 	for _, namespace := range namespaces {
-		s, err := c.newScope(namespace)
-		if err != nil {
+		if c.scopes[namespace], err = c.newScope(namespace); err != nil {
 			return fmt.Errorf("watch Workloads: %w", err)
 		}
-		c.scopes[namespace] = s
+	}
+	run := func(watch func(context.Context)) { c.running.Go(func() { watch(ctx) }) }
+	if c.usage, err = newNodeUsage(c.Kube, run, c.wakeSoon); err != nil {
+		return fmt.Errorf("watch pods: %w", err)
 	}
 	defer c.gauges().Export(ctx)()
 	stop, err := c.followNodes(ctx)
@@ -98,133 +124,140 @@ func (c *Controller) Start(ctx context.Context) error {
 	}
 	defer stop()
 
-	syncer, errQueue := queueinformer.NewQueue(ctx, queueinformer.WithQueue(c.queue), queueinformer.WithLogr(c.Log),
-		queueinformer.WithUnlimitedRetries(), queueinformer.WithSyncer(kubestate.SyncFunc(c.sync)))
-	operator, errOperator := queueinformer.NewOperator(c.Kube.Discovery(), queueinformer.WithQueueInformers(syncer),
-		queueinformer.WithOperatorLogr(c.Log), queueinformer.WithNumWorkers(workers))
-	if err := errors.Join(errQueue, errOperator); err != nil {
-		return err
-	}
-	// The operator would wait for all of them, and one namespace without permissions must not hold up the rest.
+	// Nothing waits for these watches, so a namespace in which Berth lacks permissions holds up no other.
 	for _, s := range c.scopes {
-		c.running.Go(func() { s.workloads.RunWithContext(ctx) })
+		s.start = sync.OnceFunc(func() {
+			run(s.pods.RunWithContext)
+			run(s.deployments.RunWithContext)
+		})
+		run(s.workloads.RunWithContext)
 	}
-	operator.Run(ctx)
-	<-operator.Done()
-	if ctx.Err() == nil {
-		return errors.New("the part workloads could not reach the API server")
-	}
-	return nil
+	return queueinformer.Loop[types.NamespacedName]{Queue: c.queue, Workers: workers, Log: c.Log, Sync: c.sync}.Run(ctx)
 }
 
-func (c *Controller) sync(ctx context.Context, event kubestate.ResourceEvent) error {
-	key := event.Resource().(string)
-	namespace, _, _ := toolscache.SplitMetaNamespaceKey(key) // A malformed key names no Workload.
-	s, listed := c.scopes[namespace]
-	if !listed {
-		s = c.scopes[metav1.NamespaceAll]
-	}
-	stored, _, _ := s.workloads.GetStore().GetByKey(key) // An in-memory store cannot fail.
+// sync makes one pass over a Workload. What is wrong with the Workload goes in its status, and is not an error here.
+func (c *Controller) sync(ctx context.Context, key types.NamespacedName) error {
+	s := c.scopeOf(key.Namespace)
+	stored, _, _ := s.workloads.GetStore().GetByKey(key.String()) // An in-memory store cannot fail.
 	object, exists := stored.(*unstructured.Unstructured)
 	if !exists || object.GetDeletionTimestamp() != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.trackers, key)
+		c.forget(key)
 		return nil
 	}
-	s.started.Do(func() {
-		c.running.Go(func() { s.pods.RunWithContext(ctx) })
-		c.running.Go(func() { s.deployments.RunWithContext(ctx) })
-	})
-	if !s.pods.HasSynced() {
+	if s.start(); !s.pods.HasSynced() {
 		c.queue.AddAfter(key, cachePoll)
 		return nil
 	}
 
-	defer c.Watchdog.Begin("the pass over Workload " + key)()
+	defer c.Watchdog.Begin("the pass over Workload " + key.String())()
 	passCtx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	p := &pass{Config: c.Config, ctx: passCtx, pods: corev1listers.NewPodLister(s.pods.GetIndexer())}
-	p.Log = c.Log.WithValues("workload", key)
-	var err error
-	if p.workload, p.malformed, err = decode(object); err != nil {
-		return err
-	}
-	t := c.trackerFor(key, p)
-	t.pass, p.memory = p, t
-	defer func() { t.pass = nil }()
-
-	retry, err := p.run()
-	if ctx.Err() != nil {
+	recheck, err := c.pass(passCtx, object, c.memoryOf(key, object.GetUID()))
+	switch {
+	case ctx.Err() != nil:
 		return nil
+	case errors.Is(err, errChanged):
+		recheck, err = firstRetry, nil
 	}
-	c.queue.AddAfter(key, sooner(sooner(p.recheck, retry), resyncPeriod))
+	c.queue.AddAfter(key, sooner(recheck, resyncPeriod))
 	return err
 }
 
-func (c *Controller) trackerFor(key string, p *pass) *tracker {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	w, t := p.workload, c.trackers[key]
-	if t == nil || t.uid != w.UID {
-		t = &tracker{uid: w.UID}
-		c.trackers[key] = t
-	}
-	if t.controller == nil || t.version != w.Spec.Version {
-		t.version = w.Spec.Version
-		t.controller = workload.NewController(key, "", w.Namespace, t.version, "", "", t, c.Kube, t, nil, nil, t).
-			WithGrace(c.Grace).WithPodLister(p.pods)
-	}
-	return t
-}
-
-// run does the pass. What is wrong with the Workload goes in its status, and is not an error here.
-func (p *pass) run() (retry time.Duration, err error) {
-	w := p.workload
-	p.verdict.Conditions, p.reached = w.Status.Conditions, w.Status.Version
-	if err := p.load(); err != nil {
+// pass returns how soon the next pass is due even if nothing changes, or 0.
+func (c *Controller) pass(ctx context.Context, object *unstructured.Unstructured, m *memory) (recheck time.Duration, err error) {
+	w, malformed, err := decode(object)
+	if err != nil {
 		return 0, err
 	}
-	retry, trouble := p.memory.controller.Sync(p.ctx)
-	switch {
-	case errors.Is(p.interrupted, errOvertaken):
-		return firstRetry, nil
-	case p.interrupted != nil:
-		return 0, p.interrupted
-	case trouble != nil && w.Spec.ManagementState == v1alpha1.Removed:
-		return 0, trouble
-	case trouble != nil:
-		retry = sooner(retry, p.memory.backOff())
-	default:
-		p.memory.troubled = time.Time{}
+	if w.Spec.ManagementState != v1alpha1.Managed {
+		return 0, c.passUnmanaged(ctx, w)
 	}
-	return retry, p.writeStatus(trouble)
+
+	o, err := c.observe(ctx, w, malformed, m)
+	if err != nil {
+		return 0, err
+	}
+	p := makePlan(o)
+	deployment, applyErr := c.apply(ctx, o, p, m)
+	if transient(applyErr) {
+		return 0, applyErr
+	}
+	status, verdict := nextStatus(o, p, deployment, applyErr, c.Grace, m.history)
+	m.history = verdict.History
+
+	recheck = sooner(p.recheck, verdict.Recheck, o.recheck, m.unschedulable.learn(p, o.now))
+	if errors.Join(o.preconditionErr, p.syncErr, applyErr) == nil {
+		m.failingSince = time.Time{}
+	} else {
+		recheck = sooner(recheck, m.backOff(o.now))
+	}
+	m.served = c.reportLostNodes(w, p.survey, m.served)
+	return recheck, c.writeStatus(ctx, w, status)
 }
 
-// backOff waits for as long as the trouble has lasted, within limits.
-func (t *tracker) backOff() time.Duration {
-	if t.troubled.IsZero() {
-		t.troubled = time.Now()
+// passUnmanaged is the whole pass over a Workload that is Unmanaged or Removed.
+func (c *Controller) passUnmanaged(ctx context.Context, w *v1alpha1.Workload) error {
+	c.usage.forget(keyOf(w))
+	d, err := c.getDeployment(ctx, w)
+	if err != nil {
+		return err
 	}
-	return min(max(time.Since(t.troubled), time.Second), lastRetry)
+	if d != nil && !metav1.IsControlledBy(d, w) {
+		d = nil
+	}
+	if w.Spec.ManagementState == v1alpha1.Removed {
+		if err := c.deleteDeployment(ctx, d); err != nil {
+			return err
+		}
+	}
+	return c.writeStatus(ctx, w, unmanagedStatus(w, d))
 }
 
-func (p *pass) writeStatus(trouble error) error {
-	w, status := *p.workload, p.status()
-	if equality.Semantic.DeepEqual(status, w.Status) {
-		return nil
+func (c *Controller) memoryOf(key types.NamespacedName, uid types.UID) *memory {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m := c.memories[key]; m == nil || m.uid != uid {
+		c.memories[key] = &memory{uid: uid}
 	}
-	if trouble != nil {
-		p.Log.Info("A Workload is degraded", "cause", trouble.Error())
+	return c.memories[key]
+}
+
+func (c *Controller) forget(key types.NamespacedName) {
+	c.usage.forget(key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.memories, key)
+}
+
+// backOff returns when to look again at a spec that cannot be applied. No watch shows that a missing Secret
+// has been created, or that another's Deployment has gone. The delay grows with the time that it has been failing.
+func (m *memory) backOff(now time.Time) time.Duration {
+	if m.failingSince.IsZero() {
+		m.failingSince = now
 	}
-	w.Status = status
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&w)
-	if err == nil {
-		_, err = p.Dynamic.Resource(Resource).Namespace(w.Namespace).UpdateStatus(p.ctx, &unstructured.Unstructured{Object: content}, metav1.UpdateOptions{})
+	return min(max(now.Sub(m.failingSince), time.Second), lastRetry)
+}
+
+// errChanged means that an object changed between the pass's read and its write. The pass is simply repeated.
+var errChanged = errors.New("an object changed during the pass")
+
+// transient reports whether an error says nothing about the Workload's health, and so does not belong in its status.
+func transient(err error) bool {
+	var unreachable *url.Error
+	return errors.Is(err, errChanged) || errors.As(err, &unreachable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) ||
+		apierrors.IsTooManyRequests(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) || apierrors.IsServiceUnavailable(err)
+}
+
+func keyOf(w *v1alpha1.Workload) types.NamespacedName {
+	return types.NamespacedName{Namespace: w.Namespace, Name: w.Name}
+}
+
+// sooner returns the shortest of the delays that are above zero, or zero if none is.
+func sooner(delays ...time.Duration) (shortest time.Duration) {
+	for _, d := range delays {
+		if d > 0 && (shortest == 0 || d < shortest) {
+			shortest = d
+		}
 	}
-	// After a conflict or a deletion, the watch has newer news on its way.
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("write the status: %w", err)
-	}
-	return nil
+	return shortest
 }

@@ -4,104 +4,159 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"math"
+	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
-	"github.com/berth-k8s/berth/internal/kube/pods"
-	"github.com/berth-k8s/berth/pkg/workload"
 )
 
-// appliedAnnotation on a Deployment holds a hash of the spec that Berth last wrote, and the
-// generation which that write made. Comparing specs would trip over defaults and webhooks.
-const appliedAnnotation = "berth.dev/applied"
+// Annotations of the Deployment.
+const (
+	// appliedAnnotation holds a hash of the spec that Berth last wrote, and the generation which that write made.
+	// Comparing the specs themselves would not work, because defaults and webhooks change what is stored.
+	appliedAnnotation = "berth.dev/applied"
+	// rolloutAnnotation holds a [rolloutRecord] as JSON.
+	rolloutAnnotation = "berth.dev/rollout"
+)
 
-func selectorFor(name string) *metav1.LabelSelector {
-	return &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.WorkloadLabel: name}}
+const (
+	// neverAvailable is a minReadySeconds that no pod reaches. The API server wants the progress deadline to be longer.
+	neverAvailable     = math.MaxInt32 - 1
+	noProgressDeadline = math.MaxInt32
+	// takeOverTime is the least minReadySeconds between rollouts. If someone restarts the Deployment,
+	// Berth has that long to take the rollout over before Kubernetes stops an old pod of its own choice.
+	takeOverTime = 10 * time.Second
+	// progressDeadline is Kubernetes' default.
+	progressDeadline = 600
+)
+
+// rolloutRecord is what a new leader needs to go on with a canary. It is kept on the
+// Deployment, so that one write changes both the template and the record of why.
+type rolloutRecord struct {
+	// Canary is set from when a template is applied until it has passed or failed.
+	Canary *canaryRecord `json:"canary,omitempty"`
+	// RolledBack is set from when a canary fails until the Workload's spec changes.
+	RolledBack *rollbackRecord `json:"rolledBack,omitempty"`
 }
 
-// templateFor returns the pod template of a Workload's Deployment.
-func templateFor(w *v1alpha1.Workload) (*corev1.PodTemplateSpec, error) {
-	spec := appsv1.DeploymentSpec{Selector: selectorFor(w.Name), Template: *w.Spec.Template.DeepCopy()}
-	t := &spec.Template
-	if labels.Conflicts(t.Spec.NodeSelector, w.Spec.NodeSelector) {
-		return nil, fmt.Errorf("nodeSelector (%s) contradicts the template's (%s)", labels.Set(w.Spec.NodeSelector), labels.Set(t.Spec.NodeSelector))
-	}
-	t.Spec.NodeSelector = labels.Merge(t.Spec.NodeSelector, w.Spec.NodeSelector)
-	t.Labels = labels.Merge(t.Labels, spec.Selector.MatchLabels)
-	if w.Spec.Version != "" {
-		metav1.SetMetaDataAnnotation(&t.ObjectMeta, v1alpha1.VersionAnnotation, w.Spec.Version)
-	}
-	if err := workload.EnsureAtMostOnePodPerNode(&spec); err != nil {
-		return nil, err
-	}
-	// A template that is edited by hand keeps its hash label, and its pods must not stand in the way of the repair.
-	terms := t.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	terms[len(terms)-1].MatchLabelKeys = []string{appsv1.DefaultDeploymentUniqueLabelKey}
-	return t, nil
+type canaryRecord struct {
+	// Template is the hash of the template that is on trial.
+	Template string `json:"template"`
+	// Previous is the name of the ReplicaSet to go back to.
+	Previous string `json:"previous"`
 }
 
-// excludesItself reports whether a pod of the template could not start beside its predecessor.
-func excludesItself(t *corev1.PodTemplateSpec) bool {
-	if len(pods.HostPorts(&t.Spec)) > 0 {
-		return true
-	}
-	if t.Spec.Affinity == nil || t.Spec.Affinity.PodAntiAffinity == nil {
-		return false
-	}
-	return slices.ContainsFunc(t.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
-		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		return err == nil && selector.Matches(labels.Set(t.Labels)) && hashOf(term.LabelSelector.MatchLabels) == "" &&
-			!slices.Contains(term.MatchLabelKeys, appsv1.DefaultDeploymentUniqueLabelKey)
-	})
+type rollbackRecord struct {
+	// Spec is the [observation.specID] that failed.
+	Spec    string `json:"spec"`
+	Message string `json:"message"`
 }
 
-// specFor replaces one pod at a time. Kubernetes stops first the old pod that shares a node with
-// a new one, ready or not, so with more at once a node could lose its pod too early.
-func specFor(name string, template *corev1.PodTemplateSpec, p plan) appsv1.DeploymentSpec {
-	surge, unavailable := intstr.FromInt32(1), intstr.FromInt32(0)
-	if p.inPlace {
-		surge, unavailable = unavailable, surge
+func recordOf(d *appsv1.Deployment) (r rolloutRecord) {
+	if d == nil || json.Unmarshal([]byte(d.Annotations[rolloutAnnotation]), &r) != nil {
+		return rolloutRecord{}
 	}
-	return appsv1.DeploymentSpec{
-		Replicas: &p.replicas, Selector: selectorFor(name), Template: *template,
+	return r
+}
+
+// size is a Deployment's replicas, with the maxSurge and maxUnavailable of its strategy.
+type size struct{ replicas, surge, unavailable int }
+
+func sizeOf(d *appsv1.Deployment) size {
+	s := size{replicas: int(ptr.Deref(d.Spec.Replicas, 1))}
+	if r := d.Spec.Strategy.RollingUpdate; r != nil && r.MaxSurge != nil && r.MaxUnavailable != nil {
+		s.surge, s.unavailable = r.MaxSurge.IntValue(), r.MaxUnavailable.IntValue()
+	}
+	return s
+}
+
+func replicasOf(set *appsv1.ReplicaSet) int {
+	if set == nil {
+		return 0
+	}
+	return int(ptr.Deref(set.Spec.Replicas, 1))
+}
+
+// restingSpec is the Deployment's spec between rollouts. Its strategy matters only if someone else changes the template,
+// and only until Berth takes over. It replaces one pod at a time, which is the safest that Kubernetes can do alone.
+func restingSpec(name string, t *corev1.PodTemplateSpec, replicas int, s settings) *appsv1.DeploymentSpec {
+	oneAtATime := size{replicas: replicas, surge: 1}
+	if s.mayStopFirst() && (!s.maySurge() || !canShareNode(t, t)) {
+		oneAtATime = size{replicas: replicas, unavailable: 1}
+	}
+	minReady := int32(max(s.minReady, takeOverTime) / time.Second)
+	return newSpec(name, t, oneAtATime, minReady, minReady+progressDeadline)
+}
+
+// steeredSpec is the Deployment's spec during a rollout. Kubernetes never counts a new
+// pod as available under it, and so leaves it to Berth to choose which old pods stop.
+func steeredSpec(name string, t *corev1.PodTemplateSpec, s size) *appsv1.DeploymentSpec {
+	return newSpec(name, t, s, neverAvailable, noProgressDeadline)
+}
+
+func isSteered(d *appsv1.Deployment) bool { return d.Spec.MinReadySeconds == neverAvailable }
+
+func newSpec(name string, t *corev1.PodTemplateSpec, s size, minReadySeconds, deadlineSeconds int32) *appsv1.DeploymentSpec {
+	return &appsv1.DeploymentSpec{
+		Replicas: new(int32(s.replicas)), Selector: selectorFor(name), Template: *t,
+		MinReadySeconds: minReadySeconds, ProgressDeadlineSeconds: &deadlineSeconds,
 		Strategy: appsv1.DeploymentStrategy{
 			Type:          appsv1.RollingUpdateDeploymentStrategyType,
-			RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: &surge, MaxUnavailable: &unavailable},
+			RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt(s.surge)), MaxUnavailable: new(intstr.FromInt(s.unavailable))},
 		},
 	}
 }
 
-func rollsInPlace(d *appsv1.Deployment) bool {
-	r := d.Spec.Strategy.RollingUpdate
-	return r != nil && r.MaxSurge != nil && *r.MaxSurge == intstr.FromInt32(0)
+// writtenAt reports whether Berth's last write is the one that made this generation of the Deployment.
+func writtenAt(d *appsv1.Deployment, generation int64) bool {
+	return strings.HasSuffix(d.Annotations[appliedAnnotation], fmt.Sprintf("/%d", generation))
 }
 
-// revise returns what to write so that the Deployment has spec, or nil if it does. existing may be nil.
-func revise(w *v1alpha1.Workload, existing *appsv1.Deployment, spec appsv1.DeploymentSpec) (*appsv1.Deployment, error) {
-	encoded, err := json.Marshal(spec)
+// edited reports whether someone has changed the Deployment's spec or annotations since Berth last wrote it.
+func edited(d *appsv1.Deployment) bool { return !writtenAt(d, d.Generation) }
+
+// orphaned reports whether a Deployment was left by an earlier Workload of the same name, which was deleted with
+// --cascade=orphan. The label alone proves nothing, since a user may have put it on a Deployment of their own.
+func orphaned(d *appsv1.Deployment, name string) bool {
+	return metav1.GetControllerOfNoCopy(d) == nil && d.DeletionTimestamp == nil &&
+		d.Annotations[appliedAnnotation] != "" && equality.Semantic.DeepEqual(d.Spec.Selector, selectorFor(name))
+}
+
+// revise returns what to write so that the Workload's Deployment has the spec and the record, or nil if it has them.
+// existing is nil if the Deployment is to be created.
+func revise(w *v1alpha1.Workload, existing *appsv1.Deployment, spec *appsv1.DeploymentSpec, record rolloutRecord) (*appsv1.Deployment, error) {
+	encodedSpec, err := json.Marshal(spec)
 	if err != nil {
 		return nil, fmt.Errorf("hash the Deployment: %w", err)
 	}
-	sum := sha256.Sum256(encoded)
+	sum := sha256.Sum256(encodedSpec)
 	stamp := func(generation int64) string { return fmt.Sprintf("%x/%d", sum[:8], generation) }
 
 	d := existing.DeepCopy()
 	if d == nil {
-		owner := metav1.NewControllerRef(w, v1alpha1.GroupVersion.WithKind("Workload"))
-		d = &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, OwnerReferences: []metav1.OwnerReference{*owner}}}
+		d = &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}}
 	}
-	if d.Annotations[appliedAnnotation] == stamp(d.Generation) && d.Labels[v1alpha1.WorkloadLabel] == w.Name {
+	if !metav1.IsControlledBy(d, w) {
+		d.OwnerReferences = append(d.OwnerReferences, *metav1.NewControllerRef(w, v1alpha1.GroupVersion.WithKind("Workload")))
+	} else if d.Annotations[appliedAnnotation] == stamp(d.Generation) && d.Labels[v1alpha1.WorkloadLabel] == w.Name && equality.Semantic.DeepEqual(recordOf(d), record) {
 		return nil, nil
 	}
-	// A change of a Deployment's annotations raises its generation, as one of its spec does.
+	// The new stamp is itself a change of the annotations, which raises a Deployment's generation as one of its spec does.
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, appliedAnnotation, stamp(d.Generation+1))
 	metav1.SetMetaDataLabel(&d.ObjectMeta, v1alpha1.WorkloadLabel, w.Name)
-	d.Spec = spec
+	delete(d.Annotations, rolloutAnnotation)
+	if record != (rolloutRecord{}) {
+		encodedRecord, _ := json.Marshal(record) // It holds only strings.
+		d.Annotations[rolloutAnnotation] = string(encodedRecord)
+	}
+	d.Spec = *spec
 	return d, nil
 }

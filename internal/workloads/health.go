@@ -37,23 +37,33 @@ func List(ctx context.Context, reader client.Reader, options ...client.ListOptio
 	}
 }
 
-// Degraded returns the selected Workloads that are Degraded, by name. Each has the nodes whose
-// pods are the cause, or none if any part of the cause lies elsewhere. It also returns how
-// many are selected, less those that are being deleted.
-func Degraded(ctx context.Context, reader client.Reader, namespace string, selector labels.Selector) (map[string][]string, int, error) {
-	selected, err := List(ctx, reader, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
+// Unhealthy is a Workload that closes a health gate.
+type Unhealthy struct {
+	Name string
+	// RollingOut says that it is not Degraded, but in the middle of a rollout.
+	RollingOut bool
+	// Nodes are the nodes whose pods are the cause. It is empty if any part of the cause lies elsewhere.
+	Nodes []string
+}
+
+// ListUnhealthy returns those of the selected Workloads that are Degraded or rolling out, and how many are selected, less
+// those that are being deleted. A rollout counts because replacing the node of a failing new pod restarts that pod's
+// grace. A policy that replaced nodes quickly enough would keep a broken version from ever being Degraded.
+func ListUnhealthy(ctx context.Context, reader client.Reader, namespace string, selector labels.Selector) (unhealthy []Unhealthy, selected int, err error) {
+	all, err := List(ctx, reader, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 	if err != nil {
 		return nil, 0, fmt.Errorf("list Workloads: %w", err)
 	}
-	selected = slices.DeleteFunc(selected, func(w *v1alpha1.Workload) bool { return w.DeletionTimestamp != nil })
-	degraded := map[string][]string{}
-	for _, w := range selected {
+	all = slices.DeleteFunc(all, func(w *v1alpha1.Workload) bool { return w.DeletionTimestamp != nil })
+	for _, w := range all {
 		switch {
 		case meta.IsStatusConditionTrue(w.Status.Conditions, v1alpha1.ConditionWorkloadDegraded):
-			degraded[w.Name] = nil
+			unhealthy = append(unhealthy, Unhealthy{Name: w.Name})
 		case meta.IsStatusConditionTrue(w.Status.Conditions, v1alpha1.ConditionDeploymentDegraded):
-			degraded[w.Name] = w.Status.DegradedNodes
+			unhealthy = append(unhealthy, Unhealthy{Name: w.Name, Nodes: w.Status.DegradedNodes})
+		case isRollingOut(w.Status.Conditions):
+			unhealthy = append(unhealthy, Unhealthy{Name: w.Name, RollingOut: true})
 		}
 	}
-	return degraded, len(selected), nil
+	return unhealthy, len(all), nil
 }

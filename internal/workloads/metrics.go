@@ -14,6 +14,7 @@ var (
 	desiredGauge   = prometheus.NewDesc("berth_workloads_desired_pods", "Pods that the Workloads should have.", nil, nil)
 	availableGauge = prometheus.NewDesc("berth_workloads_available_pods", "Pods of Workloads that are available.", nil, nil)
 	skippedGauge   = prometheus.NewDesc("berth_workloads_skipped_pods", "Pods that Workloads go without, because a matching node cannot take them.", nil, nil)
+	noRoomGauge    = prometheus.NewDesc("berth_workloads_pods_without_room", "Pods that Workloads go without, because other pods leave no room on a matching node.", nil, nil)
 )
 
 const (
@@ -26,9 +27,9 @@ const (
 
 // gauges sums up the Workloads' statuses. The scopes must not change afterwards.
 func (c *Controller) gauges() gauges.Set {
-	return gauges.Set{Gauges: []*prometheus.Desc{workloadsGauge, desiredGauge, availableGauge, skippedGauge}, Read: func(report gauges.Report) {
+	return gauges.Set{Gauges: []*prometheus.Desc{workloadsGauge, desiredGauge, availableGauge, skippedGauge, noRoomGauge}, Read: func(report gauges.Report) {
 		states := map[string]int{stateReady: 0, stateProgressing: 0, stateDegraded: 0, stateUnmanaged: 0, stateRemoved: 0}
-		var desired, available, skipped int32
+		var desired, available, skipped, withoutRoom int32
 		for _, s := range c.scopes {
 			for _, object := range s.workloads.GetStore().List() {
 				w, err := decodeWithoutTemplate(object.(*unstructured.Unstructured))
@@ -37,6 +38,7 @@ func (c *Controller) gauges() gauges.Set {
 				} else if w.DeletionTimestamp == nil {
 					states[stateOf(w)]++
 					desired, available, skipped = desired+w.Status.Replicas, available+w.Status.AvailableReplicas, skipped+w.Status.Skipped
+					withoutRoom += w.Status.WithoutRoom
 				}
 			}
 		}
@@ -46,6 +48,7 @@ func (c *Controller) gauges() gauges.Set {
 		report(desiredGauge, float64(desired))
 		report(availableGauge, float64(available))
 		report(skippedGauge, float64(skipped))
+		report(noRoomGauge, float64(withoutRoom))
 	}}
 }
 

@@ -1,171 +1,105 @@
 package workloads
 
 import (
-	"cmp"
-	"slices"
-	"strings"
+	"errors"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/berth-k8s/berth/api/v1alpha1"
-	"github.com/berth-k8s/berth/pkg/workload"
+	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// scene is all that a plan depends on.
-type scene struct {
-	template *corev1.PodTemplateSpec
-	selector map[string]string
-	// sample is a pod of the template, which shows what admission adds to it. It may be nil.
-	sample *corev1.Pod
-	nodes  []*corev1.Node
-	// pods are the Workload's live pods, of any template.
-	pods []*corev1.Pod
-	// others is what all other pods take. A node without an entry is taken to be empty.
-	others map[string]usage
-	// refused holds the nodes on which the scheduler did not place the pod, with its words.
-	refused map[string]string
-	// replicas is the Deployment's at present, and inPlace says that it is already rolling this template out without surge.
-	replicas int32
-	inPlace  bool
-}
+// evictionRetry is how often an eviction that a PodDisruptionBudget refused is tried again.
+const evictionRetry = 5 * time.Second
 
-// plan is what the Deployment should be set to.
+// plan is what one pass changes, in the order of its fields, and what it found out for the status.
 type plan struct {
-	replicas int32
-	// inPlace has an old pod stopped before its successor starts.
-	inPlace bool
-	// rolling says that pods of an earlier template are left, and stuck that no node can take their successors.
-	rolling, stuck bool
-	skipped        []v1alpha1.SkippedNode
-	// vacancies are the nodes that count, and hold no pod yet.
-	vacancies []string
-	// strays are pods whose node has gone or no longer matches. They count until they are evicted,
-	// because a ReplicaSet that is scaled down would not choose them.
-	strays []*corev1.Pod
-	// consulted are the nodes for which scene.others mattered.
-	consulted []string
+	// marks holds the deletion costs to change, by which ReplicaSets choose the pods that stop.
+	marks []mark
+	// spec is what the Deployment should have, with record. If it is nil, the Deployment is left as it is.
+	spec   *appsv1.DeploymentSpec
+	record rolloutRecord
+	// clearMinReady holds the old ReplicaSets whose minReadySeconds is to be 0. See [plan.prepareForNextTemplate].
+	clearMinReady []*appsv1.ReplicaSet
+	// shrink holds the ReplicaSets that are to have fewer pods.
+	shrink []shrink
+	// staleSet is a ReplicaSet whose annotation holds up the Deployment controller. See [staleSet].
+	staleSet *appsv1.ReplicaSet
+	// evict holds the pods whose nodes have left.
+	evict []*corev1.Pod
+
+	// survey is nil if there is neither a Deployment nor a template to create one from.
+	survey *survey
+	// syncErr says why the Workload's template is not being applied.
+	syncErr error
+	// canaryPassed says that the canary ended well in this pass.
+	canaryPassed bool
+	// recheck is how soon time alone could change the plan, or 0.
+	recheck time.Duration
 }
 
-// tenants are a Workload's pods on one node.
-type tenants struct{ current, old []*corev1.Pod }
-
-func (t tenants) any() bool { return len(t.current)+len(t.old) > 0 }
-
-func hashOf(labels map[string]string) string { return labels[workload.TemplateHashLabel] }
-
-// census counts the nodes by what a rollout can do on them.
-type census struct {
-	// counted hold a pod or can take one. Of those, settled would count under the old template too.
-	counted, settled int32
-	// targets hold a pod of the template, or can take one.
-	targets int
-	// Of the nodes with an old pod, roomy can hold its successor beside it, and blocked cannot.
-	roomy, blocked int
-	// starting says that a pod of the template is on a node, and not Ready.
-	starting bool
+type shrink struct {
+	set      *appsv1.ReplicaSet
+	replicas int
 }
 
-func (s scene) plan() plan {
-	var p plan
-	var c census
-	var elder *corev1.Pod
-	byNode := map[string]tenants{}
-	for _, pod := range s.pods {
-		t := byNode[pod.Spec.NodeName]
-		if hashOf(pod.Labels) == hashOf(s.template.Labels) {
-			t.current = append(t.current, pod)
-			c.starting = c.starting || pod.Spec.NodeName != "" && !ready(pod)
-		} else {
-			t.old = append(t.old, pod)
-			if elder == nil || newer(elder, pod) {
-				elder = pod
-			}
-		}
-		byNode[pod.Spec.NodeName] = t
+// makePlan decides what to do about a Workload. It does no I/O and reads no clock.
+func makePlan(o *observation) *plan {
+	p := &plan{record: recordOf(o.deployment), syncErr: o.syncErr}
+	if failed := p.record.RolledBack; failed != nil && failed.Spec != o.specID {
+		p.record.RolledBack = nil
 	}
-	delete(byNode, "")
-	p.rolling = elder != nil
+	stopping := alreadyStopping(o)
 
-	want := needsOf(cmp.Or(s.sample, podOf(s.template)))
-	formerly := want
-	if p.rolling {
-		formerly = needsOf(elder)
-	}
-	selector := labels.SelectorFromValidatedSet(s.selector)
-	for _, node := range slices.SortedFunc(slices.Values(s.nodes), newestFirst) {
-		t := byNode[node.Name]
-		delete(byNode, node.Name)
-		matches := selector.Matches(labels.Set(node.Labels))
-		var why obstacle
-		switch {
-		case !matches:
-			p.strays = append(p.strays, t.current...)
-		case len(t.current) == 0:
-			why = s.obstacleOn(node, want, t, &p)
-		}
-		target := matches && why.none()
-		if !target && !t.any() {
-			if matches {
-				p.skipped = append(p.skipped, v1alpha1.SkippedNode{Name: node.Name, Reason: why.reason, Message: why.message})
-			}
-			continue
-		}
-
-		c.counted++
-		if target {
-			c.targets++
-		}
-		switch {
-		case len(t.old) == 0:
-		case target && (len(t.current) > 0 || want.fitBeside(node, s.others[node.Name].plus(t.old...)).none()):
-			c.roomy++
-		default:
-			c.blocked++
-		}
-		if len(t.old) > 0 || p.rolling && formerly.admittedBy(node).none() && formerly.fitBeside(node, s.others[node.Name]).none() {
-			c.settled++
-		}
-		if !t.any() {
-			p.vacancies = append(p.vacancies, node.Name)
+	// While the Workload's template cannot be applied, the Deployment's own is kept in step
+	// with the nodes. Otherwise a drain would leave a Pending pod for as long as that lasted.
+	if o.wanted != nil && p.record.RolledBack == nil {
+		p.survey = newSurvey(o, o.wanted, stopping)
+		if o.wanted != o.applied && p.survey.rolling() && p.survey.targets() == 0 {
+			p.survey, p.syncErr = nil, errNoNode(p.survey)
 		}
 	}
-	for _, t := range byNode {
-		p.strays = slices.Concat(p.strays, t.current, t.old)
-		c.counted, c.settled = c.counted+1, c.settled+1
+	if p.survey == nil && o.applied != nil {
+		p.survey = newSurvey(o, o.applied, stopping)
 	}
-
-	p.replicas, p.inPlace = c.counted, excludesItself(s.template)
-	if !p.rolling {
+	s := p.survey
+	if s == nil {
 		return p
 	}
-	// Kubernetes shares added replicas between the old template and the new, so a node that
-	// only the new one fits would get an old pod that stays Pending. It counts afterwards.
-	p.replicas = min(max(s.replicas, c.settled), c.counted)
-	if p.stuck = c.targets == 0; p.stuck {
-		// Following the old pods down would end with none at all.
-		p.replicas = max(p.replicas, s.replicas)
+
+	if p.planCanary(); p.spec != nil {
 		return p
 	}
-	// Surge goes on for as long as it can. Then only stopping an old pod makes progress: it
-	// frees the room for its successor, or takes its node out of the count.
-	canSurge := c.roomy > 0 || !s.inPlace && (len(p.vacancies) > 0 || c.starting)
-	p.inPlace = p.inPlace || c.blocked > 0 && !canSurge
+	if s.rolling() {
+		p.planRollout(stopping)
+	} else {
+		p.spec = restingSpec(o.workload.Name, s.revision.template, s.replicas(), o.settings)
+	}
+	for _, pod := range o.pods {
+		// A pod of the template is marked only if a rollout away from it was called off.
+		if s.revision.owns(pod) && isMarked(pod) && !stopping.Has(pod) {
+			p.marks = append(p.marks, mark{pod, noMark})
+		}
+		if pods.Ready(pod) {
+			p.recheck = sooner(p.recheck, readySince(pod).Add(o.settings.minReady).Sub(o.now))
+		}
+	}
+	p.staleSet = staleSet(o)
+	if p.evict = s.strays(); len(p.evict) > 0 {
+		p.recheck = sooner(p.recheck, evictionRetry)
+	}
 	return p
 }
 
-// obstacleOn says what keeps the pod off a node, even once the Workload's own pods have left it.
-func (s scene) obstacleOn(node *corev1.Node, want needs, t tenants, p *plan) obstacle {
-	if why := want.admittedBy(node); !why.none() {
-		return why
-	}
-	if message, refused := s.refused[node.Name]; refused && !t.any() {
-		return obstacle{corev1.PodReasonUnschedulable, message}
-	}
-	p.consulted = append(p.consulted, node.Name)
-	return want.fitBeside(node, s.others[node.Name])
+func readySince(pod *corev1.Pod) time.Time {
+	return podCondition(pod, corev1.PodReady).LastTransitionTime.Time
 }
 
-func newestFirst(a, b *corev1.Node) int {
-	return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+func errNoNode(s *survey) error {
+	message := "no node can take the new template, so the pods keep the old one"
+	if n := find(s.nodes, func(n *surveyedNode) bool { return !n.obstacle.none() }); n != nil {
+		message += " (node " + n.name + ": " + n.obstacle.message + ")"
+	}
+	return errors.New(message)
 }

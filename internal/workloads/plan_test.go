@@ -1,157 +1,167 @@
 package workloads
 
 import (
+	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/fake"
+	"sigs.k8s.io/yaml"
 
-	"github.com/berth-k8s/berth/pkg/workload"
+	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-func cpus(n int64) corev1.ResourceList {
-	return corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(n, resource.DecimalSI)}
-}
+func nodesOf(descriptions ...string) []string { return descriptions }
 
-// sceneOf builds a node of 2 CPUs from each description, for a template that asks for 1.
-func sceneOf(replicas int32, descriptions ...string) scene {
-	template := func(hash string, selector map[string]string) *corev1.PodTemplateSpec {
-		return &corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{workload.TemplateHashLabel: hash}},
-			Spec:       corev1.PodSpec{NodeSelector: selector, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: cpus(1)}}}},
-		}
-	}
-	s := scene{selector: map[string]string{"pool": "a"}, others: map[string]usage{}, replicas: replicas}
-	s.template = template("new", s.selector)
-	for i, description := range descriptions {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: string(rune('a' + i)), Labels: map[string]string{"pool": "a", "before": "yes"}}}
-		node.Status.Allocatable = cpus(2)
-		node.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("110")
-		place := func(t *corev1.PodTemplateSpec, ready corev1.ConditionStatus) {
-			pod := podOf(t)
-			pod.Name, pod.Labels, pod.Spec.NodeName = node.Name+"-"+hashOf(t.Labels), t.Labels, node.Name
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}
-			s.pods = append(s.pods, pod)
-		}
-		for word := range strings.FieldsSeq(description) {
-			switch word {
-			case "new":
-				place(s.template, corev1.ConditionTrue)
-			case "starting":
-				place(s.template, corev1.ConditionFalse)
-			case "old":
-				place(template("old", map[string]string{"before": "yes"}), corev1.ConditionTrue)
-			case "cordoned":
-				node.Spec.Unschedulable = true
-			case "discouraged":
-				node.Spec.Taints = []corev1.Taint{{Key: "next", Effect: corev1.TaintEffectPreferNoSchedule}}
-			case "half":
-				s.others[node.Name] = usage{requests: cpus(1)}
-			case "full":
-				s.others[node.Name] = usage{requests: cpus(2)}
-			case "unmatched":
-				delete(node.Labels, "pool")
-			case "newly-matched":
-				delete(node.Labels, "before")
-			}
-		}
-		if !strings.Contains(description, "gone") {
-			s.nodes = append(s.nodes, node)
-		}
-	}
-	return s
-}
-
+// A plan reads "v2 3+1-0" for the template of version 2 with 3 replicas, a maxSurge of 1 and a maxUnavailable of 0.
 func TestPlan(t *testing.T) {
-	type outcome struct {
-		Replicas        int32
-		InPlace, Stuck  bool
-		Skipped, Strays string
-	}
-	inPlace := func(s scene) scene { s.inPlace = true; return s }
 	for name, tc := range map[string]struct {
-		scene scene
-		want  outcome
+		scenario
+		want string
 	}{
-		"empty nodes count if the pod fits": {sceneOf(0, "", "half", "discouraged", "full", "cordoned", "unmatched"),
-			outcome{Replicas: 3, Skipped: "d:InsufficientResources e:Cordoned "}},
-		"a node that holds the pod counts":        {sceneOf(2, "new cordoned", "new full", ""), outcome{Replicas: 3}},
-		"a stray counts until it is evicted":      {sceneOf(3, "new unmatched", "new gone", "new"), outcome{Replicas: 3, Strays: "a-new b-new "}},
-		"surge goes first where there is room":    {sceneOf(3, "old", "old half", "old cordoned"), outcome{Replicas: 3}},
-		"a crashing successor keeps surge on":     {sceneOf(2, "old starting", "old half"), outcome{Replicas: 2}},
-		"then a tight node is rolled in place":    {sceneOf(2, "new", "old half"), outcome{Replicas: 2, InPlace: true}},
-		"and a cordoned one loses its pod":        {sceneOf(2, "new", "old cordoned"), outcome{Replicas: 2, InPlace: true}},
-		"a node just freed does not resume surge": {inPlace(sceneOf(3, "new", "half", "old half")), outcome{Replicas: 3, InPlace: true}},
-		"a node joins during a rollout":           {sceneOf(2, "old starting", "old cordoned", ""), outcome{Replicas: 3}},
-		"a wider selector adds no old pod":        {sceneOf(1, "old", "newly-matched starting", "newly-matched"), outcome{Replicas: 1}},
-		"a move to other nodes surges":            {sceneOf(1, "old unmatched", "newly-matched starting"), outcome{Replicas: 1}},
-		"a template without a place lowers nothing": {sceneOf(2, "old full", "full"),
-			outcome{Replicas: 2, Stuck: true, Skipped: "b:InsufficientResources "}},
+		"nodes count if they hold the pod or can take it": {
+			scenario{nodes: nodesOf("new cordoned", "", "booting", "full", "cordoned", "unmatched", "dead")}, "v2 at rest with 3"},
+		"a pod counts until it is evicted": {
+			scenario{nodes: nodesOf("new unmatched", "new deleted", "new dead")}, "v2 at rest with 3, evict a-v2, evict b-v2"},
+
+		"the default surge is a tenth of the nodes, rounded up": {
+			scenario{nodes: slices.Repeat(nodesOf("old"), 21), size: size{replicas: 21}, notApplied: true}, "v2 21+3-0"},
+		"only the old pod beside a Ready one is marked": {
+			scenario{rollout: "maxSurge: 3", nodes: nodesOf("old starting", "old new", "old just-ready", "old"), size: size{4, 3, 0}}, "mark b-v1, mark c-v1, v2 4+3-0"},
+		"it stops only once that is available": {
+			scenario{rollout: "maxSurge: 2", nodes: nodesOf("old marked-for-just-ready just-ready", "old marked-for-new new", "old", "old"), size: size{4, 2, 0}}, "v2 4+2-0, shrink v1 to 3"},
+		"nothing stops while a pod that must stay is too cheap": {
+			scenario{rollout: "maxSurge: 2", nodes: nodesOf("old marked just-ready", "old marked-for-new new", "old", "old"), size: size{4, 2, 0}}, "mark a-v1, v2 4+2-0"},
+		"its ReplicaSet shrinks once the mark is seen": {
+			scenario{nodes: nodesOf("old marked-for-new new", "old", "old"), size: size{3, 1, 0}}, "v2 3+1-0, shrink v1 to 2"},
+		"a mark comes off if the new pod fails first": {
+			scenario{nodes: nodesOf("old marked failing", "old", "old"), size: size{3, 1, 0}}, "unmark a-v1, v2 3+1-0"},
+		"a pod that fails after its predecessor has gone takes a slot": {
+			scenario{rollout: "maxSurge: 2", nodes: nodesOf("failing", "old marked-for-new new", "old", "old"), size: size{4, 2, 0}}, "v2 4+1-0, shrink v1 to 2"},
+
+		"a pod bound to a dead node takes no slot": {
+			scenario{nodes: nodesOf("old-unready starting never-started dead", "old", "old"), size: size{3, 1, 0}}, "v2 3+2-0"},
+		"one node that dies under the new version takes none": {
+			scenario{nodes: nodesOf("failing dead", "new", "old", "old"), size: size{4, 0, 1}}, "v2 4+1-0"},
+		"two stop the rollout": {
+			scenario{nodes: nodesOf("failing dead", "failing dead", "old", "old"), size: size{4, 0, 1}}, "v2 4+0-1"},
+
+		"a node with room for one pod waits for those with room for two": {
+			scenario{nodes: nodesOf("new", "old tight", "old"), size: size{3, 1, 0}}, "v2 3+1-0"},
+		"and for a version that crashes": {
+			scenario{nodes: nodesOf("old failing", "old tight"), size: size{2, 1, 0}}, "v2 2+1-0"},
+		"then it stops its old pod first, one at a time": {
+			scenario{nodes: nodesOf("new", "old tight", "old tight"), size: size{3, 0, 1}}, "mark b-v1, v2 3+0-1"},
+		"unless maxUnavailable is 0": {
+			scenario{rollout: "maxUnavailable: 0", nodes: nodesOf("new", "old tight", "old cordoned"), size: size{3, 0, 1}}, "v2 3+0-1"},
+		"a full node keeps its old pod, and a cordoned one loses it": {
+			scenario{nodes: nodesOf("new", "old full", "old cordoned"), size: size{3, 0, 1}}, "mark c-v1, v2 3+0-1"},
+		"Kubernetes gets no chance to stop a full node's pod": {
+			scenario{nodes: nodesOf("old full", "old tight"), size: size{replicas: 2}, notApplied: true}, "mark b-v1"},
+		"the template is written once the other is marked": {
+			scenario{nodes: nodesOf("old full", "old marked tight"), size: size{replicas: 2}, notApplied: true}, "v2 2+0-1"},
+		"a template that fits nowhere is not applied": {
+			scenario{nodes: nodesOf("old full", "old cordoned"), size: size{replicas: 2}, notApplied: true}, "v1 at rest with 2"},
+		"maxUnavailable alone means no surge, and counts the nodes that are down already": {
+			scenario{rollout: "maxUnavailable: 60%", nodes: nodesOf("starting", "old", "old", "old", "old"), size: size{5, 0, 1}}, "mark b-v1, mark c-v1, v2 5+0-1"},
+
+		"a node that joins changes the replicas and not the total": {
+			scenario{nodes: nodesOf("old starting", "old starting", "old", ""), size: size{3, 2, 0}}, "v2 4+1-0"},
+		"so does one that is drained": {
+			scenario{nodes: nodesOf("old starting", "old", "old marked unschedulable cordoned"), size: size{3, 1, 0}}, "v2 2+2-0"},
+		"replicas wait while Kubernetes is still adding pods": {
+			scenario{nodes: nodesOf("old starting", "old", "old", ""), size: size{3, 2, 0}}, "v2 3+2-0"},
+		"a new pod with nowhere to go is taken back": {
+			scenario{nodes: nodesOf("new", "old full", "old full starting unschedulable"), size: size{3, 1, 0}}, "v2 3+0-1, shrink v2 to 1"},
+
+		"a canary starts on its own number of nodes": {
+			scenario{rollout: "maxSurge: 100%, canary: {nodes: 2}", nodes: nodesOf("old", "old", "old"), size: size{replicas: 3}, notApplied: true}, "v2 3+2-0"},
+		"it keeps the old pods until it has passed": {
+			scenario{rollout: "maxSurge: 100%, canary: {healthyFor: 2h}", nodes: nodesOf("old marked-for-new new", "old", "old"), size: size{3, 1, 0}, onTrial: true}, "v2 3+1-0"},
+		"then the rollout goes on": {
+			scenario{rollout: "maxSurge: 100%, canary: {}", nodes: nodesOf("old marked-for-new new", "old", "old"), size: size{3, 1, 0}, onTrial: true}, "v2 3+2-0, shrink v1 to 2"},
+		"without surge it takes down no more than its nodes": {
+			scenario{rollout: "maxUnavailable: 3, canary: {}", nodes: nodesOf("just-ready", "old", "old"), size: size{3, 0, 1}, onTrial: true}, "v2 3+0-1"},
+		"a restart rolls it back": {
+			scenario{rollout: "canary: {}", nodes: nodesOf("old new restarted", "old"), size: size{2, 1, 0}, onTrial: true}, "v1 2+1-0"},
+		"so does the timeout, even if no old pod is left": {
+			scenario{rollout: "maxSurge: 0, canary: {}", nodes: nodesOf("failing"), size: size{1, 0, 1}, onTrial: true}, "v1 1+0-1"},
+		"a pod that a dead node never started does not": {
+			scenario{rollout: "canary: {}", nodes: nodesOf("old-unready failing never-started dead", "old", "old"), size: size{3, 1, 0}, onTrial: true}, "v2 3+2-0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := tc.scene.plan()
-			got := outcome{Replicas: p.replicas, InPlace: p.inPlace, Stuck: p.stuck}
-			for _, node := range p.skipped {
-				got.Skipped += node.Name + ":" + node.Reason + " "
-			}
-			for _, pod := range p.strays {
-				got.Strays += pod.Name + " "
-			}
-			if diff := cmp.Diff(tc.want, got); diff != "" {
-				t.Errorf("(-want +got)\n%s", diff)
+			if got := describe(makePlan(tc.observe(t))); got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
 			}
 		})
 	}
 }
 
-func TestPodsAreListedOnlyForNodesThatCouldGainThePod(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		kube := fake.NewClientset()
-		var m placement
-		decide := func(s scene, want int) {
-			t.Helper()
-			kube.ClearActions()
-			if _, _, err := m.decide(t.Context(), kube, types.NamespacedName{}, s); err != nil {
-				t.Fatal(err)
-			}
-			if got := len(kube.Actions()); got != want {
-				t.Errorf("%d lists, want %d", got, want)
-			}
+func TestAThirdTemplateWaitsUntilKubernetesWouldStopTheSparePod(t *testing.T) {
+	o := scenario{nodes: nodesOf("old just-ready", "old"), size: size{2, 1, 0}}.observe(t)
+	o.workload.Spec.Version = "3"
+	third, err := templateFor(o.workload, o.deployment, "")
+	must(t, err)
+	o.wanted = &revision{template: third, selector: o.applied.selector, room: o.applied.room}
+	first := o.sets[0]
+	for _, step := range []struct {
+		change func()
+		want   string
+	}{
+		{func() { first.Spec.MinReadySeconds, first.Status.AvailableReplicas = 10, 1 }, "mark a-v2, clear v1"},
+		{func() { o.pods[1].Annotations = map[string]string{corev1.PodDeletionCost: strconv.Itoa(lowestMark)} }, "clear v1"},
+		{func() { first.Spec.MinReadySeconds, first.Status.AvailableReplicas = 0, 2 }, "v3 2+1-0"},
+	} {
+		step.change()
+		if got := describe(makePlan(o)); got != step.want {
+			t.Fatalf("got %q, want %q", got, step.want)
 		}
-		s := sceneOf(2, "new", "cordoned", "unmatched", "")
-		decide(s, 1)
-		decide(s, 0)
-		time.Sleep(tallyLife)
-		decide(s, 1)
-		decide(sceneOf(2, "new", "cordoned", "unmatched", "new"), 0)
-		if len(m.tallies) > 0 {
-			t.Errorf("it still holds %v", m.tallies)
-		}
-	})
+	}
 }
 
-func TestWhatAdmissionAddedToAPodIsRememberedAfterItHasGone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var m placement
-		decide := func(s scene, want int32) {
-			t.Helper()
-			if p, _, err := m.decide(t.Context(), fake.NewClientset(), types.NamespacedName{}, s); err != nil || p.replicas != want {
-				t.Errorf("%d replicas and error %v, want %d", p.replicas, err, want)
-			}
+func TestARollbackLastsUntilTheSpecChanges(t *testing.T) {
+	failed := makePlan(scenario{rollout: "canary: {}", nodes: nodesOf("old failing"), size: size{1, 1, 0}, onTrial: true}.observe(t)).record
+	if failed.RolledBack == nil || !strings.Contains(failed.RolledBack.Message, "version 2 failed its canary and was rolled back: not Ready after 5m: pod a-v2") {
+		t.Fatalf("the record is %+v", failed.RolledBack)
+	}
+	for specID, want := range map[string]string{"second": "v1 at rest with 1", "third": "v2 1+1-0"} {
+		o := scenario{rollout: "canary: {}", nodes: nodesOf("old"), size: size{replicas: 1}, notApplied: true}.observe(t)
+		d, err := revise(o.workload, o.deployment, &o.deployment.Spec, failed)
+		must(t, err)
+		d.Generation++
+		o.deployment, o.specID = d, specID
+		if p := makePlan(o); describe(p) != want || (p.record.Canary == nil) == (p.record.RolledBack == nil) {
+			t.Errorf("with the %s spec: got %q and %+v, want %q", specID, describe(p), p.record, want)
 		}
-		s := sceneOf(1, "starting")
-		s.pods[0].Spec.NodeName = ""
-		s.pods[0].Spec.Containers[0].Resources.Requests["vpc.amazonaws.com/pod-eni"] = resource.MustParse("1")
-		decide(s, 0)
-		decide(sceneOf(0, ""), 0)
-		time.Sleep(lessonLife + time.Second)
-		decide(sceneOf(0, ""), 1)
-	})
+	}
+}
+
+// The objects in testdata were stored by the release before rollouts had settings.
+func TestAnUpgradeLeavesTheTemplateAsItIs(t *testing.T) {
+	var stored struct {
+		Workload   v1alpha1.Workload
+		Deployment appsv1.Deployment
+		ReplicaSet appsv1.ReplicaSet
+	}
+	text, err := os.ReadFile("testdata/released.json")
+	must(t, err)
+	must(t, yaml.Unmarshal(text, &stored))
+	for _, rollout := range []string{"{}", "{maxUnavailable: 2, canary: {}}"} {
+		must(t, yaml.Unmarshal([]byte(rollout), &stored.Workload.Spec.Rollout))
+		o := &observation{workload: &stored.Workload, settings: settingsOf(&stored.Workload.Spec), deployment: &stored.Deployment, sets: []*appsv1.ReplicaSet{&stored.ReplicaSet}}
+		o.chooseRevisions("")
+		p := makePlan(o)
+		if edited(o.deployment) || p.survey.rolling() || p.record.Canary != nil {
+			t.Errorf("with %s: the plan is %q", rollout, describe(p))
+		}
+		// The API server's defaults are all that differs in the rest of the pod's spec.
+		got, want := p.spec.Template, stored.Deployment.Spec.Template
+		if diff := cmp.Diff(want.ObjectMeta, got.ObjectMeta) + cmp.Diff(want.Spec.Affinity, got.Spec.Affinity); diff != "" {
+			t.Errorf("with %s (-stored +planned):\n%s", rollout, diff)
+		}
+	}
 }

@@ -84,12 +84,96 @@ spec:
                 - Unmanaged
                 - Removed
                 type: string
+              minReadySeconds:
+                description: |-
+                  MinReadySeconds is how long a pod must have been Ready to count as available. The default is 5, so that
+                  a version which crashes just after it starts replaces no pod.
+                format: int32
+                maximum: 86400
+                minimum: 0
+                type: integer
               nodeSelector:
                 additionalProperties:
                   type: string
                 description: NodeSelector holds the labels that a node must have.
                   Empty means all nodes.
                 type: object
+              rollout:
+                description: Rollout says when and how fast pods are replaced.
+                properties:
+                  canary:
+                    description: Canary tries each new template on a few nodes first,
+                      and rolls it back if it fails there. {} takes the defaults.
+                    properties:
+                      healthyFor:
+                        description: HealthyFor is how long their pods must stay Ready
+                          before the rollout goes on. The default is 1m.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 30d
+                          rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                            && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                            * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                            + 1)).getSeconds()) < 9223372036.0'
+                      nodes:
+                        description: Nodes is how many nodes get the new pod first.
+                          The default is 1.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      timeout:
+                        description: Timeout is how long a new pod may take to become
+                          Ready. The default is 5m.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be above 0
+                          rule: self.matches('[1-9]')
+                        - message: must be a duration such as 90s, 1h30m or 30d
+                          rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
+                            && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
+                            * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
+                            + 1)).getSeconds()) < 9223372036.0'
+                    type: object
+                  maxSurge:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxSurge is how many nodes may run a new pod beside their old one, as a number or a percentage.
+                      The default is 10%, or 0 if maxUnavailable is above 0.
+                    maxLength: 4
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 1000000, or a percentage
+                        from 0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many nodes may be without an available pod, as a number or a percentage. An old pod
+                      stops first only if maxSurge is 0 or the two pods cannot run side by side. The default is 1. With 0, the
+                      rollout waits at such a node.
+                    maxLength: 4
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 1000000, or a percentage
+                        from 0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  onConfigChange:
+                    description: |-
+                      OnConfigChange starts a rollout when the data of a ConfigMap or Secret that the template uses changes.
+                      Turning it on or off starts one too.
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: maxSurge and maxUnavailable cannot both be 0
+                  rule: '!has(self.maxSurge) || !has(self.maxUnavailable) || !(string(self.maxSurge)
+                    in [''0'', ''0%'']) || !(string(self.maxUnavailable) in [''0'',
+                    ''0%''])'
               template:
                 description: Template is the pod to run on each node. Write a fractional
                   quantity as 500m or "0.5".
@@ -4075,7 +4159,8 @@ spec:
               been looked at yet.
             properties:
               availableReplicas:
-                description: AvailableReplicas counts available pods of any template.
+                description: AvailableReplicas counts the nodes that have an available
+                  pod, of any template.
                 format: int32
                 type: integer
               conditions:
@@ -4085,10 +4170,11 @@ spec:
                     - DeploymentAvailable: False for NoPod or NoDeployment
                     - DeploymentProgressing: True for NewGeneration, PodsUpdating or NoDeployment
                     - DeploymentDegraded: True for UnavailablePod or NoDeployment, once a pod has been unavailable or missing
-                      for longer than the controller's --workload-degraded-after; the message names the pod and the cause
+                      for longer than the controller's --workload-degraded-after; the message names the pod and the cause.
+                      It then stays True until every pod is available and no rollout is under way
                     - WorkloadDegraded: True for SyncError, if the API server refused the Deployment, another one has its
-                      name, or no node can take the template
-                    - Ready: False with the reason of a Degraded or Progressing condition, or for WaitingForPods, NoNode or
+                      name, or no node can take the template; True for RolledBack, from a failed canary until the spec changes
+                    - Ready: False with the reason of a Degraded or Progressing condition, or for WaitingForPods, NoRoom, NoNode or
                       Removed; Unknown if Unmanaged
                 items:
                   description: Condition contains details for one aspect of the current
@@ -4151,7 +4237,7 @@ spec:
               degradedNodes:
                 description: |-
                   DegradedNodes are the nodes whose pods cause DeploymentDegraded.
-                  It is empty if any part of the cause is not a pod on a node.
+                  It is empty if any part of the cause is not a pod on a node, or if the condition has outlasted a node that it named.
                 items:
                   type: string
                 type: array
@@ -4168,8 +4254,8 @@ spec:
                 format: int32
                 type: integer
               skippedNodes:
-                description: SkippedNodes names the newest 100 of the nodes that are
-                  skipped.
+                description: 'SkippedNodes names 100 of the skipped nodes: first those
+                  without room, and then the newest.'
                 items:
                   description: SkippedNode is a matching node that cannot take the
                     pod.
@@ -4181,8 +4267,8 @@ spec:
                       description: Name is the node's.
                       type: string
                     reason:
-                      description: Reason is Cordoned, Taint, NodeAffinity, InsufficientResources,
-                        HostPort or Unschedulable.
+                      description: Reason is Cordoned, Taint, NodeAffinity, NotReady,
+                        InsufficientResources, HostPort or Unschedulable.
                       type: string
                   required:
                   - message
@@ -4191,12 +4277,18 @@ spec:
                   type: object
                 type: array
               updatedReplicas:
-                description: UpdatedReplicas counts pods of the latest template.
+                description: UpdatedReplicas counts the nodes that have a pod of the
+                  latest template.
                 format: int32
                 type: integer
               version:
                 description: Version is the last that rolled out in full.
                 type: string
+              withoutRoom:
+                description: WithoutRoom counts the skipped nodes on which other pods
+                  leave no room. The Workload is not Ready while there are any.
+                format: int32
+                type: integer
             type: object
         required:
         - spec

@@ -260,3 +260,13 @@ groups:
           description: >-
             A policy whose health gate selects it is held up. `kubectl get workloads -A -o wide` names it and gives
             the cause.
+      - alert: BerthWorkloadLacksRoom
+        expr: max(berth_workloads_pods_without_room) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node has no room for a Workload's pod ({{ $value }} in all).
+          description: >-
+            It runs without that pod, or with an old version. `kubectl get workloads -A -o wide` names it. The runbook
+            is "A node has no room for a Workload's pod" in Berth's docs/monitoring.md.

@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,14 +43,21 @@ func (c Cluster) checkGate(ctx context.Context, policy string, gate v1alpha1.Hea
 	if err != nil {
 		return closed("its selector cannot be used: "+err.Error(), correct)
 	}
-	degraded, selected, err := workloadspart.Degraded(ctx, c.Client, gate.Namespace, selector)
+	unhealthy, selected, err := workloadspart.ListUnhealthy(ctx, c.Client, gate.Namespace, selector)
+	// A rollout closes the gate too, but it ends by itself or becomes Degraded.
+	var degraded []string
+	for _, w := range unhealthy {
+		if !w.RollingOut {
+			degraded = append(degraded, w.Name)
+		}
+	}
 	switch {
 	case err != nil && !absent(err):
 		return readFailure(gatesCheck, "the Workloads in "+gate.Namespace, err)
 	case selected == 0:
 		return closed("it selects no Workload in namespace "+gate.Namespace, correct)
 	case len(degraded) > 0:
-		return closed(fmt.Sprintf("it selects %s in namespace %s: %s", count(len(degraded), "Degraded Workload"), gate.Namespace, some(slices.Sorted(maps.Keys(degraded)), 3)),
+		return closed(fmt.Sprintf("it selects %s in namespace %s: %s", count(len(degraded), "Degraded Workload"), gate.Namespace, some(degraded, 3)),
 			"mend what kubectl get workloads -o wide -n "+shellWord(gate.Namespace)+" shows; until then only a node that is the cause can be replaced")
 	}
 	return result{passed, gatesCheck, fmt.Sprintf("the health gate of ReplacementPolicy %s is open, with %s", policy, count(selected, "Workload")), ""}

@@ -289,7 +289,10 @@ func TestTheHealthGateLetsOnlyTheCulpritGo(t *testing.T) {
 			r.pass()
 			r.wantHeld("HealthGate", "Workload system/dns is Degraded")
 		}
-		health.degraded[0].Nodes = []string{"b"}
+		health.degraded = []policy.DegradedWorkload{{Name: "dns", RollingOut: true}}
+		r.pass()
+		r.wantHeld("HealthGate", "Workload system/dns is rolling out")
+		health.degraded = []policy.DegradedWorkload{{Name: "dns", Nodes: []string{"b"}}}
 		after := r.pass()
 		r.wantRunning("b")
 		health.degraded = nil

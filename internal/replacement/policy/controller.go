@@ -38,16 +38,18 @@ const (
 	pageSize           = 500
 )
 
-// DegradedWorkload is a Workload that is Degraded.
+// DegradedWorkload is a Workload that closes a health gate.
 type DegradedWorkload struct {
 	Name string
+	// RollingOut says that it is not Degraded, but in the middle of a rollout.
+	RollingOut bool
 	// Nodes are those whose pods are the cause. It is empty if any cause is not a node's.
 	Nodes []string
 }
 
 // Health answers health gates.
 type Health interface {
-	// Degraded returns those of the selected Workloads that are Degraded, and how many are selected.
+	// Degraded returns those of the selected Workloads that are Degraded or rolling out, and how many are selected.
 	Degraded(ctx context.Context, namespace string, selector labels.Selector) (degraded []DegradedWorkload, selected int, err error)
 }
 

@@ -286,6 +286,9 @@ func gateHold(p *policy, d *dueNode) hold {
 		return hold{waitGate, p.gateErr.Error()}
 	}
 	for _, workload := range p.degraded {
+		if workload.RollingOut {
+			return hold{waitGate, fmt.Sprintf("Workload %s/%s is rolling out", p.Spec.HealthGate.Namespace, workload.Name)}
+		}
 		if len(workload.Nodes) == 0 || slices.ContainsFunc(workload.Nodes, func(name string) bool { return name != d.Name }) {
 			return hold{waitGate, fmt.Sprintf("Workload %s/%s is Degraded", p.Spec.HealthGate.Namespace, workload.Name)}
 		}

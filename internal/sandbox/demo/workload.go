@@ -30,9 +30,10 @@ func (s *show) rollWorkload(ctx context.Context) error {
 	w := &v1alpha1.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Spec: v1alpha1.WorkloadSpec{
-			Version:      first,
-			NodeSelector: map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
-			Template:     corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: name, Image: name + ":" + first}}}},
+			Version:         first,
+			MinReadySeconds: new(int32(0)),
+			NodeSelector:    map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
+			Template:        corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: name, Image: name + ":" + first}}}},
 		},
 	}
 	s.say("   A Workload runs one pod on each Linux node. It goes from version %s to %s.\n", first, next)

@@ -193,7 +193,7 @@ func workloadsAreCounted(c *harness.Cluster, r harness.Controller) {
 	add := func(name string, state v1alpha1.ManagementState) {
 		c.Create(&v1alpha1.Workload{
 			ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: name},
-			Spec:       v1alpha1.WorkloadSpec{Template: c.Deployment(name, 0).Spec.Template, NodeSelector: g.Labels(), ManagementState: state},
+			Spec:       v1alpha1.WorkloadSpec{Template: c.Deployment(name, 0).Spec.Template, NodeSelector: g.Labels(), ManagementState: state, MinReadySeconds: new(int32(0))},
 		})
 	}
 	add("agent", v1alpha1.Managed)

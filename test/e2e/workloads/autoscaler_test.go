@@ -1,8 +1,6 @@
 package workloads_test
 
 import (
-	"errors"
-
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -10,7 +8,7 @@ func autoscalerAnnotation(c *harness.Cluster) {
 	const key = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 	nodes := addNodes(c, 2)
 	w := start(c, nodes)
-	before, d := settled(c, w, nodes...), deploymentOf(w)
+	before := settled(c, w, nodes...)
 	annotated := func(value string) {
 		c.T.Helper()
 		c.Eventually("each pod has the value "+value, func() error {
@@ -22,8 +20,7 @@ func autoscalerAnnotation(c *harness.Cluster) {
 		})
 	}
 	annotated("true")
-	// The template is what a Berth that knew nothing of the annotation wrote, so an upgrade finds pods like these.
-	c.Must(errors.Join(c.Get(d), harness.Equal(d.Spec.Template.Annotations[key], "")))
+	// An upgrade finds pods like these.
 	for _, pod := range c.Pods(agent) {
 		c.Patch(pod, `{"metadata":{"annotations":{"`+key+`":null}}}`)
 	}

@@ -44,6 +44,15 @@ func TestWorkloads(t *testing.T) {
 		"a rollout gets past full and cordoned nodes":          rolloutPastUnusableNodes,
 		"a template that fits nowhere costs no pod":            fitsNowhere,
 		"a new selector moves the pods":                        newSelector,
+		"nodes roll in parallel, each behind its own new pod":  parallelSurge,
+		"maxUnavailable rolls without overlap":                 withoutSurge,
+		"a critical pod preempts to stay on full nodes":        preemption,
+		"a dead node is skipped and named":                     deadNode,
+		"a pod is judged as admission leaves it":               admission,
+		"a canary passes, and a failed one is rolled back":     canary,
+		"a change of configuration starts a rollout":           configChange,
+		"kubectl rollout restart restarts the pods":            restart,
+		"an orphaned Deployment is adopted":                    adoption,
 		"a stale ReplicaSet annotation holds up no rollout":    staleAnnotation,
 		"hand edits are put back":                              drift,
 		"management states":                                    managementStates,
@@ -55,8 +64,9 @@ func TestWorkloads(t *testing.T) {
 	c.Controller().Stop()
 	c.StartController("--parts=workloads,replacement")
 	c.Together(harness.Tests{
-		"a node is replaced under a Workload": nodeReplacement,
-		"the health gate holds a policy":      healthGate,
+		"a node is replaced under a Workload":      nodeReplacement,
+		"the health gate holds a policy":           healthGate,
+		"a crashing version keeps the gate closed": gateStaysClosed,
 	})
 	c.Run("absurd quantities are refused, and stored ones hang nothing", absurdQuantities)
 	c.Run("an unchanged spec causes no write", unchangedSpec)
@@ -105,6 +115,7 @@ func build(c *harness.Cluster, options ...harness.PodOption) *v1alpha1.Workload 
 		ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: agent},
 		Spec: v1alpha1.WorkloadSpec{
 			Template: c.Deployment(agent, 0, options...).Spec.Template, NodeSelector: map[string]string{pool: c.Namespace}, Version: "1",
+			MinReadySeconds: new(int32(0)),
 		},
 	}
 }
@@ -182,6 +193,51 @@ func skips(c *harness.Cluster, w *v1alpha1.Workload, want map[string]string) {
 		}
 		return errors.Join(harness.Equal(got, want), harness.Equal(int(w.Status.Skipped), len(want)))
 	})
+}
+
+// reported waits for an event on the Workload.
+func reported(c *harness.Cluster, w *v1alpha1.Workload, reason string, parts ...string) {
+	c.T.Helper()
+	c.Eventually("the Workload has the event "+reason, func() error {
+		messages := eventsOf(c, w, reason)
+		return harness.That(slices.ContainsFunc(messages, func(message string) bool {
+			return !slices.ContainsFunc(parts, func(p string) bool { return !strings.Contains(message, p) })
+		}), "none of %q has %q", messages, parts)
+	})
+}
+
+func eventsOf(c *harness.Cluster, w *v1alpha1.Workload, reason string) (messages []string) {
+	c.T.Helper()
+	events, err := c.Clientset.CoreV1().Events(c.Namespace).List(c.Context(), metav1.ListOptions{FieldSelector: fmt.Sprintf("involvedObject.uid=%s,reason=%s", w.UID, reason)})
+	c.Must(err)
+	for _, event := range events.Items {
+		messages = append(messages, event.Message)
+	}
+	return messages
+}
+
+// ofVersion returns the nodes that have a live pod of a version, sorted.
+func ofVersion(c *harness.Cluster, version string) (nodes []string) {
+	for _, pod := range c.Pods(agent) {
+		if pod.Annotations[v1alpha1.VersionAnnotation] == version && pod.DeletionTimestamp == nil {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
+}
+
+// atMost is a check on the number of pods that match.
+func atMost(most int, matches func(*corev1.Pod) bool) func(map[string]*corev1.Pod) error {
+	return func(pods map[string]*corev1.Pod) error {
+		var found []string
+		for name, pod := range pods {
+			if matches(pod) {
+				found = append(found, name)
+			}
+		}
+		return harness.That(len(found) <= most, "there are %q", found)
+	}
 }
 
 func serving(pod *corev1.Pod) bool {

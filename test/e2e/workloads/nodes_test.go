@@ -1,10 +1,12 @@
 package workloads_test
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -47,6 +49,8 @@ func nodesJoinAndLeave(c *harness.Cluster) {
 	c.Must(harness.That(orphan.UID == "" || orphan.DeletionTimestamp != nil, "the pod of the deleted node was not evicted"))
 	c.Must(c.RemoveNode(c.Context(), early[1]))
 	c.Must(harness.Equal(settled(c, w, late...), map[string]string{late[0]: pods[late[0]], late[1]: pods[late[1]]}))
+	reported(c, w, "NodeLeft", early[0])
+	reported(c, w, "NodeLeft", early[1])
 }
 
 func evict(c *harness.Cluster, name string) {
@@ -63,6 +67,7 @@ func drain(c *harness.Cluster) {
 	evict(c, settled(c, w, nodes...)[nodes[0]])
 	settled(c, w, nodes[1:]...)
 	skips(c, w, map[string]string{nodes[0]: "Cordoned"})
+	reported(c, w, "NodeLost", nodes[0], "cordoned")
 	cordon(c, nodes[0], false)
 	settled(c, w, nodes...)
 }
@@ -88,7 +93,10 @@ func autoscalerStaysLevel(c *harness.Cluster) {
 	c.Create(probe)
 	skips(c, probe, map[string]string{nodes[0]: "InsufficientResources", nodes[1]: "Cordoned", nodes[2]: "Taint", nodes[3]: "InsufficientResources"})
 
-	w := start(c, nodes[3:], cpu("500m"))
+	w := build(c, cpu("500m"))
+	c.Create(w)
+	await(c, w, "Ready", "False NoRoom", nodes[0], "cpu 500m")
+	reported(c, w, "NoRoom", nodes[0])
 	d := deploymentOf(w)
 	c.Must(c.Get(d))
 	c.Must(harness.That(d.Generation == 1, "the first count had to be corrected"))
@@ -101,10 +109,11 @@ func autoscalerStaysLevel(c *harness.Cluster) {
 		added = autoscale(c, "large")
 		return harness.That(added != nil, "it has added no node")
 	})
-	settled(c, w, nodes[3], added[0])
+	c.Eventually("the new node gets a pod", func() error { return harness.Equal(len(ofVersion(c, "1")), 2) })
 
 	c.Delete(filler)
 	settled(c, w, nodes[0], nodes[3], added[0])
+	reported(c, w, "RoomFound")
 }
 
 func schedulerKnowsBetter(c *harness.Cluster) {
@@ -117,4 +126,36 @@ func schedulerKnowsBetter(c *harness.Cluster) {
 		}}}
 	})
 	skips(c, w, map[string]string{nodes[1]: "Unschedulable"})
+}
+
+// deadNode is kubernetes#73011: the scheduler binds a pod that tolerates every taint to a node that will never start it.
+func deadNode(c *harness.Cluster) {
+	tolerant := func(p *corev1.Pod) {
+		p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
+	}
+	nodes := addNodes(c, 4)
+	dead, healthy := nodes[0], nodes[1:]
+	w := start(c, nodes, tolerant)
+	always(c, "the healthy nodes are served", served(3, healthy...))
+	c.Must(c.KillNode(dead))
+	reported(c, w, "NodeLost", dead, "not Ready")
+	release(c, w, "2", tolerant)
+	await(c, w, "Ready", "True AsExpected", "3 of 3", dead)
+	skips(c, w, map[string]string{dead: "NotReady"})
+	updated := slices.DeleteFunc(ofVersion(c, "2"), func(name string) bool { return name == dead })
+	c.Must(errors.Join(harness.Equal(w.Status.Version, "2"), harness.Equal(updated, slices.Sorted(slices.Values(healthy)))))
+	c.Must(c.RemoveNode(c.Context(), dead))
+}
+
+// admission is kubernetes#111590: only the RuntimeClass makes the pod tolerate its nodes' taint.
+func admission(c *harness.Cluster) {
+	nodes := addNodes(c, 2)
+	for _, name := range nodes {
+		c.Patch(node(name), `{"spec":{"taints":[{"key":"sandboxed","effect":"NoSchedule"}]}}`)
+	}
+	c.Create(&nodev1.RuntimeClass{
+		ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}, Handler: "runsc",
+		Scheduling: &nodev1.Scheduling{Tolerations: []corev1.Toleration{{Key: "sandboxed", Operator: corev1.TolerationOpExists}}},
+	})
+	start(c, nodes, func(p *corev1.Pod) { p.Spec.RuntimeClassName = &c.Namespace })
 }

@@ -2,6 +2,7 @@ package workloads_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
@@ -34,9 +36,38 @@ func drift(c *harness.Cluster) {
 		c.Eventually(edit+" is undone", restored)
 	}
 	settled(c, w, nodes...)
+	reported(c, w, "EditUndone")
 	c.Delete(want)
 	c.Eventually("the Deployment is made again", restored)
 	settled(c, w, nodes...)
+}
+
+func restart(c *harness.Cluster) {
+	nodes := addNodes(c, 3)
+	w := start(c, nodes)
+	before := settled(c, w, nodes...)
+	always(c, "every node is served", served(3))
+	// This is the patch that kubectl sends.
+	c.Patch(deploymentOf(w), `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"2026-01-02T03:04:05+01:00"}}}}}`)
+	reported(c, w, "Restarted")
+	reported(c, w, "RolloutFinished")
+	for name, pod := range settled(c, w, nodes...) {
+		c.Expect(name, harness.That(pod != before[name], "its pod was not replaced"))
+	}
+	c.Must(harness.Equal(eventsOf(c, w, "EditUndone"), nil))
+}
+
+func adoption(c *harness.Cluster) {
+	nodes := addNodes(c, 2)
+	w := start(c, nodes)
+	before := settled(c, w, nodes...)
+	c.Must(c.Client.Delete(c.Context(), w, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	c.WaitGone(w)
+	w = start(c, nodes)
+	c.Must(harness.Equal(settled(c, w, nodes...), before))
+	reported(c, w, "Adopted")
+	c.Delete(w)
+	c.WaitGone(deploymentOf(w))
 }
 
 func managementStates(c *harness.Cluster) {
@@ -48,7 +79,7 @@ func managementStates(c *harness.Cluster) {
 	become("Unmanaged")
 	await(c, w, "Ready", "Unknown Unmanaged")
 	c.Must(harness.Equal(len(w.Status.Conditions), 1))
-	c.Patch(d, `{"spec":{"template":{"spec":{"containers":[{"name":"main","image":"debug"}]}}}}`)
+	c.Patch(d, `{"spec":{"minReadySeconds":0,"template":{"spec":{"containers":[{"name":"main","image":"debug"}]}}}}`)
 	images := func(want string) func() error {
 		return func() error {
 			var got string
@@ -112,6 +143,7 @@ func missingReferences(c *harness.Cluster) {
 func foreignDeployment(c *harness.Cluster) {
 	nodes := addNodes(c, 1)
 	foreign, w := c.Deployment(agent, 0), build(c)
+	foreign.Labels = map[string]string{v1alpha1.WorkloadLabel: agent}
 	c.Create(foreign, w)
 	spec := foreign.Spec.DeepCopy()
 	await(c, w, "WorkloadDegraded", "True SyncError", "does not belong to this Workload")
@@ -132,6 +164,13 @@ func badSpecs(c *harness.Cluster) {
 		"needs a container":       func(w *v1alpha1.Workload) { w.Spec.Template.Spec.Containers = []corev1.Container{} },
 		"nodeName is not allowed": func(w *v1alpha1.Workload) { w.Spec.Template.Spec.NodeName = "a" },
 		"Unsupported value":       func(w *v1alpha1.Workload) { w.Spec.ManagementState = "Paused" },
+		"cannot both be 0": func(w *v1alpha1.Workload) {
+			w.Spec.Rollout = v1alpha1.WorkloadRollout{MaxSurge: new(intstr.FromString("0%")), MaxUnavailable: new(intstr.FromInt32(0))}
+		},
+		"from 0% to 100%": func(w *v1alpha1.Workload) { w.Spec.Rollout.MaxSurge = new(intstr.FromString("101%")) },
+		"must be above 0": func(w *v1alpha1.Workload) {
+			w.Spec.Rollout.Canary = &v1alpha1.WorkloadCanary{Timeout: &v1alpha1.Duration{}}
+		},
 	} {
 		w := build(c)
 		spoil(w)
@@ -171,7 +210,8 @@ func unchangedSpec(c *harness.Cluster) {
 	w := start(c, nodes)
 	pods, d := settled(c, w, nodes...), deploymentOf(w)
 	c.Must(c.Get(d))
-	before := []string{w.ResourceVersion, d.ResourceVersion}
+	// Kubernetes may still write the Deployment's status. Each write of Berth's raises the generation.
+	before := fmt.Sprint(w.ResourceVersion, " ", d.Generation)
 
 	c.Controller().Stop()
 	probe := build(c, cpu("3"))
@@ -181,7 +221,7 @@ func unchangedSpec(c *harness.Cluster) {
 	await(c, probe, "Ready", "False NoNode")
 	c.Patch(node(nodes[0]), `{"metadata":{"labels":{"unrelated":"yes"}}}`)
 	c.Consistently("nothing is written", 2*time.Second, func() error {
-		return errors.Join(c.Get(w), c.Get(d), harness.Equal([]string{w.ResourceVersion, d.ResourceVersion}, before))
+		return errors.Join(c.Get(w), c.Get(d), harness.Equal(fmt.Sprint(w.ResourceVersion, " ", d.Generation), before))
 	})
 	c.Must(harness.Equal(settled(c, w, nodes...), pods))
 	c.Must(harness.That(!strings.Contains(restarted.Log(), c.Namespace+"/"+agent), "the controller has acted on it"))

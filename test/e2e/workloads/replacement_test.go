@@ -80,3 +80,35 @@ func healthGate(c *harness.Cluster) {
 	c.WaitGone(node(sound))
 	c.Eventually("the Workload is back where it began", func() error { return has(c, w, "Ready", "True AsExpected", "2 of 2") })
 }
+
+// gateStaysClosed replaces the one node that seems to be the cause, and the crashing pod moves to another.
+func gateStaysClosed(c *harness.Cluster) {
+	nodes := addGroup(c, 3)
+	w := start(c, nodes)
+	c.Patch(w, `{"spec":{"minReadySeconds":2}}`)
+	release(c, w, string(kubelet.CrashLoop))
+	await(c, w, "DeploymentDegraded", "True UnavailablePod")
+	c.Must(harness.Equal(len(w.Status.DegradedNodes), 1))
+	suspect := w.Status.DegradedNodes[0]
+	c.Must(c.RemoveNode(c.Context(), suspect))
+	c.Eventually("the pod has failed on another node for longer than the grace", func() error {
+		return errors.Join(has(c, w, "DeploymentDegraded", "True UnavailablePod", "unavailable for over"),
+			harness.That(has(c, w, "DeploymentDegraded", "True UnavailablePod", "node "+suspect+":") != nil, "it still names %s", suspect))
+	})
+	c.Must(errors.Join(harness.Equal(w.Status.DegradedNodes, nil), harness.Equal(eventsOf(c, w, "Recovered"), nil)))
+
+	policy := &v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}, Spec: v1alpha1.ReplacementPolicySpec{
+		NodeSelector: metav1.LabelSelector{MatchLabels: map[string]string{pool: c.Namespace}},
+		MaxAge:       &v1alpha1.Duration{Duration: time.Second}, HealthGate: &v1alpha1.HealthGate{Namespace: c.Namespace},
+	}}
+	c.Create(policy)
+	defer c.Delete(policy)
+	c.Eventually("the gate holds both nodes", func() error {
+		c.Must(c.Get(policy))
+		var held []string
+		for _, due := range policy.Status.DueNodes {
+			held = append(held, due.WaitingFor)
+		}
+		return errors.Join(harness.Equal(held, []string{"HealthGate", "HealthGate"}), harness.Equal(len(policy.Status.Active), 0))
+	})
+}

@@ -90,3 +90,14 @@ tests:
           - {labels: '{alertname="BerthInterruptionQueueUnreadable"}', value: 1}
           - {labels: '{alertname="BerthInterruptionPollFailing", source="hooks"}', value: 1}
       - {expr: *sources, eval_time: 21m, exp_samples: [{labels: '{alertname="BerthInterruptionPollFailing", source="hooks"}', value: 1}]}
+
+  - name: a node without room for a Workload's pod fires after 10 minutes, and a cordoned node or a short lack of room does not
+    interval: 1m
+    input_series:
+      - {series: berth_workloads_skipped_pods, values: 3x60}
+      - {series: berth_workloads_pods_without_room, values: 1x4 0x14 2x19 0x20}
+    promql_expr_test:
+      - {expr: &noRoom 'count by (alertname) (ALERTS{alertname=~"BerthWorkload.*", alertstate="firing"})', eval_time: 15m, exp_samples: []}
+      - {expr: *noRoom, eval_time: 29m, exp_samples: []}
+      - {expr: *noRoom, eval_time: 30m, exp_samples: [{labels: '{alertname="BerthWorkloadLacksRoom"}', value: 1}]}
+      - {expr: *noRoom, eval_time: 41m, exp_samples: []}
