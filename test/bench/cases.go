@@ -16,6 +16,7 @@ var allCases = []*benchCase{
 	smallMemoryCase, memoryCase, windowsCase, failOverCase, policyEditCase, switchCase,
 	evictDrainCase, evictPassCase, drainCase, replaceCase, drainENICase, replaceENICase, rollCase,
 	spotRoomDrainCase, spotRoomCase, spotFullDrainCase, spotFullCase,
+	smallWorkloadCase, workloadCase,
 }
 
 // caseLimit ends a case that hangs. Upstream's restart with 2,000 nodes is the longest.
