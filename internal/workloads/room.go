@@ -134,7 +134,7 @@ var noObjects = state.Of()
 // roomOn judges one node. own holds the UIDs of the Workload's ReplicaSets.
 func roomOn(node *corev1.Node, pod *corev1.Pod, onNode []*podUsage, own sets.Set[types.UID]) room {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	switch taint := fit.Repels(pod, node); {
+	switch taint := fit.UntoleratedTaint(pod, node); {
 	case !fit.NodeMatches(pod, node):
 		return room{obstacle: obstacle{v1alpha1.SkippedNodeAffinity, "the template's node selector or affinity rules it out"}}
 	case node.Spec.Unschedulable && !fit.Tolerates(pod, cordon):

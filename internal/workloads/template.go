@@ -104,7 +104,7 @@ func finishTemplate(t, running *corev1.PodTemplateSpec, excluded []string) {
 
 // canShareNode reports whether a pod of the template next could start beside one of the template previous.
 func canShareNode(next, previous *corev1.PodTemplateSpec) bool {
-	_, portTaken := pods.Clash(pods.HostPorts(&next.Spec), pods.HostPorts(&previous.Spec))
+	_, portTaken := pods.HostPortConflict(pods.HostPorts(&next.Spec), pods.HostPorts(&previous.Spec))
 	return !portTaken && !repels(next, previous) && !repels(previous, next)
 }
 
