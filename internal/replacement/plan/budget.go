@@ -14,25 +14,32 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// budgetIndex finds the budgets of a pod without trying every budget of its namespace.
+// budgetIndex finds the PodDisruptionBudgets that cover a pod, without trying
+// every budget in its namespace.
 type budgetIndex struct {
-	// byLabel files a budget under one of the labels that it requires, or under the zero label.
+	// byLabel lists each budget under one of its selector's matchLabels, or under
+	// the zero label if it has none.
 	byLabel map[label][]*budget
 	counted bool
 }
 
-// scalableKinds are the controllers of pods that are known to have a scale.
+// scalableKinds are the pod controllers that are known to have a scale
+// subresource, which most forms of a budget need.
 var scalableKinds = []string{"ReplicaSet", "StatefulSet", "ReplicationController", "Surge"}
 
 type label struct{ key, value string }
 
+// budget is a PodDisruptionBudget with its compiled selector, and counts of the
+// pods that it covers.
 type budget struct {
 	object   *policyv1.PodDisruptionBudget
 	selector labels.Selector
-	// These count the pods that it covers, once the index is counted. unmanaged is by node.
+	// These are set by budgetIndex.count. managed counts the live pods that have
+	// a controller, and unmanaged, by node, those that have none.
 	managed, finished int
 	unmanaged         map[string]int
-	// failing holds those of them that waiting will not make Ready, and unscalable is one whose controller may have no scale.
+	// failing holds the covered pods that will not become Ready by waiting.
+	// unscalable is a covered pod whose controller may have no scale subresource.
 	failing    []*corev1.Pod
 	unscalable *corev1.Pod
 }
@@ -48,7 +55,8 @@ func (p *Planner) budgetsIn(namespace string) *budgetIndex {
 		if err != nil || object.Spec.Selector == nil {
 			continue
 		}
-		// The label that the fewest budgets are filed under so far keeps each list short.
+		// Choose the label with the fewest budgets so far, which keeps each list
+		// short.
 		var rarest label
 		required := object.Spec.Selector.MatchLabels
 		for i, key := range slices.Sorted(maps.Keys(required)) {
@@ -74,6 +82,8 @@ func (index *budgetIndex) covering(pod *corev1.Pod) []*budget {
 	return candidates
 }
 
+// count fills in each budget's counts from all the pods of the namespace. Live
+// stand-ins are left out, since they are temporary.
 func (index *budgetIndex) count(all []*corev1.Pod, failing func(*corev1.Pod) bool) {
 	index.counted = true
 	for _, pod := range all {

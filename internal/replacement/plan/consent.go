@@ -13,16 +13,19 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// Consent is what the user has agreed to lose. The zero value agrees to nothing.
+// Consent is the set of risks and losses that the user has accepted in a spec.
+// The zero value accepts none.
 type Consent struct {
 	// OnlyIfEmpty means that the node may go only while it has no pod to move.
 	OnlyIfEmpty                            bool
 	UnmanagedPods, LocalData, ControlPlane bool
 	// JobFailure allows an eviction that makes a Job fail for good.
 	JobFailure bool
-	// WaitForBudgets means that a budget which allows no eviction is waited for, and tried.
+	// WaitForBudgets means that a PodDisruptionBudget which allows no eviction
+	// does not block the start. The drain keeps trying the eviction instead.
 	WaitForBudgets bool
-	// Scratch holds patterns for the names of volumes, in lower case.
+	// Scratch holds lower-case patterns for the names of volumes whose contents
+	// may be lost.
 	Scratch []string
 }
 
@@ -42,7 +45,8 @@ func ConsentOf(spec v1alpha1.NodeReplacementSpec) Consent {
 	return c
 }
 
-// Objection is a mark, or a want of consent, that forbids a drain.
+// Objection is something that forbids a drain, such as a do-not-disrupt
+// annotation or a loss that the user has not consented to.
 type Objection struct {
 	Blocker v1alpha1.Blocker
 	// Volumes, if set, are those of Owner's pods whose loss needs consent.
@@ -67,7 +71,8 @@ func Blockers(objections []Objection) []v1alpha1.Blocker {
 	return blockers
 }
 
-// Objections returns what forbids the drain of a node with these pods. A mark that lapses before the horizon is left out.
+// Objections returns what forbids draining a node that has the pods in present.
+// A do-not-disrupt annotation that expires by the time horizon is ignored.
 func (p *Planner) Objections(node *corev1.Node, present []*corev1.Pod, consent Consent, horizon time.Time) []Objection {
 	var objections []Objection
 	object := func(pod *corev1.Pod, reason, format string, args ...any) {
@@ -83,7 +88,9 @@ func (p *Planner) Objections(node *corev1.Node, present []*corev1.Pod, consent C
 		for _, volume := range p.volumesTiedTo(node) {
 			object(nil, reasonLocalData, "PersistentVolume %s%s keeps its data on this node; consent with allowLocalDataLoss (--allow-local-data-loss)", volume.Name, claimedBy(volume))
 		}
-		// A pod that has finished, as a CronJob's between its runs, still shows which node has the data of such a volume.
+		// Look at finished pods too. A hostPath PersistentVolume does not name its
+		// node, so between a CronJob's runs only a finished pod shows where the
+		// data is.
 		var named []*corev1.PersistentVolume
 		for _, pod := range p.state.PodsOn(node.Name) {
 			for _, volume := range p.hostPathClaims(pod) {
@@ -111,7 +118,8 @@ func (p *Planner) Objections(node *corev1.Node, present []*corev1.Pod, consent C
 		}
 		switch ownerless := moves && pods.Controller(pod) == ""; {
 		case ownerless && pods.DetachedFromReplicaSet(pod):
-			// Consent to lose unmanaged pods was never meant for this one, which may be all that serves.
+			// Consent to lose unmanaged pods does not cover this one, which may be
+			// its Deployment's only serving pod.
 			object(pod, "NoController", "an earlier Berth took the pod from its ReplicaSet, and it has yet to be given back")
 		case ownerless && !consent.UnmanagedPods:
 			object(pod, "NoController", "nothing would recreate the pod; consent with allowUnmanagedPods (--allow-unmanaged-pods)")
@@ -128,7 +136,9 @@ func hostPathObjection(node string, pod *corev1.Pod, volume *corev1.PersistentVo
 		"PersistentVolume "+volume.Name+" keeps the pod's data in a hostPath; consent with allowLocalDataLoss (--allow-local-data-loss)")}
 }
 
-// objectToDataLoss adds the pod's data to the objections, unless another pod of its owner has named the same volumes.
+// objectToDataLoss appends an objection for the data that a pod would lose with
+// its node. It adds none for volumes that another pod of the same owner has
+// already reported.
 func (p *Planner) objectToDataLoss(objections []Objection, node string, pod *corev1.Pod, scratch []string) []Objection {
 	for _, volume := range p.hostPathClaims(pod) {
 		objections = append(objections, hostPathObjection(node, pod, volume))
@@ -146,7 +156,8 @@ func (p *Planner) objectToDataLoss(objections []Objection, node string, pod *cor
 	return append(objections, Objection{Blocker: Block(node, pod, reasonLocalData, message), Volumes: volumes, Owner: owner})
 }
 
-// controlPlaneSign says what shows that a node is of the control plane, or returns "".
+// controlPlaneSign describes the label, taint or static pod which shows that a
+// node is part of the control plane, or returns "".
 func controlPlaneSign(node *corev1.Node, present []*corev1.Pod) string {
 	for _, key := range []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/controlplane", "node-role.kubernetes.io/etcd"} {
 		if value, set := node.Labels[key]; set && !pods.IsFalse(value) {

@@ -14,8 +14,9 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// otherDaemonWait is how long a new node has been Ready before a DaemonSet of
-// another API group, whose template Berth cannot read, is taken not to belong there.
+// otherDaemonWait applies to DaemonSets of other API groups, whose templates
+// Berth cannot read. If a new node has been Ready this long without such a
+// DaemonSet's pod, Berth assumes that it will get none.
 const otherDaemonWait = 30 * time.Second
 
 // MissingDaemon names a DaemonSet that is Ready on the old node, belongs on the new one and is not Ready there, or returns "".
@@ -35,9 +36,12 @@ func (p *Planner) MissingDaemon(move Move) string {
 	return ""
 }
 
-// AwaitsDaemon reports whether a pod is a DaemonSet's whose like a new node must have, if it belongs there.
+// AwaitsDaemon reports whether a pod on the old node is a serving DaemonSet pod
+// whose counterpart on the new node should be waited for. An annotation on the
+// pod or its DaemonSet turns that wait off.
 func (p *Planner) AwaitsDaemon(pod *corev1.Pod, node *corev1.Node) bool {
-	// A node that has died makes all its pods unready, and its agents are needed all the same.
+	// On a dead node every pod is unready, but the new node needs the same
+	// DaemonSets, so go by how the pod was before.
 	if !pods.OfDaemonSet(pod) || !pods.Live(pod) || !Served(pod, !nodes.Ready(node)) || pods.IsFalse(pod.Annotations[v1alpha1.WaitForDaemonSetAnnotation]) {
 		return false
 	}
@@ -54,8 +58,9 @@ func (p *Planner) daemonSetOf(pod *corev1.Pod) *appsv1.DaemonSet {
 	return nil
 }
 
-// Served reports whether a pod is Ready, or on a node that has died, whether it was until then.
-// The node controller takes back only the condition Ready, and leaves what the kubelet last said of the containers.
+// Served reports whether a pod is Ready or, if its node has died, whether it
+// was Ready until then. The node controller clears only the condition Ready, so
+// ContainersReady still shows what the kubelet last reported.
 func Served(pod *corev1.Pod, nodeDied bool) bool {
 	return pods.Ready(pod) || nodeDied && pods.Has(pod, corev1.ContainersReady)
 }
@@ -67,7 +72,9 @@ func (p *Planner) belongsOn(pod *corev1.Pod, node *corev1.Node) bool {
 		return (spec.NodeName == "" || spec.NodeName == node.Name) && fit.NodeMatches(like, node) && fit.UntoleratedTaint(like, node) == nil
 	}
 	if pods.OwnedBy(pod, "DaemonSet") == nil {
-		// A DaemonSet replaces each pod's affinity with its node's name, so only the selector can be tried.
+		// A DaemonSet replaces each pod's node affinity with the name of its node,
+		// so only the node selector and the tolerations can be tried on another
+		// node.
 		return fits(corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations}) && p.now.Sub(nodes.ReadySince(node)) < otherDaemonWait
 	}
 	set := p.daemonSetOf(pod)

@@ -16,7 +16,9 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// NeverEvictable says why a pod's budget blocks its node, since waiting would never let the eviction through, or returns "".
+// NeverEvictable says why a pod's PodDisruptionBudget would refuse its eviction
+// however long the drain waited, or returns "". newNode says whether a new node
+// takes the old one's place.
 func (p *Planner) NeverEvictable(podPlan PodPlan, newNode bool, consent Consent) string {
 	why, mayPass := p.budgetObstacle(podPlan, newNode)
 	switch {
@@ -30,7 +32,9 @@ func (p *Planner) NeverEvictable(podPlan PodPlan, newNode bool, consent Consent)
 	return why + "; if an operator will change that once the node is cordoned, set waitForBudgets (--wait-for-budgets)"
 }
 
-// AwaitedBudget names the budget that allows no eviction of a pod as things are, and that a drain will wait for, or returns "".
+// AwaitedBudget names a PodDisruptionBudget that allows no eviction of the pod
+// now, but that the drain will wait for rather than treat as a blocker. It
+// returns "" if there is none.
 func (p *Planner) AwaitedBudget(podPlan PodPlan, newNode bool, consent Consent) string {
 	if why, mayPass := p.budgetObstacle(podPlan, newNode); why != "" && mayPass && p.TriesEviction(podPlan.Pod, consent) {
 		return p.Budgets(podPlan.Pod)[0].Name
@@ -49,8 +53,9 @@ func ownedByCustomResource(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetOwnerReferences(), pods.IsCustom)
 }
 
-// budgetObstacle says why the eviction API would go on refusing a pod as things are,
-// and whether an operator or the pod's own end may still let the drain finish.
+// budgetObstacle says why the eviction API would keep refusing a pod unless
+// something changes, or returns "". mayPass reports whether the drain could
+// still finish, because an operator may act or the pod may end by itself.
 func (p *Planner) budgetObstacle(podPlan PodPlan, newNode bool) (why string, mayPass bool) {
 	pod := podPlan.Pod
 	index := p.budgetsIn(pod.Namespace)
@@ -69,7 +74,8 @@ func (p *Planner) budgetObstacle(podPlan PodPlan, newNode bool) (why string, may
 	if !index.counted {
 		index.count(p.state.Pods.In(pod.Namespace), p.failing)
 	}
-	// The condition also shows for a moment when a pod outlives its ReplicaSet, which passes by itself.
+	// SyncFailed also appears briefly when a pod outlives its ReplicaSet. So it
+	// counts only if some pod's controller may have no scale subresource.
 	if sync := meta.FindStatusCondition(b.object.Status.Conditions, policyv1.DisruptionAllowedCondition); sync != nil && sync.Reason == policyv1.SyncFailedReason && b.unscalable != nil {
 		return fmt.Sprintf("PodDisruptionBudget %s allows no eviction, since it has the condition %s: %s; over pods of a %s that has no scale, a budget needs a whole number as its minAvailable",
 			b.object.Name, sync.Reason, sync.Message, metav1.GetControllerOfNoCopy(b.unscalable).Kind), podPlan.Action == Wait
@@ -100,14 +106,18 @@ func (b *budget) heldByFailingPods(pod *corev1.Pod, expected, extra, stay int) s
 		}
 		return fmt.Sprintf("PodDisruptionBudget %s needs %d healthy pods besides this one, and pod %s keeps failing", b.object.Name, stay, b.failing[0].Name)
 	}
-	// An unready pod may go while the budget is met. If no replica is healthy, its stand-in would not be either.
+	// The pod is itself failing. An unready pod may be evicted while the budget
+	// is met. If no replica is healthy, assume that a stand-in would not be
+	// healthy either.
 	if healthy > 0 && healthy+extra >= stay {
 		return ""
 	}
 	return fmt.Sprintf("the pod keeps failing, and PodDisruptionBudget %s holds it while too few of its pods are healthy; give the budget unhealthyPodEvictionPolicy: AlwaysAllow", b.object.Name)
 }
 
-// failing reports whether a pod shows that waiting will not make it Ready. One on a dead node may do well on another.
+// failing reports whether a pod is unlikely to become Ready by waiting: it
+// keeps crashing, cannot pull its image, or has been unready for ten minutes. A
+// pod on a NotReady node does not count, since it may run well on another.
 func (p *Planner) failing(pod *corev1.Pod) bool {
 	const longestStart = 10 * time.Minute
 	if pods.Ready(pod) || pod.Spec.NodeName != "" && !nodes.Ready(p.state.Nodes.Get("", pod.Spec.NodeName)) {
@@ -121,7 +131,8 @@ func (p *Planner) failing(pod *corev1.Pod) bool {
 		})
 }
 
-// expectedPods returns how many pods a budget will cover at best, when the last of this pod's node is to go.
+// expectedPods returns the most pods that a budget can be expected to cover
+// when the last of them on this pod's node is evicted.
 func (b *budget) expectedPods(leaving *corev1.Pod) int {
 	spec, reported := b.object.Spec, int(b.object.Status.ExpectedPods)
 	// A plain minAvailable counts every pod that it selects. The other forms count their controllers' replicas.
@@ -138,7 +149,8 @@ func (b *budget) expectedPods(leaving *corev1.Pod) int {
 	return max(live, reported-b.finished) - lost
 }
 
-// mustStay rounds as the disruption controller does.
+// mustStay returns how many of the expected pods a budget requires to stay
+// healthy. It rounds percentages up, as Kubernetes' disruption controller does.
 func mustStay(spec policyv1.PodDisruptionBudgetSpec, expected int) int {
 	if spec.MaxUnavailable != nil {
 		mayGo, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, expected, true) // The API server has validated it.

@@ -15,7 +15,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// JobConsent is how a message names the consent to what FailsJob reports.
+// JobConsent is how messages name the option that accepts the Job failures
+// which FailsJob reports.
 const JobConsent = "allowJobFailure (--allow-job-failure)"
 
 // FailsJob says how a pod's eviction could make its Job fail for good, or returns "".
@@ -56,7 +57,8 @@ func (p *Planner) EndsWithNode(pod *corev1.Pod, name string) bool {
 	return pods.RunsToCompletion(pod) && pods.Controller(pod) != "" && node != nil && p.whyPinned(node, pod) != ""
 }
 
-// failuresAfter returns how many failed pods a Job will have once this pod's node, and every other that is being replaced, is empty.
+// failuresAfter returns how many failed pods a Job will have once this pod's
+// node, and every other node that is being replaced, has been drained.
 func (p *Planner) failuresAfter(job *batchv1.Job, leaving *corev1.Pod) int {
 	uncounted := sets.New[types.UID](leaving.UID)
 	if lately := job.Status.UncountedTerminatedPods; lately != nil {
@@ -74,7 +76,10 @@ func (p *Planner) failuresAfter(job *batchv1.Job, leaving *corev1.Pod) int {
 	return int(job.Status.Failed) + uncounted.Len()
 }
 
-// actionOnEviction returns the worst that a Job's rules may do about an evicted pod. The first rule that matches counts.
+// actionOnEviction returns the worst action that a Job's podFailurePolicy may
+// take for an evicted pod. The Job controller applies the first rule that
+// matches. A rule on the condition DisruptionTarget is certain to match, and
+// one on exit codes only may.
 func actionOnEviction(job *batchv1.Job) batchv1.PodFailurePolicyAction {
 	mayCount := false
 	for _, rule := range ptr.Deref(job.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules {

@@ -17,8 +17,10 @@ import (
 
 const reasonLocalData = "LocalData"
 
-// injected holds the emptyDir volumes that a mesh's injector adds for its own sockets, certificates and generated
-// configuration, each with how the names of that mesh's containers begin. The proxy fills them again when it starts.
+// injected lists the emptyDir volumes that a service mesh's injector adds for
+// its own sockets, certificates and generated configuration. Each maps to the
+// prefix of that mesh's container names. Losing them is harmless, since the
+// proxy fills them again when it starts.
 var injected = map[string]string{
 	"workload-socket": "istio-", "credential-socket": "istio-", "workload-certs": "istio-", "istio-data": "istio-", "istio-envoy": "istio-",
 	"linkerd-proxy-init-xtables-lock": "linkerd-", "linkerd-identity-end-entity": "linkerd-",
@@ -28,7 +30,9 @@ var injected = map[string]string{
 // there on every node, and what it writes means nothing once that node has gone.
 var nodeStatePaths = []string{"/var/log", "/run", "/var/run", "/dev", "/proc", "/sys", "/lib/modules"}
 
-// localData returns the names of a pod's volumes whose contents are lost with the node, less those that may be.
+// localData returns the names of a pod's volumes whose contents would be lost
+// with the node. It leaves out those that the pod's annotations or the scratch
+// patterns declare expendable.
 func (p *Planner) localData(pod *corev1.Pod, scratch []string) []string {
 	var names []string
 	for _, volume := range pod.Spec.Volumes {
@@ -46,6 +50,9 @@ func matchesAny(patterns []string, name string) bool {
 	})
 }
 
+// holdsData reports whether a pod's volume may keep application data on the
+// node: an emptyDir on disk, an ephemeral volume on a local disk, or a hostPath
+// that the pod can write to.
 func (p *Planner) holdsData(pod *corev1.Pod, volume corev1.Volume) bool {
 	switch {
 	case volume.EmptyDir != nil:
@@ -67,7 +74,8 @@ func (p *Planner) holdsData(pod *corev1.Pod, volume corev1.Volume) bool {
 	return mounts(pod, volume.Name, func(_ corev1.Container, mount corev1.VolumeMount) bool { return !mount.ReadOnly })
 }
 
-// injectedByMesh goes by who mounts a volume as well as by its name, which an application could use too.
+// injectedByMesh reports whether a service mesh added a volume. An application
+// could use the same name, so only the mesh's own containers may mount it.
 func injectedByMesh(pod *corev1.Pod, volume string) bool {
 	prefix, known := injected[volume]
 	return known && !mounts(pod, volume, func(c corev1.Container, _ corev1.VolumeMount) bool { return !strings.HasPrefix(c.Name, prefix) })
@@ -92,7 +100,8 @@ func (p *Planner) volumeOf(namespace, claimName string) *corev1.PersistentVolume
 	return nil
 }
 
-// hostPathClaims returns a pod's PersistentVolumes that do not say which node has their data. It is the pod's.
+// hostPathClaims returns a pod's hostPath PersistentVolumes that have no node
+// affinity. Their data is on whichever node runs the pod.
 func (p *Planner) hostPathClaims(pod *corev1.Pod) (volumes []*corev1.PersistentVolume) {
 	for _, name := range pods.Claims(pod) {
 		if volume := p.volumeOf(pod.Namespace, name); volume != nil && volume.Spec.HostPath != nil && volume.Spec.NodeAffinity == nil {
@@ -107,8 +116,10 @@ func onDisk(volume *corev1.PersistentVolume) bool {
 	return volume.Spec.Local != nil || volume.Spec.HostPath != nil
 }
 
-// volumesTiedTo returns the PersistentVolumes that may hold data on this node: those on the disk of a node like it, and a
-// driver's that it can reach and another like it could not. No pod need be using them: a StatefulSet may be scaled to 0.
+// volumesTiedTo returns the PersistentVolumes that may keep data on this node.
+// These are the local and hostPath volumes whose affinity matches it, and any
+// other volume that this node can reach but a similar node could not. A volume
+// counts even if no pod uses it, as when a StatefulSet is scaled to 0.
 func (p *Planner) volumesTiedTo(node *corev1.Node) []*corev1.PersistentVolume {
 	if p.volumesByLabel == nil {
 		p.indexVolumes()
@@ -131,7 +142,8 @@ func (p *Planner) volumesTiedTo(node *corev1.Node) []*corev1.PersistentVolume {
 	return slices.SortedFunc(maps.Values(tied), func(a, b *corev1.PersistentVolume) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// indexVolumes files the volumes that hold data, so that a node need not try them all.
+// indexVolumes indexes the bound or retained PersistentVolumes by their node
+// affinity, so that volumesTiedTo need not try them all for each node.
 func (p *Planner) indexVolumes() {
 	p.volumesByLabel = map[label][]*corev1.PersistentVolume{}
 	for _, volume := range p.state.Volumes.All() {
@@ -148,8 +160,12 @@ func (p *Planner) indexVolumes() {
 	}
 }
 
-// indexKeysOf returns each value that a term names, with no key, since it may be a node's identity. A volume on
-// a node's disk is tied by any label, so it also gets the labels that the term allows, or else the zero label.
+// indexKeysOf returns the keys under which a volume with this affinity term is
+// indexed. Each value in the term gives one, with an empty label key, since it
+// may be a node's name or instance ID. A volume on a node's disk is tied to the
+// node by any label. So it is also indexed under the labels of the term's first
+// In rule, or under the zero label, which every node tries, if there is no such
+// rule.
 func indexKeysOf(term corev1.NodeSelectorTerm, onDisk bool) (indexKeys []label) {
 	for _, rule := range slices.Concat(term.MatchExpressions, term.MatchFields) {
 		for _, value := range rule.Values {
@@ -169,7 +185,8 @@ func indexKeysOf(term corev1.NodeSelectorTerm, onDisk bool) (indexKeys []label) 
 	return indexKeys
 }
 
-// ephemeral reports whether a volume is deleted with its pod, so that it counts as one of that pod's own.
+// ephemeral reports whether a PersistentVolume on a node's disk is deleted with
+// its pod. Such a volume is judged with the pod's own volumes instead.
 func (p *Planner) ephemeral(volume *corev1.PersistentVolume) bool {
 	ref := volume.Spec.ClaimRef
 	if ref == nil || volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain || !onDisk(volume) {
@@ -183,7 +200,9 @@ func (p *Planner) ephemeral(volume *corev1.PersistentVolume) bool {
 	if owner == nil || owner.Kind != "Pod" {
 		return false
 	}
-	// A pod can also own the claims of others, as Spark's driver does. Once it has gone, they are all being deleted.
+	// A pod can also own claims that other pods use, as Spark's driver does, and
+	// those are not ephemeral. Once the owner has gone, all its claims are being
+	// deleted anyway.
 	pod := p.state.Pods.Get(claim.Namespace, owner.Name)
 	return pod == nil || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil && pod.Name+"-"+v.Name == claim.Name })
 }

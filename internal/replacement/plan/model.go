@@ -18,9 +18,10 @@ import (
 // model is the cluster as the scheduler will see it during a move.
 type model struct {
 	cluster *fit.Cluster
-	// undo puts the Planner's cluster back as it was.
+	// undo reverts the model's changes to the cluster, which the Planner reuses.
 	undo func()
-	// target is the name of the new node, which may be a twin of the old one, or "".
+	// target is the name of the new node, or "" if there is none. Before the
+	// launch, a copy of the old node stands for it.
 	target  string
 	barred  map[string]bool
 	leaving []string
@@ -52,7 +53,9 @@ func (p *Planner) model(move Move) *model {
 	return m
 }
 
-// followers returns the old node's DaemonSet and Workload pods that the new one will have its own of, and has not yet.
+// followers returns the old node's DaemonSet and Workload pods whose
+// counterparts are expected on the new node but are not there yet. The model
+// must leave room for them.
 func (p *Planner) followers(old, target *corev1.Node, there []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(p.NodePods(old.Name), func(pod *corev1.Pod) bool {
 		if pods.Static(pod) || slices.ContainsFunc(there, func(other *corev1.Pod) bool { return p.SameDaemon(pod, other) }) {
@@ -68,7 +71,8 @@ func (p *Planner) NodePods(node string) []*corev1.Pod {
 	return slices.DeleteFunc(p.state.PodsOn(node), func(pod *corev1.Pod) bool { return !pods.Live(pod) || p.Moves(pod) })
 }
 
-// SameDaemon reports whether the other pod does on its node what a DaemonSet's or Workload's pod does on its own.
+// SameDaemon reports whether other belongs to the same DaemonSet or Workload as
+// pod, and has not finished.
 func (p *Planner) SameDaemon(pod, other *corev1.Pod) bool {
 	if pods.Finished(other) || other.Namespace != pod.Namespace {
 		return false
@@ -77,6 +81,7 @@ func (p *Planner) SameDaemon(pod, other *corev1.Pod) bool {
 	return pods.Controller(other) == pods.Controller(pod) || workload != "" && p.state.WorkloadOf(other) == workload
 }
 
+// find looks for a usable node that the scheduler could give to a pod.
 func (m *model) find(pod *corev1.Pod) (string, fit.Verdict) {
 	return m.cluster.Find(pod, m.target, func(node *corev1.Node) bool { return !m.barred[node.Name] && Unusable(node, nil) == "" })
 }
@@ -88,9 +93,12 @@ func successorOf(pod *corev1.Pod) *corev1.Pod {
 	}
 	next := &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	next.UID, next.DeletionTimestamp, next.Spec.NodeName = pod.UID+"-next", nil, ""
-	// It gets ephemeral volumes of its own, wherever it goes.
+	// The successor gets new ephemeral volumes wherever it goes, so the old ones
+	// do not restrict it.
 	next.Spec.Volumes = slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool { return v.Ephemeral != nil })
-	// The pods that it must be near may be moving too, and it will follow them. The backstop catches one that cannot.
+	// Drop required affinity to other applications' pods: they may be moving too,
+	// and the successor will follow them. If it cannot, the drain finds it
+	// unscheduled and keeps the old node.
 	if next.Spec.Affinity = pod.Spec.Affinity.DeepCopy(); next.Spec.Affinity != nil && next.Spec.Affinity.PodAffinity != nil {
 		terms := &next.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 		*terms = slices.DeleteFunc(*terms, func(term corev1.PodAffinityTerm) bool { return !selects(term.LabelSelector, pod) })
@@ -98,13 +106,16 @@ func successorOf(pod *corev1.Pod) *corev1.Pod {
 	return next
 }
 
+// standInFor returns the stand-in that a Surge would create for a pod, as far
+// as scheduling goes.
 func (m *model) standInFor(pod *corev1.Pod) *corev1.Pod {
 	next := successorOf(pod)
 	standin.Steer(&next.Spec, m.leaving)
 	return next
 }
 
-// withoutPodRules returns a pod that asks nothing of other pods.
+// withoutPodRules returns a copy of a pod without its topology spread, pod
+// affinity and pod anti-affinity.
 func withoutPodRules(pod *corev1.Pod) *corev1.Pod {
 	bare := &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	bare.Spec.TopologySpreadConstraints = nil
@@ -117,7 +128,9 @@ func MustBeNear(pod, other *corev1.Pod) bool {
 	return slices.ContainsFunc(requiredAffinity(pod), func(term corev1.PodAffinityTerm) bool { return selects(term.LabelSelector, other) })
 }
 
-// SameNode reports whether the successors of two pods can only run on one node, so that neither starts until both have left.
+// SameNode reports whether the successors of two pods must share a node,
+// because of a ReadWriteOnce claim or a pod affinity. Neither can then start
+// until both pods have left.
 func (p *Planner) SameNode(a, b *corev1.Pod) bool {
 	if a.Namespace != b.Namespace {
 		return false
@@ -143,7 +156,8 @@ func requiredAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
 	return nil
 }
 
-// selects takes a nil or malformed selector to match nothing.
+// selects reports whether a selector matches a pod. A nil or malformed selector
+// matches nothing.
 func selects(selector *metav1.LabelSelector, pod *corev1.Pod) bool {
 	compiled, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && compiled.Matches(labels.Set(pod.Labels))

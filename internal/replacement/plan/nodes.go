@@ -11,8 +11,10 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// transientTaints are the prefixes that mark a node which is starting, ailing or leaving, whatever its pods tolerate.
-// People put lasting taints of their own under node.kubernetes.io/ and karpenter.sh/, so those are spelled out.
+// transientTaints are the key prefixes of taints which show that a node is
+// starting, unhealthy or leaving. Such a node is unusable even for pods that
+// tolerate them. Users put permanent taints under node.kubernetes.io/ and
+// karpenter.sh/ too, so the keys there are listed in full.
 var transientTaints = []string{
 	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeOutOfService,
 	corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable,
@@ -30,7 +32,9 @@ func hasKey(taints []corev1.Taint, key string) bool {
 	return slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Key == key })
 }
 
-// Unusable says why a node should get no pods for now, or returns "". startUp adds taints that it is known to start with.
+// Unusable says why a node should get no pods for now, or returns "". startUp
+// lists further taints that the node is known to start with, and must lose
+// first.
 func Unusable(node *corev1.Node, startUp []corev1.Taint) string {
 	switch {
 	case node.DeletionTimestamp != nil:
@@ -48,8 +52,10 @@ func Unusable(node *corev1.Node, startUp []corev1.Taint) string {
 	return ""
 }
 
-// StartUpTaint returns a taint that the new node has and the old one has lost, or "". Nothing
-// labels such a taint, so one that every moving pod tolerates is taken to be there for good.
+// StartUpTaint returns a taint that the new node has and the old node does not,
+// or "". It is presumably a start-up taint that has yet to be removed. Nothing
+// marks a taint as temporary, so one that every moving pod tolerates is assumed
+// to be permanent, and is ignored.
 func StartUpTaint(move Move, movers []*corev1.Pod) string {
 	for _, taint := range move.Target.Spec.Taints {
 		meant := len(movers) > 0 && !slices.ContainsFunc(movers, func(pod *corev1.Pod) bool { return !fit.Tolerates(pod, taint) })
@@ -60,13 +66,15 @@ func StartUpTaint(move Move, movers []*corev1.Pod) string {
 	return ""
 }
 
-// identities returns the values by which a label can tell a node from every other.
-// Drivers of local storage repeat them under keys of their own.
+// identities returns the values that identify a node: its name, host name and
+// instance ID. Local storage drivers repeat them under label keys of their own.
 func identities(node *corev1.Node) []string {
 	return slices.DeleteFunc([]string{node.Name, node.Labels[corev1.LabelHostname], nodes.InstanceID(node)}, func(value string) bool { return value == "" })
 }
 
-// twinOf returns a healthy node like the given one but for its identity. A pod that fits the node but not its twin can run nowhere else.
+// twinOf returns a copy of a node with another identity, and without its cordon
+// and transient taints. A pod that matches the node but not this twin is pinned
+// to the node.
 func twinOf(node *corev1.Node) *corev1.Node {
 	twin, own := node.DeepCopy(), identities(node)
 	twin.Name, twin.UID, twin.Spec.Unschedulable = node.Name+"-twin", "", false

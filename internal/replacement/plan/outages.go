@@ -14,12 +14,13 @@ import (
 // Outage is a Service that would be left with no ready endpoint.
 type Outage struct {
 	Service *corev1.Service
-	// Fates are those of all its Ready pods.
+	// PodPlans are the plans for all of its Ready pods.
 	PodPlans []PodPlan
 }
 
-// Outages returns the Services whose Ready pods could all be gone at once, by namespace and name.
-// The fates are those of every pod on the nodes, of which up to parallelism are drained at a time.
+// Outages returns the Services whose Ready pods could all be gone at once,
+// sorted by namespace and name. podPlans covers every pod on the nodes, and
+// parallelism is how many nodes are drained at a time.
 func (p *Planner) Outages(podPlans []PodPlan, newNodes bool, parallelism int) (outages []Outage) {
 	// exposed holds the pods that stop before any other has taken their place.
 	exposed, namespaces := map[string]PodPlan{}, map[string]bool{}
@@ -47,7 +48,8 @@ func (p *Planner) Outages(podPlans []PodPlan, newNodes bool, parallelism int) (o
 	return outages
 }
 
-// endpointPlans returns the fates of a Service's Ready pods if all of them are exposed, and otherwise nil.
+// endpointPlans returns the plans for a Service's Ready pods if all of them are
+// in exposed, and otherwise nil.
 func endpointPlans(service *corev1.Service, ready map[label][]*corev1.Pod, exposed map[string]PodPlan) (podPlans []PodPlan) {
 	var candidates [][]*corev1.Pod
 	for key, value := range service.Spec.Selector {
@@ -69,23 +71,27 @@ func endpointPlans(service *corev1.Service, ready map[label][]*corev1.Pod, expos
 	return podPlans
 }
 
-// downTogether reports whether nothing makes one of these pods wait for the successor of another.
+// downTogether reports whether these pods could all be down at once, because
+// nothing makes one of them wait for another's successor.
 func (p *Planner) downTogether(podPlans []PodPlan, parallelism int) bool {
 	var returning []*corev1.Pod
 	nodes, covered := map[string]bool{}, map[*budget]int32{}
 	for _, podPlan := range podPlans {
 		pod := podPlan.Pod
 		for _, b := range p.budgetsIn(pod.Namespace).covering(pod) {
-			// A budget that holds a lone pod is a blocker, and the Service goes down once that has been lifted.
+			// A budget helps only from its second pod on. One that protects a lone
+			// pod is reported as a blocker, and the Service goes down once the user
+			// has lifted that.
 			if covered[b]++; covered[b] > 1 && podPlan.Action != Stay && b.object.Status.ExpectedPods-covered[b] < b.object.Status.DesiredHealthy {
 				return false
 			}
 		}
-		// A pod that gets no successor stays down while the later nodes have their turns.
+		// A pod that gets no successor stays down while the later nodes are
+		// drained, so it separates nothing.
 		if podPlan.Last || !p.Moves(pod) || pods.Controller(pod) == "" {
 			continue
 		}
-		// An owner's pods go one at a time, in all drains together.
+		// Drains evict the pods of one owner one at a time, even across nodes.
 		waits := podPlan.Action != Wait && slices.ContainsFunc(returning, func(other *corev1.Pod) bool {
 			return pods.Controller(other) == pods.Controller(pod) && !p.SameNode(other, pod)
 		})

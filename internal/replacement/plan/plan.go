@@ -1,5 +1,11 @@
-// Package plan works out what a drain would do to each pod, what forbids it, and whether the
-// pods have somewhere to go. It does no I/O, so a dry run, preflight and a drain all share it.
+// Package plan works out what a drain would do to each pod, what forbids the
+// drain, and whether the pods have somewhere to go. It does no I/O, so a dry
+// run, preflight and a drain all share it.
+//
+// A pod's successor is the pod that its controller creates in its place. A
+// stand-in is a successor that a Surge starts early, while the pod still runs.
+// A blocker is a reason, shown in a NodeReplacement's status, why a node cannot
+// be drained.
 package plan
 
 import (
@@ -15,7 +21,7 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// The reasons of blockers that other packages give or look for too.
+// The blocker reasons that other packages also set or check for.
 const (
 	ReasonBudget   = "DisruptionBudget"
 	ReasonNoRoom   = "NoRoom"
@@ -31,23 +37,26 @@ type Planner struct {
 	downAfter time.Duration
 
 	cluster *fit.Cluster
-	// leaving holds the values of the label that steers stand-ins, once cluster has been built.
+	// leaving holds the values of v1alpha1.LeavingLabel on the cluster's nodes.
+	// Stand-ins avoid those nodes. It is set when cluster is built.
 	leaving        []string
 	budgets        map[string]*budgetIndex
 	volumesByLabel map[label][]*corev1.PersistentVolume
 }
 
-// New returns a Planner for which a pod that has been unready for downAfter has nothing left to keep up.
+// New returns a Planner. It treats a pod that has been unready for downAfter as
+// down, which means that evicting it costs no availability.
 func New(s *state.State, now time.Time, downAfter time.Duration) *Planner {
 	return &Planner{state: s, now: now, downAfter: downAfter, budgets: map[string]*budgetIndex{}}
 }
 
-// Move is the emptying of one node.
+// Move describes the node that is to be drained, and where its pods may go.
 type Move struct {
 	Node *corev1.Node
 	// Target is the node that takes its place, if there is one yet.
 	Target *corev1.Node
-	// Launches means that a node like it will take its place, and does not exist yet.
+	// Launches means that a similar node will be launched in its place, and does
+	// not exist yet.
 	Launches bool
 	// Leaving names the nodes that must get no pods, although they may not be marked yet.
 	Leaving map[string]bool
@@ -58,7 +67,8 @@ func (p *Planner) Moves(pod *corev1.Pod) bool {
 	return !pods.Finished(pod) && !pods.BelongsToNode(pod) && p.state.WorkloadOf(pod) == ""
 }
 
-// Down reports whether a pod serves nobody: it has never started, or it has been unready for a lasting time.
+// Down reports whether a pod serves nobody: it is Pending, or it has been
+// unready for at least downAfter.
 func (p *Planner) Down(pod *corev1.Pod) bool {
 	return !pods.Ready(pod) && (pod.Status.Phase == corev1.PodPending || p.now.Sub(pods.UnreadySince(pod)) >= p.downAfter)
 }
@@ -107,8 +117,10 @@ func (p *Planner) ownerOf(pod *corev1.Pod) string {
 	return owner.Kind + " " + pod.Namespace + "/" + owner.Name
 }
 
-// Leaving returns the nodes of a spec that no pod may be counted on to move to. With
-// replacements there are none: a node that waits its turn takes pods, and passes them on.
+// Leaving returns the nodes of a spec that must not be counted as room for
+// moving pods. That is all of them if they are retired with no replacement.
+// Otherwise it is none: a node that waits its turn can take pods, since its own
+// new node will take them over.
 func Leaving(spec v1alpha1.NodeReplacementSpec) map[string]bool {
 	leaving := map[string]bool{}
 	for _, name := range spec.NodeNames {

@@ -18,31 +18,38 @@ type Action string
 
 // The actions.
 const (
-	// Surge starts a stand-in, and evicts the pod once that is Ready.
+	// Surge starts a stand-in, which is an extra copy of the pod on another node,
+	// and evicts the pod once the stand-in is Ready.
 	Surge Action = "surge"
-	// Evict evicts it, within its disruption budget.
+	// Evict evicts the pod with no stand-in, within its PodDisruptionBudget.
 	Evict Action = "evict"
-	// EvictLast evicts it once, after all the others, since its successor may come straight back.
+	// EvictLast evicts the pod after all the others, and only once. It tolerates
+	// Berth's taint, so its successor may be scheduled to the same node.
 	EvictLast Action = "evict last"
 	// Wait lets a pod that runs to completion finish, and evicts it if that takes too long.
 	Wait Action = "wait"
-	// Follow evicts a Workload's pod once the new node has its own.
+	// Follow evicts a Workload's pod once that Workload has a pod on the new
+	// node.
 	Follow Action = "follow"
-	// Stay leaves it to stop with the instance, or to whoever is removing it.
+	// Stay leaves the pod alone. It stops with the instance, or something else
+	// removes it.
 	Stay Action = "stay"
 )
 
-// Fate is what will happen to one pod.
+// PodPlan is what a drain will do to one pod, and why.
 type PodPlan struct {
 	Pod    *corev1.Pod
 	Action Action
 	// Why explains any action but Surge.
 	Why string
-	// Last means that the pod can have no successor on another node.
+	// Last means that the pod runs to completion and is pinned to this node, so
+	// no other node could run it again.
 	Last bool
 }
 
-// Fates decides what happens to each of a node's live pods. It leaves quotas to admission: see Forecast.
+// PodPlans decides what a drain does to each live pod in present. It ignores
+// ResourceQuotas, since a running drain learns about those from admission.
+// Forecast allows for them.
 func (p *Planner) PodPlans(move Move, present []*corev1.Pod) []PodPlan {
 	var (
 		podPlans []PodPlan
@@ -66,11 +73,13 @@ func (p *Planner) PodPlans(move Move, present []*corev1.Pod) []PodPlan {
 	return podPlans
 }
 
-// Forecast is Fates for a drain that has not begun. It expects a quota that is full now to refuse a stand-in.
+// Forecast is PodPlans for a drain that has not begun. It plans an eviction
+// instead of a surge where a ResourceQuota is too full for the stand-in.
 func (p *Planner) Forecast(move Move, present []*corev1.Pod) []PodPlan {
 	podPlans := p.PodPlans(move, present)
 	for i, podPlan := range podPlans {
-		// Stand-ins that fill a quota will leave it again.
+		// While other Surges run in the namespace, their stand-ins may be what
+		// fills the quota, and those will go away.
 		if podPlan.Action == Surge && !p.surging(podPlan.Pod.Namespace) {
 			if why := standin.QuotaObstacle(p.state, podPlan.Pod); why != "" {
 				podPlans[i] = WithoutSurge(podPlan.Pod, why)
@@ -89,6 +98,8 @@ func (p *Planner) surging(namespace string) bool {
 	return false
 }
 
+// planPod chooses the action for one live pod. It calls modelled only if it
+// needs the model of the scheduler.
 func (p *Planner) planPod(pod *corev1.Pod, modelled func() *model) PodPlan {
 	if pods.BelongsToNode(pod) {
 		return PodPlan{Pod: pod, Action: Stay, Why: "it is a DaemonSet's or a static pod"}
@@ -99,12 +110,16 @@ func (p *Planner) planPod(pod *corev1.Pod, modelled func() *model) PodPlan {
 	if workload := p.state.WorkloadOf(pod); workload != "" {
 		return PodPlan{Pod: pod, Action: Follow, Why: "Workload " + workload + " has a pod on each node"}
 	}
-	// Some operators restart their pods themselves. A budget on such a pod says better when it may go.
+	// An operator may restart its pods itself, so that they only look as if they
+	// ran to completion. If such a pod has a budget, go by the budget instead of
+	// waiting.
 	if pods.RunsToCompletion(pod) && (!ownedByCustomResource(pod) || len(p.Budgets(pod)) == 0) {
 		return PodPlan{Pod: pod, Action: Wait, Why: "it runs to completion", Last: p.EndsWithNode(pod, pod.Spec.NodeName)}
 	}
 	why := standin.Obstacle(p.state, pod)
-	// A budget may refuse to let an unready pod go until another is Ready, though never a pending one.
+	// A pod that is down needs no stand-in, unless it has a budget, which may
+	// refuse the eviction until another pod is Ready. No budget protects a
+	// Pending pod.
 	if why == "" && p.Down(pod) && (pod.Status.Phase == corev1.PodPending || len(p.Budgets(pod)) == 0) {
 		why = "it is not Ready"
 	}
@@ -117,7 +132,8 @@ func (p *Planner) planPod(pod *corev1.Pod, modelled func() *model) PodPlan {
 	return WithoutSurge(pod, why)
 }
 
-// WithoutSurge returns the fate of a pod that can have no stand-in.
+// WithoutSurge returns the plan for a pod that cannot have a stand-in for the
+// reason why.
 func WithoutSurge(pod *corev1.Pod, why string) PodPlan {
 	if fit.Tolerates(pod, marks.Taint) {
 		return PodPlan{Pod: pod, Action: EvictLast, Why: why + ", and it tolerates the taint " + marks.Taint.Key}
@@ -125,8 +141,9 @@ func WithoutSurge(pod *corev1.Pod, why string) PodPlan {
 	return PodPlan{Pod: pod, Action: Evict, Why: why}
 }
 
-// placementObstacle says how a pod stands in its own stand-in's way, or returns "".
-// A want of room is no such obstacle, since the successor of an evicted pod would have none either.
+// placementObstacle says how a pod's own scheduling rules would keep its
+// stand-in from running beside it, or returns "". A plain lack of room does not
+// count, since the successor of an evicted pod would have no room either.
 func (p *Planner) placementObstacle(m *model, pod *corev1.Pod) string {
 	for _, rule := range pod.Spec.TopologySpreadConstraints {
 		// Such a spread counts the old pod, and so may send the stand-in to a domain that ends up with too many.
@@ -158,14 +175,15 @@ func (p *Planner) Impossible(node *corev1.Node, pod *corev1.Pod) (reason, messag
 			return "ClaimNotFound", "its PersistentVolumeClaim " + name + " does not exist, so no successor could start"
 		}
 	}
-	// A pod that finishes needs no other node.
+	// A pod that runs to completion can finish where it is, and needs no other
+	// node.
 	if why := p.whyPinned(node, pod); why != "" && !pods.RunsToCompletion(pod) {
 		return "PinnedToNode", why
 	}
 	return "", ""
 }
 
-// pin says what ties a pod to its node, or returns "".
+// whyPinned says what ties a pod to this one node, or returns "".
 func (p *Planner) whyPinned(node *corev1.Node, pod *corev1.Pod) string {
 	// A pod that tolerates the taint has agreed to stay to the end.
 	if set := p.state.ReplicaSetOf(pod); set != nil && set.Spec.Template.Spec.NodeName == node.Name && !fit.Tolerates(pod, marks.Taint) {

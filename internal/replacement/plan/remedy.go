@@ -18,7 +18,8 @@ type Remedy struct {
 	Text string
 	// Flag is the consent of berth replace that lifts it, if there is one. Text names it too.
 	Flag string
-	// Command is the zero value if no one command will do.
+	// Command is a shell command that lifts the blocker. It is the zero value if
+	// no single command does.
 	Command Command
 }
 
@@ -77,11 +78,13 @@ var remedies = map[string]Remedy{
 	"VolumeAttached":         {Text: "Check the CSI driver."},
 }
 
-// RemedyFor returns what can be said of a blocker as a status stores it, or the zero value for an unknown reason.
-// The objections that preflight returns have more exact remedies, with commands.
+// RemedyFor returns the general remedy for a blocker's reason, or the zero
+// value if the reason is unknown. The objections that preflight returns have
+// more exact remedies, with commands.
 func RemedyFor(b v1alpha1.Blocker) Remedy { return remedies[b.Reason] }
 
-// Advise gives an objection its owner and its remedy. The node is nil if there is none.
+// Advise fills in an objection's Owner and Remedy. node is nil if the Node does
+// not exist.
 func (p *Planner) Advise(o *Objection, node *corev1.Node) {
 	var pod *corev1.Pod
 	if namespace, name, found := strings.Cut(o.Blocker.Pod, "/"); found {
@@ -114,6 +117,8 @@ func (p *Planner) Advise(o *Objection, node *corev1.Node) {
 	}
 }
 
+// budgetRemedy suggests how to let a pod past the PodDisruptionBudget that
+// blocks its eviction.
 func (p *Planner) budgetRemedy(pod *corev1.Pod) Remedy {
 	covering := p.budgetsIn(pod.Namespace).covering(pod)
 	if len(covering) != 1 {

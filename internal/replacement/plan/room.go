@@ -12,14 +12,15 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// Movers returns the fates of those pods that will have a successor which needs a place.
+// Movers returns the plans of the pods whose successors will need room on
+// another node.
 func Movers(podPlans []PodPlan) []PodPlan {
 	return slices.DeleteFunc(slices.Clone(podPlans), func(f PodPlan) bool {
 		return f.Action == Stay || f.Action == Follow || f.Last || pods.Controller(f.Pod) == ""
 	})
 }
 
-// Pods returns the pods whose fates these are.
+// Pods returns the pod of each plan.
 func Pods(podPlans []PodPlan) []*corev1.Pod {
 	list := make([]*corev1.Pod, len(podPlans))
 	for i, podPlan := range podPlans {
@@ -28,10 +29,13 @@ func Pods(podPlans []PodPlan) []*corev1.Pod {
 	return list
 }
 
-// Room returns a blocker for each mover that would have no place. A mover may also be a pod that no node has yet.
+// Room returns a blocker for each mover that would fit on no node. A mover may
+// also be a pod that has not been scheduled yet.
 //
-// A new node must be able to hold all of them by itself, or it is no replacement. Other pods may have filled
-// it since, as when nodes are replaced side by side, and that is no obstacle while each has a place somewhere.
+// If there is a new node, it must be large enough to hold all the movers by
+// itself, or it is no true replacement. It need not have that room free: other
+// pods may have filled it, as when nodes are replaced side by side. It is then
+// enough that each mover fits somewhere.
 func (p *Planner) Room(move Move, movers []PodPlan) []v1alpha1.Blocker {
 	if len(movers) == 0 {
 		return nil
@@ -46,8 +50,9 @@ func (p *Planner) Room(move Move, movers []PodPlan) []v1alpha1.Blocker {
 	return m.place(move, movers)
 }
 
-// RoomToBegin is Room for a drain that has yet to start. It asks no place for the
-// pods that can surge, since a stand-in that is Pending harms nothing, and has an autoscaler add a node.
+// RoomToBegin is Room for a drain that has not started. It needs no free room
+// for the pods that can surge, because a Pending stand-in harms nothing and
+// makes an autoscaler add a node.
 func (p *Planner) RoomToBegin(move Move, movers []PodPlan) []v1alpha1.Blocker {
 	lacking := p.Room(move, movers)
 	if len(lacking) == 0 || TooSmall(lacking) {
@@ -59,14 +64,17 @@ func (p *Planner) RoomToBegin(move Move, movers []PodPlan) []v1alpha1.Blocker {
 // TooSmall reports whether Room's blockers say that the new node could not hold the pods even if it were empty.
 func TooSmall(lacking []v1alpha1.Blocker) bool { return len(lacking) > 0 && lacking[0].Pod == "" }
 
-// Retire is Room for a node that nothing replaces. Its pods then keep their new places
-// in the Planner, and the node is gone from it, so that nodes can be judged one after another.
+// Retire is Room for a node that is removed with no replacement. Unlike Room it
+// keeps its changes to the Planner's model: the pods stay in their new places
+// and the node is gone. Several nodes can so be judged one after another.
 func (p *Planner) Retire(move Move, movers []PodPlan) []v1alpha1.Blocker {
 	m := p.model(move)
 	defer m.cluster.RemoveNode(move.Node.Name)
 	return m.place(move, movers)
 }
 
+// place schedules a successor for each mover in the model, and returns a
+// blocker for each that has no node.
 func (m *model) place(move Move, movers []PodPlan) (blockers []v1alpha1.Blocker) {
 	// Largest first packs best.
 	cpu := make(map[*corev1.Pod]resource.Quantity, len(movers))
@@ -91,7 +99,9 @@ func (m *model) place(move Move, movers []PodPlan) (blockers []v1alpha1.Blocker)
 		case verdict.Answer == fit.Refused:
 			blockers = append(blockers, Block(move.Node.Name, mover.Pod, ReasonNoRoom, "no other node has room for the pod: it "+verdict.Reason))
 		case m.target == "":
-			// With a new node like the old one there is reason to go on, and the backstop guards the rest.
+			// The model cannot tell. That blocks only if there is no new node: one
+			// like the old node probably suits the pod, and the drain keeps the old
+			// node while a successor is unscheduled.
 			blockers = append(blockers, Block(move.Node.Name, mover.Pod, ReasonNoRoom, "Berth cannot tell whether another node has room for the pod: it "+verdict.Reason))
 		}
 	}
@@ -116,7 +126,8 @@ func (p *Planner) shortfall(move Move, movers []PodPlan) string {
 	return ""
 }
 
-// CouldFollow reports whether the scheduler might put a pod like a Workload's on the new node.
+// CouldFollow reports whether the new node might have room for its own copy of
+// a Workload's pod.
 func (p *Planner) CouldFollow(pod *corev1.Pod, target *corev1.Node) bool {
 	alone := fit.Empty(p.state)
 	alone.SetNode(target, "")

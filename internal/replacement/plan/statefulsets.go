@@ -9,14 +9,17 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// Precedes reports whether a StatefulSet would create a Ready pod again only once its pod of this name is Ready.
+// Precedes reports whether the StatefulSet pod with this name must be Ready
+// before the StatefulSet would recreate pod. That is so if pod is Ready, has a
+// higher ordinal, and the StatefulSet creates its pods in order.
 func (p *Planner) Precedes(name string, pod *corev1.Pod) bool {
 	owner := pods.OwnedBy(pod, "StatefulSet")
 	if owner == nil || !pods.Ready(pod) {
 		return false
 	}
 	set := p.state.StatefulSets.Get(pod.Namespace, owner.Name)
-	// The names differ only in their ordinals.
+	// The names differ only in their ordinals, so comparing length and then text
+	// compares the numbers.
 	return set != nil && set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement &&
 		cmp.Or(cmp.Compare(len(name), len(pod.Name)), cmp.Compare(name, pod.Name)) < 0
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// The defaults of a spec, and of the controller.
+// The values that apply where a spec, or the controller's configuration, sets
+// none.
 const (
 	DefaultInitializationTimeout   = 15 * time.Minute
 	DefaultDrainTimeout            = 30 * time.Minute
@@ -16,22 +17,27 @@ const (
 	DefaultDeadAfter = time.Minute
 )
 
-// InitializationTimeout returns a spec's, or the default.
+// InitializationTimeout returns how long a new node has to become usable: the
+// spec's value, or the default.
 func InitializationTimeout(spec v1alpha1.NodeReplacementSpec) time.Duration {
 	return durationOr(spec.InitializationTimeout, DefaultInitializationTimeout)
 }
 
-// DrainTimeout returns a spec's, or the default, with the time that the spec gives to Jobs.
+// DrainTimeout returns how long a drain may take: the spec's value or the
+// default, plus the spec's jobTimeout if it sets one.
 func DrainTimeout(spec v1alpha1.NodeReplacementSpec) time.Duration {
 	return durationOr(spec.DrainTimeout, DefaultDrainTimeout) + durationOr(spec.JobTimeout, 0)
 }
 
-// JobTimeout returns a spec's, or the default, which leaves time to evict the pods that have not finished.
+// JobTimeout returns how long pods that run to completion are waited for. The
+// default is at most two thirds of the drain time-out, which leaves time to
+// evict those that have not finished.
 func JobTimeout(spec v1alpha1.NodeReplacementSpec) time.Duration {
 	return durationOr(spec.JobTimeout, min(DefaultJobTimeout, (DrainTimeout(spec)*2/3).Round(time.Second)))
 }
 
-// TargetRegistrationDelay returns a spec's, or the default.
+// TargetRegistrationDelay returns how long a load balancer is given to start
+// sending to a Ready pod: the spec's value, or the default.
 func TargetRegistrationDelay(spec v1alpha1.NodeReplacementSpec) time.Duration {
 	return durationOr(spec.TargetRegistrationDelay, DefaultTargetRegistrationDelay)
 }

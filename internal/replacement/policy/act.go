@@ -19,13 +19,17 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
+// carryOut acts on one policy's decision. It creates a NodeReplacement for each
+// due node that nothing holds, writes the policy's status, and deletes the
+// finished replacements that exceed the history limit.
 func (c *Controller) carryOut(ctx context.Context, snap *snapshot, pd *policyDecision) (errs []error) {
 	var waiting []*dueNode
 	for _, d := range pd.due {
 		if d.hold.reason == "" {
 			started, err := c.start(ctx, snap, pd, d)
 			if !started {
-				// The next pass, and not this one, spends the budget that this frees.
+				// Give the node's share of the budgets back. Only the next pass can use
+				// it, so ask for that pass soon.
 				pd.wake.set(snap.now.Add(conflictRetryDelay))
 				for _, a := range d.charged {
 					a.charge(d.Node, -1)
@@ -39,14 +43,17 @@ func (c *Controller) carryOut(ctx context.Context, snap *snapshot, pd *policyDec
 		waiting = append(waiting, d)
 	}
 	pd.due = waiting
-	// Nothing is deleted until status has recorded how it ended.
+	// Write the status first: a finished replacement may be deleted only after
+	// its result has been recorded there.
 	if err := c.report(ctx, pd.policy, pd.status(snap)); err != nil {
 		return append(errs, client.IgnoreNotFound(err))
 	}
 	return append(errs, c.delete(ctx, expired(snap, pd.policy))...)
 }
 
-// start creates the node's replacement, unless a last look shows that the node has changed.
+// start creates a NodeReplacement for a due node, and reports whether it did.
+// It reads the Node from the API server first, and creates nothing if the Node
+// has changed in a way that could alter the decision.
 func (c *Controller) start(ctx context.Context, snap *snapshot, pd *policyDecision, d *dueNode) (bool, error) {
 	var node corev1.Node
 	if err := c.Live.Get(ctx, client.ObjectKey{Name: d.Name}, &node); client.IgnoreNotFound(err) != nil {
@@ -82,8 +89,9 @@ func (c *Controller) start(ctx context.Context, snap *snapshot, pd *policyDecisi
 	return true, nil
 }
 
-// replacementName depends only on the node and the names in use, so that a
-// create whose answer was lost collides with its own repeat.
+// replacementName returns the name for a node's next NodeReplacement. The name
+// depends only on the node and on the names in use. If the response to a create
+// is lost, the retry therefore uses the same name and cannot make a duplicate.
 func replacementName(snap *snapshot, node *corev1.Node) string {
 	const maxStem = 50
 	stem, _, _ := strings.Cut(node.Name, ".")
@@ -97,6 +105,9 @@ func replacementName(snap *snapshot, node *corev1.Node) string {
 	}
 }
 
+// report writes a policy's status if it has changed, and records an event when
+// a group is paused or resumed, the policy stops being Ready, or a conflict
+// with Karpenter appears.
 func (c *Controller) report(ctx context.Context, p *policy, status v1alpha1.ReplacementPolicyStatus) error {
 	if equality.Semantic.DeepEqual(p.Status, status) {
 		return nil
@@ -125,7 +136,8 @@ func (c *Controller) report(ctx context.Context, p *policy, status v1alpha1.Repl
 	return nil
 }
 
-// delete goes by UID, since a pruned name can come back.
+// delete deletes finished replacements. Each request names the UID, because a
+// later replacement can reuse the name of a deleted one.
 func (c *Controller) delete(ctx context.Context, replacements []*v1alpha1.NodeReplacement) (errs []error) {
 	for _, r := range replacements {
 		err := c.write(func() error {
@@ -138,9 +150,13 @@ func (c *Controller) delete(ctx context.Context, replacements []*v1alpha1.NodeRe
 	return errs
 }
 
-// taintsPerPass keeps a large roll-out's taints from delaying its next start. Each patch brings on another pass.
+// taintsPerPass limits the Node patches in one pass, so that tainting a large
+// cluster does not delay the next replacement. Each patch triggers another
+// pass, which does the rest.
 const taintsPerPass = 100
 
+// setTaints puts the PreferNoSchedule taint v1alpha1.DueTaint on the nodes in
+// want, and removes it from all others.
 func (c *Controller) setTaints(ctx context.Context, nodes []*corev1.Node, want map[string]bool) (errs []error) {
 	patches := 0
 	for _, node := range nodes {

@@ -10,11 +10,13 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// account is a policy's budget and what takes it up.
+// budgetUsage is a policy's budget, which limits how many of its nodes may be
+// out of service at once, and how much of that is in use.
 type budgetUsage struct {
 	policy       *policy
 	nodes, limit int
-	// unavailable counts the nodes that are out of service, and not in replacing.
+	// replacing counts the nodes that are being replaced. unavailable counts the
+	// other nodes that are out of service.
 	replacing, unavailable int
 }
 
@@ -24,6 +26,9 @@ func unavailable(node *corev1.Node) bool {
 		node.Spec.Unschedulable && !pods.MarksOn(node).Cordoned
 }
 
+// newBudgetUsage counts the nodes that a policy selects, and how many of them
+// are being replaced or are unavailable. Every replacement counts, whoever
+// created it. The new node of a running replacement is not added to the total.
 func newBudgetUsage(snap *snapshot, p *policy) *budgetUsage {
 	a := &budgetUsage{policy: p}
 	type share struct{ old, oldUnavailable, arrived int }
@@ -52,7 +57,8 @@ func newBudgetUsage(snap *snapshot, p *policy) *budgetUsage {
 		if finished(r) {
 			continue
 		}
-		// A replacement outlives its old Node, and works on no more nodes at once than its parallelism.
+		// A replacement keeps using the budget after its old Node has been deleted,
+		// but never uses more than its parallelism.
 		s := shares[r]
 		taken := min(max(s.old, s.arrived, count(policyNameOf(r) == p.Name)), max(int(r.Spec.Parallelism), 1))
 		a.replacing += taken
@@ -62,8 +68,10 @@ func newBudgetUsage(snap *snapshot, p *policy) *budgetUsage {
 	return a
 }
 
-// allows lets a NotReady node go past the other unavailable ones, since replacing it takes no more out of service.
-// A cordoned node does not stand in its own way, but waits for the others: whoever cordoned them may be draining them.
+// allows reports whether the budget has room to replace a node. For a NotReady
+// node only the running replacements count, because replacing it takes nothing
+// more out of service. A cordoned node does not count against itself, but other
+// unavailable nodes do: whoever cordoned them may be draining them.
 func (a *budgetUsage) allows(node *corev1.Node) bool {
 	if !nodes.Ready(node) {
 		return a.replacing < a.limit
@@ -71,6 +79,8 @@ func (a *budgetUsage) allows(node *corev1.Node) bool {
 	return a.replacing+a.unavailable-count(unavailable(node)) < a.limit
 }
 
+// charge counts a node as being replaced if times is 1, and undoes that if
+// times is -1.
 func (a *budgetUsage) charge(node *corev1.Node, times int) {
 	a.replacing += times
 	a.unavailable -= times * count(unavailable(node))

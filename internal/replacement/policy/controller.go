@@ -1,8 +1,12 @@
-// Package policy runs ReplacementPolicies. It creates NodeReplacements, and runs none.
+// Package policy is the controller for ReplacementPolicies. It finds the nodes
+// that are due, because they are too old, drifted or empty, and creates
+// NodeReplacements for them. Package replacement runs those.
 //
-// One pass handles every policy, because their budgets bind each other. A pass reads the
-// world, decides in pure functions, and then writes. All that must outlast the process is in
-// the policies' status; only the time for which a node has been empty starts again.
+// One reconcile, called a pass, handles every policy, because a node counts
+// against the budget of each policy that selects it. A pass takes a snapshot of
+// the cluster, decides in pure functions, and then writes. Everything that must
+// survive a restart is in the policies' status, except how long a node has been
+// empty: that clock starts again.
 package policy
 
 import (
@@ -31,9 +35,11 @@ const (
 	defaultRefresh = time.Minute
 	// gatePoll is how often a health gate that holds a node is asked again.
 	gatePoll = 5 * time.Second
-	// passTimeout leaves time for a survey of many groups while AWS is throttling.
+	// passTimeout bounds one pass. It is long enough to read many groups while
+	// AWS is throttling.
 	passTimeout = 5 * time.Minute
-	// soon is the wait after a write that met a newer object.
+	// conflictRetryDelay is the time until the next pass after a write conflict,
+	// or after a replacement could not be started.
 	conflictRetryDelay = time.Second
 	pageSize           = 500
 )
@@ -55,18 +61,24 @@ type Health interface {
 
 // Controller runs every ReplacementPolicy. Client, Live and Events are required.
 type Controller struct {
-	// Client writes, and reads Nodes and Berth's two kinds from the cache.
+	// Client makes all writes, and reads Nodes, ReplacementPolicies and
+	// NodeReplacements from the cache.
 	Client client.Client
 	// Live reads from the API server.
 	Live   client.Reader
 	Events record.EventRecorder
-	// Fence is asked before each write, and stops it by returning an error.
+	// Fence is called before each write. It returns an error, which cancels the
+	// write, if this process may no longer be the leader.
 	Fence func() error
 	Clock clock.PassiveClock
-	// Cloud is called only for drift, for emptiness, for managed node groups, and to tell groups apart after a failure.
+	// Cloud returns an AWS client for a node's region. It is called only for
+	// policies on drift or empty nodes, for managed node groups, and to find a
+	// node's group after a failed replacement.
 	Cloud  func(context.Context, *corev1.Node) (*cloud.Client, error)
 	Health Health
-	// Refresh is how often groups, claims and busy nodes are read again. The default is a minute.
+	// Refresh is how often Auto Scaling groups, NodeClaims and NodePools are read
+	// again, and the longest time between two checks of whether a node is empty.
+	// The default is a minute.
 	Refresh time.Duration
 	// Watchdog, if set, is told of each pass.
 	Watchdog *watchdog.Watchdog
@@ -88,7 +100,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	// A pause does not wait for the look-ups.
+	// Pauses are passed on first, so that slow calls to AWS cannot delay them.
 	errs := c.passOnPauses(ctx, snap)
 	snap.groups = c.lookUpGroups(ctx, snap)
 	snap.pools = c.lookUpNodePools(ctx, snap)
@@ -115,7 +127,9 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	return reconcile.Result{RequeueAfter: wake}, nil
 }
 
-// spend decides and starts replacements, unless Holds has made a reservation that the world does not show.
+// decideAndStart decides for every policy and creates the replacements. If
+// Holds has made a reservation since the snapshot was taken, it does nothing
+// and reports the snapshot as stale.
 func (c *Controller) decideAndStart(ctx context.Context, snap *snapshot, reservations int) (decisions []*policyDecision, stale bool, errs []error) {
 	c.sharedBudgets.Lock()
 	defer c.sharedBudgets.Unlock()
@@ -123,7 +137,8 @@ func (c *Controller) decideAndStart(ctx context.Context, snap *snapshot, reserva
 	if c.sharedBudgets.reservations != reservations {
 		return nil, true, nil
 	}
-	// The look-ups can outlast a window.
+	// Read the clock again: a maintenance window may have closed during the
+	// look-ups.
 	snap.now = c.now()
 	decisions = decide(snap)
 	c.dueTimes = c.dueTimes.advance(snap, decisions)
@@ -133,8 +148,9 @@ func (c *Controller) decideAndStart(ctx context.Context, snap *snapshot, reserva
 	return decisions, false, errs
 }
 
-// read takes policies and replacements from the API server: a cache that lacked the last
-// pass's writes would have a budget spent twice, or a failure counted twice.
+// read takes a snapshot of the cluster. If any policy exists, policies and
+// replacements come from the API server. A cache might lack the last pass's
+// writes, and then a budget would be used twice or a failure counted twice.
 func (c *Controller) read(ctx context.Context, reserved []string) (*snapshot, error) {
 	var (
 		policies     v1alpha1.ReplacementPolicyList
@@ -163,6 +179,8 @@ func (c *Controller) read(ctx context.Context, reserved []string) (*snapshot, er
 
 var errNoWorkloads = errors.New("the health gate selects no Workload, and so is closed")
 
+// askGate returns the Workloads that close a policy's health gate, sorted by
+// name. An error closes the gate too.
 func (c *Controller) askGate(ctx context.Context, p *policy) ([]DegradedWorkload, error) {
 	if p.Spec.HealthGate == nil || p.invalid != nil {
 		return nil, nil
@@ -180,7 +198,8 @@ func (c *Controller) askGate(ctx context.Context, p *policy) ([]DegradedWorkload
 	return slices.SortedFunc(slices.Values(degraded), func(a, b DegradedWorkload) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
-// nextPass returns when time alone could change a decision, or 0 if it cannot.
+// nextPass returns how long to wait before the next pass if no watch triggers
+// one. It returns 0 if no timed pass is needed.
 func (c *Controller) nextPass(snap *snapshot, decisions []*policyDecision) time.Duration {
 	if len(decisions) == 0 {
 		if slices.ContainsFunc(snap.replacements, func(r *v1alpha1.NodeReplacement) bool { return policyNameOf(r) != "" }) {
@@ -198,7 +217,7 @@ func (c *Controller) nextPass(snap *snapshot, decisions []*policyDecision) time.
 	return max(next.at.Sub(c.now()), time.Millisecond)
 }
 
-// alarm keeps the earliest of some times to come.
+// wakeTime keeps, in at, the earliest future time that has been passed to set.
 type wakeTime struct{ now, at time.Time }
 
 func (a *wakeTime) set(t time.Time) {
@@ -228,5 +247,6 @@ func (c *Controller) write(change func() error) error {
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-// stored returns the time as it will read back from the API server.
+// wholeSeconds truncates a time as the API server does, so that a status
+// compares equal after it has been read back.
 func wholeSeconds(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

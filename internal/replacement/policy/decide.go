@@ -15,7 +15,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// What a due node can wait for. Each is also a reason of the Progressing condition.
+// The reasons for which a due node's replacement can wait. Each is also a
+// reason of the Progressing condition.
 const (
 	waitInvalid      = "InvalidSpec"
 	waitDisrupting   = "AlreadyDisrupting"
@@ -32,42 +33,52 @@ const (
 	waitCreate       = "CreateFailed"
 )
 
-// hold is why a due node's replacement does not start. The zero value means that it does.
+// hold is why a due node's replacement cannot start yet. The zero value means
+// that nothing holds it.
 type hold struct{ reason, message string }
 
+// dueNode is a node that a policy wants to replace or retire, with the reason
+// and with whatever holds it back.
 type dueNode struct {
 	*corev1.Node
 	reason v1alpha1.ReplacementReason
 	detail string
 	since  time.Time
 	hold   hold
-	// charged holds the budgets that its start was charged to.
+	// charged holds the budgets that the node was counted against when this pass
+	// chose to start it.
 	charged []*budgetUsage
 }
 
-// verdict is what a pass has decided for a policy.
+// policyDecision is what one pass has decided for one policy.
 type policyDecision struct {
 	policy      *policy
 	budgetUsage *budgetUsage
 	history     history
-	// due is in the order in which the nodes are to go.
+	// due holds the policy's due nodes, in the order in which they should be
+	// replaced.
 	due  []*dueNode
 	wake wakeTime
 	// starting holds the nodes that any policy starts in this pass.
 	starting map[string]bool
 }
 
-// planner spends budgets and spare group capacity across policies.
+// planner chooses which due nodes start in a pass. It tracks what all policies
+// share: their budgets, and each group's room above MinSize.
 type planner struct {
 	*snapshot
 	usages []*budgetUsage
 	// spare is how many more nodes each Auto Scaling group can lose.
 	spare    map[string]int
 	starting map[string]bool
-	// keptWith pairs, both ways, each node with the new one that a rollback kept for it.
+	// keptWith maps an old node to the new node that a rollback kept in service
+	// for it, and that new node back to the old one.
 	keptWith map[string][]string
 }
 
+// decide works out, for every policy, which nodes are due and which of them can
+// start now. It does no I/O. A node that is due under several policies is
+// started by only one.
 func decide(snap *snapshot) []*policyDecision {
 	plan := planner{snapshot: snap, spare: spareCapacity(snap), starting: map[string]bool{}, keptWith: keptPairs(snap)}
 	var decisions []*policyDecision
@@ -85,6 +96,9 @@ func decide(snap *snapshot) []*policyDecision {
 	return decisions
 }
 
+// findDue collects the policy's due nodes and sorts them. Those with the fewest
+// failures come first, then NotReady nodes, then the most urgent reason, then
+// the oldest.
 func (pd *policyDecision) findDue(snap *snapshot) {
 	for _, node := range snap.nodes {
 		if pd.policy.selects(node) && snap.free(node) {
@@ -93,7 +107,8 @@ func (pd *policyDecision) findDue(snap *snapshot) {
 			}
 		}
 	}
-	// What has failed goes last, so that it starves nothing.
+	// Nodes and groups that have failed go last, so that their retries cannot
+	// starve the others.
 	failures := func(d *dueNode) int32 { return pd.history.groups[snap.groups.nameOf(d.Node)].Failures }
 	slices.SortStableFunc(pd.due, func(a, b *dueNode) int {
 		return cmp.Or(
@@ -105,6 +120,7 @@ func (pd *policyDecision) findDue(snap *snapshot) {
 	})
 }
 
+// urgency lists the reasons for which a node can be due, the most urgent first.
 var urgency = []v1alpha1.ReplacementReason{v1alpha1.ReasonEmpty, v1alpha1.ReasonDrift, v1alpha1.ReasonMaxAge}
 
 // why returns the most urgent reason for which a node is due, if there is one.
@@ -115,6 +131,8 @@ func (pd *policyDecision) why(snap *snapshot, node *corev1.Node) (reason v1alpha
 	return pd.whyReplace(snap, node)
 }
 
+// whyReplace returns the reason for which a node needs a new one in its place,
+// drift or age, if there is one.
 func (pd *policyDecision) whyReplace(snap *snapshot, node *corev1.Node) (reason v1alpha1.ReplacementReason, detail string) {
 	spec := pd.policy.Spec
 	if drift := snap.groups.drift[node.Name]; spec.Drift && drift != "" {
@@ -135,7 +153,9 @@ func (pd *policyDecision) passed(t time.Time) bool {
 	return !t.After(pd.wake.now)
 }
 
-// policyHolds returns what holds all of a policy's nodes alike: a spec that cannot be used or a pause, and closed windows.
+// policyHolds returns the holds that apply to all of a policy's nodes. stopped
+// is set if the spec is invalid or the policy is paused, and closed if no
+// maintenance window is open.
 func (pd *policyDecision) policyHolds() (stopped, closed hold) {
 	p := pd.policy
 	if p.invalid != nil {
@@ -158,6 +178,8 @@ func (pd *policyDecision) groupHold(group string) hold {
 	return hold{}
 }
 
+// schedule goes through a policy's due nodes in order. It records what holds
+// each one, or marks it as starting and counts it against the budgets.
 func (plan *planner) schedule(pd *policyDecision) {
 	stopped, closed := pd.policyHolds()
 	for _, d := range pd.due {
@@ -165,7 +187,8 @@ func (plan *planner) schedule(pd *policyDecision) {
 			continue
 		}
 		floor := plan.minSizeHold(d)
-		// An empty node that its group cannot spare is still replaced if it is old or drifted.
+		// An empty node that cannot be retired, as when its group is at MinSize, is
+		// replaced instead if it is old or drifted.
 		if reason, detail := pd.whyReplace(plan.snapshot, d.Node); floor.reason != "" && reason != "" {
 			d.reason, d.detail, floor = reason, detail, hold{}
 		}
@@ -192,6 +215,8 @@ func (plan *planner) start(d *dueNode) {
 	}
 }
 
+// nodeHold returns a hold that is specific to the node or its group, such as a
+// do-not-disrupt annotation or the delay after a failed attempt.
 func (plan *planner) nodeHold(pd *policyDecision, d *dueNode) hold {
 	if other := nodes.Disruptor(d.Node); other != "" {
 		return hold{waitDisrupting, other + " is already removing it"}
@@ -212,7 +237,8 @@ func (plan *planner) nodeHold(pd *policyDecision, d *dueNode) hold {
 	if retry, tried := pd.history.retries[d.Name]; tried && !pd.passed(pd.policy.retryAt(retry)) {
 		return hold{waitRetry, strings.TrimSuffix(fmt.Sprintf("it is tried again at %s: %s", formatTime(pd.policy.retryAt(retry)), retry.Message), ": ")}
 	}
-	// The retry of a node moves its pods to the node that was kept for it, which must not be drained meanwhile.
+	// When the old node is retried, its pods move to the node that was kept for
+	// it. So the two must not be replaced at the same time.
 	for _, other := range plan.keptWith[d.Name] {
 		if plan.starting[other] || plan.leaving[other] != nil {
 			return hold{waitKept, fmt.Sprintf("%s is being replaced, and a rollback kept one of the two to replace the other", other)}
@@ -239,6 +265,9 @@ func keptNode(old *corev1.Node) string {
 	return ""
 }
 
+// minSizeHold holds back the retirement of an empty node if its Auto Scaling
+// group would fall below MinSize, or is unknown. It never holds a Karpenter
+// node.
 func (plan *planner) minSizeHold(d *dueNode) hold {
 	if d.reason != v1alpha1.ReasonEmpty || nodePool(d.Node) != "" {
 		return hold{}
@@ -255,8 +284,10 @@ func (plan *planner) minSizeHold(d *dueNode) hold {
 	return hold{}
 }
 
-// spareCapacity counts every old node of an unfinished replacement as gone. Each will lower
-// desired capacity by one, whether or not it has raised it yet.
+// spareCapacity returns how many instances each Auto Scaling group can lose
+// before it reaches MinSize. Every old node of an unfinished replacement counts
+// as gone: each will lower desired capacity by one, whether or not its
+// replacement has raised it yet.
 func spareCapacity(snap *snapshot) map[string]int {
 	leaving := map[string]bool{}
 	for name := range snap.leaving {
@@ -264,7 +295,7 @@ func spareCapacity(snap *snapshot) map[string]int {
 			leaving[nodes.InstanceID(node)] = true
 		}
 	}
-	// So will a node that cluster-autoscaler is removing.
+	// A node that an autoscaler is removing will lower desired capacity too.
 	for _, node := range snap.nodes {
 		if nodes.Disruptor(node) != "" {
 			leaving[nodes.InstanceID(node)] = true
@@ -281,6 +312,9 @@ func spareCapacity(snap *snapshot) map[string]int {
 	return spare
 }
 
+// gateHold holds a node back while the policy's health gate is closed. A
+// Workload that is Degraded only on this very node does not hold it, since
+// replacing the node may be the cure.
 func gateHold(p *policy, d *dueNode) hold {
 	if p.gateErr != nil {
 		return hold{waitGate, p.gateErr.Error()}
@@ -305,10 +339,14 @@ func (plan *planner) budgetHold(d *dueNode) hold {
 	return hold{}
 }
 
-// tainted returns the nodes that pods should avoid: those that wait while their policy replaces another.
+// tainted returns the nodes that should have the taint v1alpha1.DueTaint, so
+// that moving pods avoid them. These are the due nodes that wait while their
+// policy replaces another node.
 //
-// An attempt that preflight blocks moves no pod, so the taints go on only once a replacement has passed preflight.
-// They then stay for as long as the policy has any attempt under way, so that they do not come off between two nodes.
+// An attempt that preflight blocks moves no pod, so the taints are added only
+// once a replacement has passed preflight. They then stay while the policy has
+// any attempt under way, so that they are not removed and added again between
+// two nodes.
 func tainted(snap *snapshot, decisions []*policyDecision) map[string]bool {
 	names := map[string]bool{}
 	for _, pd := range decisions {

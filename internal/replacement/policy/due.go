@@ -8,12 +8,14 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// dueTimes holds when each policy first found each node due. Status keeps the times of the nodes that it lists in full.
+// dueTimes remembers when each policy first found each node due. After a
+// restart, the times are recovered for the nodes in status.dueNodes.
 type dueTimes map[dueKey]time.Time
 
 type dueKey struct{ policy, node types.UID }
 
-// advance gives each due node its time, and returns the times to keep.
+// advance sets the since time of each due node, and returns the times to
+// remember for the next pass.
 func (known dueTimes) advance(snap *snapshot, decisions []*policyDecision) dueTimes {
 	next := dueTimes{}
 	for _, pd := range decisions {
@@ -24,7 +26,9 @@ func (known dueTimes) advance(snap *snapshot, decisions []*policyDecision) dueTi
 				written[d.Name] = d.Since.Time
 			}
 		}
-		// An attempt that fails does not start the time again, and nor does a look-up that fails and so hides drift.
+		// Keep the time of a node that is being replaced, in case the attempt
+		// fails. Keep it also after a failed look-up, which can hide a node's
+		// drift.
 		unsure := snap.groups.awsErr != nil || snap.groups.claimErr != nil
 		for _, node := range snap.nodes {
 			key := dueKey{p.UID, node.UID}
@@ -46,10 +50,14 @@ func (known dueTimes) advance(snap *snapshot, decisions []*policyDecision) dueTi
 	return next
 }
 
-// maxNamesSize is how many bytes of status go on the names of further due nodes: enough for 5,000 of EC2's.
+// maxNamesSize limits the bytes of node names in status.moreDueNodes. It is
+// enough for 5,000 names as EC2 gives them.
 const maxNamesSize = 256 << 10
 
-// moreDueNodes lists each node by name alone, under what it shares with others, so that status can answer for any node.
+// moreDueNodes builds status.moreDueNodes from the due nodes that do not fit in
+// status.dueNodes. Nodes with the same reason and hold share one entry that
+// lists only their names, so that a large cluster's status can still explain
+// each node.
 func moreDueNodes(due []*dueNode) (groups []v1alpha1.DueNodeGroup) {
 	type key struct {
 		reason v1alpha1.ReplacementReason

@@ -19,7 +19,8 @@ const (
 	// At most samplesPerSecond nodes have their pods listed, in bursts of sampleBurst.
 	samplesPerSecond = 10
 	sampleBurst      = 50
-	// A node is looked at samplesPerEmptyFor times in emptyFor, but not more than once a second.
+	// A node's pods are listed samplesPerEmptyFor times within the policy's
+	// emptyFor, but at most once a second.
 	samplesPerEmptyFor = 4
 )
 
@@ -29,7 +30,8 @@ type emptyFacts struct {
 	errs  map[string]error
 }
 
-// vacancy samples nodes' pods. It is lost in a restart, which can only delay a retirement.
+// emptyTracker finds empty nodes by listing their pods from time to time. Its
+// state is lost in a restart, which can only delay a retirement.
 type emptyTracker struct {
 	samples map[types.UID]podSample
 	owners  owners
@@ -37,12 +39,16 @@ type emptyTracker struct {
 	next    time.Time
 }
 
-// look is the last sample of a node. emptySince is zero unless it was empty.
+// podSample is the result of the last listing of a node's pods. emptySince is
+// zero unless the node was empty.
 type podSample struct {
 	at, emptySince time.Time
 	err            error
 }
 
+// findEmptyNodes lists the pods of the nodes whose sample is out of date, the
+// oldest first and within the rate limit. It returns since when each empty node
+// has been empty.
 func (c *Controller) findEmptyNodes(ctx context.Context, snap *snapshot) emptyFacts {
 	tracker, now := &c.emptyTracker, c.now()
 	if tracker.limit == nil {
@@ -64,7 +70,8 @@ func (c *Controller) findEmptyNodes(ctx context.Context, snap *snapshot) emptyFa
 		l := samples[node.UID]
 		if !now.Before(l.at.Add(every[node.UID])) {
 			if tracker.limit.AllowN(now, 1) {
-				// The API server's cache has an index by node, and stillEmpty makes up for its lag.
+				// Read from the API server's watch cache, which is indexed by node.
+				// That can lag, so stillEmpty checks again before a node is retired.
 				l = c.samplePods(ctx, node, l, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 				samples[node.UID] = l
 			} else {
@@ -100,7 +107,8 @@ func (c *Controller) stillEmpty(ctx context.Context, node *corev1.Node, since ti
 	return l.emptySince.Equal(since), l.err
 }
 
-// samplePods needs no pages: a node holds few pods.
+// samplePods lists a node's pods and works out since when the node has been
+// empty. The list needs no paging, since a node holds few pods.
 func (c *Controller) samplePods(ctx context.Context, node *corev1.Node, last podSample, opts *client.ListOptions) podSample {
 	var list corev1.PodList
 	if err := c.Live.List(ctx, &list, opts, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
@@ -121,8 +129,10 @@ func (c *Controller) samplePods(ctx context.Context, node *corev1.Node, last pod
 	return podSample{at: now, emptySince: emptySince(counted, last.emptySince, now)}
 }
 
-// emptySince is given the pods that do not come and go with their node, and returns zero if one of them
-// would have to move. A pod that came and finished between two looks restarts the time.
+// emptySince returns since when a node has been empty, or zero if it is not.
+// counted holds its pods other than DaemonSet, Workload and static pods, and
+// since is the previous answer. A pod that started and finished between two
+// samples restarts the clock.
 func emptySince(counted []*corev1.Pod, since, now time.Time) time.Time {
 	if since.IsZero() {
 		since = now

@@ -23,23 +23,27 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// instancesPerCall is how many instances one call can name.
+// instancesPerCall is the most instances whose groups one call to AWS can look
+// up.
 const instancesPerCall = 50
 
 var nodeClaimList = schema.GroupVersionKind{Group: "karpenter.sh", Version: "v1", Kind: "NodeClaimList"}
 
 func nodePool(node *corev1.Node) string { return node.Labels[nodes.NodePoolLabel] }
 
-// groupFacts is what AWS and Karpenter say. What could not be read is left out.
+// groupFacts is what AWS and Karpenter say about the nodes' groups and drift.
+// Whatever could not be read is missing from its maps.
 type groupFacts struct {
 	byName map[string]cloud.Group
-	// scaling holds each node's Auto Scaling group, and drift why it is drifted.
+	// scaling maps a node's name to its Auto Scaling group, and drift maps it to
+	// the reason why the node has drifted.
 	scaling, drift   map[string]string
 	awsErr, claimErr error
-	// imageDrift, by node, and imageErrs, by group, are apart because only a policy that asks may see them.
+	// imageDrift, by node, and imageErrs, by group, are kept separate because
+	// they apply only to policies that set imageDrift.
 	imageDrift map[string]string
 	imageErrs  map[string]error
-	// updating says, by group, that EKS is replacing its nodes.
+	// updating has a message for each group whose nodes EKS is replacing.
 	updating map[string]string
 }
 
@@ -51,7 +55,9 @@ func (f groupFacts) nameOf(node *corev1.Node) string {
 	return cmp.Or(nodePool(node), f.scaling[node.Name])
 }
 
-// survey keeps groupFacts between passes, for as long as they answer the same question.
+// groupCache keeps groupFacts between passes. They are read again when they
+// expire, when the policies ask about other nodes, or when a replacement
+// appears or finishes a node.
 type groupCache struct {
 	facts   groupFacts
 	expires time.Time
@@ -61,6 +67,8 @@ type groupCache struct {
 	ended map[types.UID]int
 }
 
+// needsGroups reports whether a policy needs to know its nodes' Auto Scaling
+// groups: to find drift, to respect MinSize, or to count failures by group.
 func needsGroups(snap *snapshot, p *policy) bool {
 	return p.Spec.Drift || p.Spec.EmptyFor != nil || len(p.Status.Groups) > 0 ||
 		slices.ContainsFunc(snap.replacements, func(r *v1alpha1.NodeReplacement) bool {
@@ -68,6 +76,8 @@ func needsGroups(snap *snapshot, p *policy) bool {
 		})
 }
 
+// lookUpGroups returns the groups and the drift of the nodes that policies need
+// them for. It answers from the groupCache while that is valid.
 func (c *Controller) lookUpGroups(ctx context.Context, snap *snapshot) groupFacts {
 	next := groupCache{wantDrift: map[types.UID]bool{}, wantImage: map[types.UID]bool{}, ended: map[types.UID]int{}}
 	for _, p := range snap.policies {
@@ -114,7 +124,9 @@ func (c *Controller) lookUpGroups(ctx context.Context, snap *snapshot) groupFact
 	return next.facts
 }
 
-// readGroups asks about few instances, since a group that it has read accounts for all of its members.
+// readGroups finds and reads the Auto Scaling group of each instance. Reading a
+// group reveals all of its members, so most instances need no look-up of their
+// own.
 func (c *Controller) readGroups(ctx context.Context, instances map[string]*corev1.Node, s *groupCache) error {
 	if c.Cloud == nil {
 		return errors.New("there is no AWS client")
@@ -171,13 +183,15 @@ func (s *groupCache) readGroup(ctx context.Context, aws *cloud.Client, name stri
 	if wantDrift {
 		err = ask(aws.Drifted, s.facts.drift)
 	}
-	// This comes last, so that drift which EKS's update has caused is never known without the update.
+	// Ask EKS last. If its update caused the drift found above, the update is
+	// then seen too, and the policy waits for it.
 	s.facts.updating[name] = nodeGroupUpdating(ctx, aws, group)
 	return err
 }
 
-// nodeGroupUpdating says that EKS is replacing the group's nodes, or returns "". It only spares
-// attempts that preflight would block, so what cannot be read is left to that.
+// nodeGroupUpdating returns a message if EKS is replacing the group's nodes, or
+// "". It only avoids attempts that preflight would block, so where it cannot
+// tell it leaves the decision to preflight.
 func nodeGroupUpdating(ctx context.Context, aws *cloud.Client, group cloud.Group) string {
 	name := group.NodeGroup.Name
 	if name == "" {
@@ -196,7 +210,8 @@ func nodeGroupUpdating(ctx context.Context, aws *cloud.Client, group cloud.Group
 	return ""
 }
 
-// readClaims records the drift of the nodes, which are keyed by provider ID.
+// readClaims lists Karpenter's NodeClaims, and records in drift the nodes whose
+// claim is Drifted. The map nodes is keyed by provider ID.
 func (c *Controller) readClaims(ctx context.Context, nodes map[string]*corev1.Node, drift map[string]string) error {
 	for token := ""; ; {
 		var page unstructured.UnstructuredList

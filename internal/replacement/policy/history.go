@@ -14,12 +14,15 @@ import (
 const (
 	// pauseAfter is how many failures in a row pause a group.
 	pauseAfter = 3
-	// listed bounds the lists and texts in status, so that it fits in an object at any number of nodes.
+	// maxListed bounds the detailed lists in a status, and maxMessage its texts,
+	// so that the object stays small enough to store with any number of nodes.
 	maxListed  = 50
 	maxMessage = 400
 )
 
-// memory is the part of a policy's status that records how its replacements ended.
+// history is the part of a policy's status that records its replacements: the
+// failures of each group, the failed attempts on each node, the finished
+// replacements that have been counted, and those that still run.
 type history struct {
 	groups  map[string]v1alpha1.GroupFailures
 	retries map[string]v1alpha1.NodeRetry
@@ -27,7 +30,10 @@ type history struct {
 	active  []v1alpha1.ActiveReplacement
 }
 
-// recall brings the stored memory up to date. It gives the same result until that is stored in turn.
+// loadHistory reads the history from a policy's status, and adds the
+// replacements that have finished or been deleted since that was written. It
+// changes nothing, so if the status write fails the next pass counts the same
+// results again, and only once.
 func loadHistory(snap *snapshot, p *policy) history {
 	m := history{groups: map[string]v1alpha1.GroupFailures{}, retries: map[string]v1alpha1.NodeRetry{}}
 	for _, g := range p.Status.Groups {
@@ -73,11 +79,16 @@ func loadHistory(snap *snapshot, p *policy) history {
 	return m
 }
 
+// resuming reports whether the user has given the resume annotation a new
+// value, which asks the policy to forget its failures.
 func resuming(p *policy) bool {
 	value := p.Annotations[v1alpha1.ResumeAnnotation]
 	return value != "" && value != p.Status.Resumed
 }
 
+// record counts the result of a finished replacement. A failure delays the
+// node's next attempt and may pause its group. A success clears the node's
+// failures, and the group's unless that is already paused.
 func (m *history) record(snap *snapshot, r *v1alpha1.NodeReplacement) {
 	node := nodeNameOf(r)
 	name := cmp.Or(progress(r, node).Group, snap.groups.nameOf(snap.byName[node]))
@@ -91,7 +102,8 @@ func (m *history) record(snap *snapshot, r *v1alpha1.NodeReplacement) {
 	}
 	message := clip(cmp.Or(progress(r, node).Message, r.Status.Message, "NodeReplacement "+r.Name+" failed"))
 	m.attempted(node, finishedAt(r), message)
-	// A blocker or a cancellation says nothing about the group, and nor does giving way to EKS's update.
+	// A replacement that preflight blocked, that the user cancelled or that gave
+	// way to an EKS update does not show that the group is broken.
 	if name != "" && !blocked(r) && r.DeletionTimestamp == nil && snap.groups.updating[name] == "" {
 		failures := group.Failures + 1
 		m.groups[name] = v1alpha1.GroupFailures{Name: name, Failures: failures, Paused: failures >= pauseAfter, LastFailure: message}

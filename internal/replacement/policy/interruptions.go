@@ -15,39 +15,50 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// reservationTTL is how long a place in the budgets is kept for a node that Holds has let go, and that has yet to start.
+// reservationTTL is how long a share of the budgets stays reserved for a node
+// after Holds has allowed its replacement to start.
 const reservationTTL = time.Minute
 
-// spending is what the passes share with Holds, since both spend the budgets.
+// sharedBudgets is the state that Reconcile and Holds share. Both can let a
+// replacement start, so they must not use the same room in a budget twice.
 type sharedBudgets struct {
-	// The lock is held from the count of the budgets until what was spent has been created or reserved.
+	// The lock is held from counting the budgets until the replacements are
+	// created or the reservation is made.
 	sync.Mutex
-	// reserved holds, by node, when its reservation ends.
+	// reserved maps a node's name to the time at which its reservation expires.
 	reserved map[string]time.Time
-	// reservations counts them all, so that a pass can tell that one was made after it read the replacements.
+	// reservations counts every reservation ever made. A pass compares it before
+	// and after reading the cluster, to notice a reservation that its snapshot
+	// lacks.
 	reservations int
-	// groups is from the last pass.
+	// groups is what the last pass learned about the nodes' groups. Holds reuses
+	// it and does not call AWS.
 	groups groupFacts
 }
 
-// snapshot returns the nodes that have a reservation, and how many have ever been made.
+// reservedNodes returns the nodes that have a reservation now, and how many
+// reservations have ever been made.
 func (s *sharedBudgets) reservedNodes(now time.Time) (nodes []string, made int) {
 	s.Lock()
 	defer s.Unlock()
 	return s.current(now), s.reservations
 }
 
-// current needs the lock.
+// current drops the expired reservations, and returns the nodes that still have
+// one. The caller must hold the lock.
 func (s *sharedBudgets) current(now time.Time) []string {
 	maps.DeleteFunc(s.reserved, func(_ string, until time.Time) bool { return !now.Before(until) })
 	return slices.Collect(maps.Keys(s.reserved))
 }
 
-// Holds says why the policies that select a node would not replace it now: a pause, a window, a health gate or a
-// budget. Every one of them must agree. It returns "" if they do, or if none selects the node.
+// Holds says why the policies that select a node would not replace it now: a
+// pause, a closed window, a health gate or a budget. It returns "" if all of
+// them allow it, or if none selects the node.
 //
-// It is for the Pending replacement of an interruption, and must be the last check before that starts. An empty answer
-// reserves a place in the budgets until the node has left Pending, or for a minute. It is safe to call during a pass.
+// The replacement controller calls it as the last check before it starts a
+// Pending replacement for an interruption notice. An empty answer reserves a
+// share of the budgets until the replacement leaves Pending, or for a minute at
+// most. It is safe to call during a pass.
 func (c *Controller) Holds(ctx context.Context, node *corev1.Node) (why string, err error) {
 	s := &c.sharedBudgets
 	s.Lock()
@@ -81,7 +92,9 @@ func (c *Controller) Holds(ctx context.Context, node *corev1.Node) (why string, 
 	return "", nil
 }
 
-// interruptionHold leaves the node's own marks and pods to preflight.
+// interruptionHold returns the reason for which one policy holds back the
+// replacement of a node that has an interruption notice. It does not look at
+// the node's do-not-disrupt annotations or its pods, which preflight checks.
 func interruptionHold(snap *snapshot, p *policy, node *corev1.Node) hold {
 	pd := &policyDecision{policy: p, history: loadHistory(snap, p), wake: wakeTime{now: snap.now}}
 	stopped, closed := pd.policyHolds()
@@ -114,8 +127,9 @@ func (c *Controller) Options(ctx context.Context, node *corev1.Node) (v1alpha1.R
 	return v1alpha1.ReplacementOptions{}, nil
 }
 
-// postponed reports whether a replacement is for a notice that leaves time, and has not started. That can last for
-// weeks, so meanwhile it takes no budget, and a policy may replace the node itself.
+// postponed reports whether a replacement is for an interruption notice that is
+// not urgent, and has not started. It can wait for weeks, so until it starts it
+// uses no budget, and a policy may replace the node on its own account.
 func postponed(r *v1alpha1.NodeReplacement) bool {
 	if r.Spec.Interruption == nil || Urgent(r.Spec.Interruption) || finished(r) {
 		return false
@@ -124,7 +138,8 @@ func postponed(r *v1alpha1.NodeReplacement) bool {
 	return phase == "" || phase == v1alpha1.PhasePending
 }
 
-// Urgent reports whether a notice, which may be nil, has its node drained at once.
+// Urgent reports whether an interruption notice requires its node to be drained
+// at once. The notice may be nil.
 func Urgent(notice *v1alpha1.Interruption) bool {
 	return notice != nil && slices.Contains([]v1alpha1.InterruptionCause{v1alpha1.CauseSpotWarning, v1alpha1.CauseTerminationHook, v1alpha1.CauseStateChange}, notice.Cause)
 }

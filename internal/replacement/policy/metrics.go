@@ -9,7 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// Only a pass gives these their series, so a standby has none.
+// These gauges get their series from a pass, so a replica that is not the
+// leader exports none.
 var (
 	policiesGauge = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "berth_replacement_policies",
@@ -32,7 +33,9 @@ const (
 	stateOnRequest = "paused_on_request"
 )
 
-// observePass takes verdicts whose starts have been made. A node that is due under several policies counts once.
+// observePass updates the gauges. It must run after carryOut, which takes the
+// started nodes off the due lists. A node that is due under several policies
+// counts once.
 func observePass(snap *snapshot, decisions []*policyDecision) {
 	policies, due, seen := map[string]int{}, map[string]int{}, map[string]bool{}
 	longest := map[string]time.Duration{}

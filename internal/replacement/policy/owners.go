@@ -16,8 +16,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// ownerTTL is how long a ReplicaSet's owners are remembered. They seldom change, and
-// the last look before a retirement reads them again.
+// ownerTTL is how long a ReplicaSet's owners are cached. They seldom change,
+// and stillEmpty reads them again before a node is retired.
 const ownerTTL = 10 * time.Minute
 
 // owners remembers, by UID, which ReplicaSets belong to a Workload. Reading the few that
@@ -33,8 +33,9 @@ func (o owners) forgetOld(now time.Time) {
 	maps.DeleteFunc(o, func(_ types.UID, known ownership) bool { return now.Sub(known.readAt) >= ownerTTL })
 }
 
-// ofWorkload reports whether the pod's ReplicaSet belongs to a Deployment that belongs to a Workload.
-// The label only says which pods are worth the reads, since it can be copied to any template.
+// ofWorkload reports whether the pod's ReplicaSet belongs to a Deployment that
+// belongs to a Workload. The Workload label is no proof, since anybody can copy
+// it to a template. It only selects the pods whose owners are worth reading.
 func (o owners) ofWorkload(ctx context.Context, live client.Reader, pod *corev1.Pod, now time.Time) (bool, error) {
 	ref := pods.OwnedBy(pod, "ReplicaSet")
 	if ref == nil || pod.Labels[v1alpha1.WorkloadLabel] == "" {

@@ -18,10 +18,13 @@ func Paused(object metav1.Object) bool {
 	return set && (on || err != nil)
 }
 
-// pauseValue tells a pause that the policy has passed on from one that a person has put on the replacement.
+// pauseValue is the value of the pause annotation that a policy sets on its
+// replacements. It lets the policy remove its own pause later, and leave one
+// that a person has set.
 func (p *policy) pauseValue() string { return "by policy " + p.Name }
 
-// passOnPauses pauses the running replacements of paused policies, and takes those pauses off again.
+// passOnPauses pauses the running replacements of paused policies, and removes
+// those pauses once the policy is resumed.
 func (c *Controller) passOnPauses(ctx context.Context, snap *snapshot) (errs []error) {
 	for _, p := range snap.policies {
 		for _, r := range snap.replacements {

@@ -23,10 +23,12 @@ const (
 	defaultHistoryLimit = 10
 )
 
-// policy is a ReplacementPolicy with its spec parsed, and its gate's answer.
+// policy is a ReplacementPolicy with its parsed spec, and the answer of its
+// health gate in this pass.
 type policy struct {
 	*v1alpha1.ReplacementPolicy
-	// invalid keeps it from starting anything. Its budget still binds the others.
+	// invalid is the first error in the spec. An invalid policy starts nothing,
+	// but its budget still limits the other policies that select its nodes.
 	invalid        error
 	selector, gate labels.Selector
 	budget         budget
@@ -65,7 +67,8 @@ func newPolicy(in *v1alpha1.ReplacementPolicy) *policy {
 	return p
 }
 
-// durations yields those that the spec sets, by the names of their fields.
+// durations yields each duration that the spec sets, with the name of its
+// field.
 func durations(spec v1alpha1.ReplacementPolicySpec) iter.Seq2[string, *v1alpha1.Duration] {
 	return func(yield func(string, *v1alpha1.Duration) bool) {
 		set := map[string]*v1alpha1.Duration{
@@ -85,11 +88,15 @@ func (p *policy) selects(node *corev1.Node) bool {
 	return node != nil && p.selector.Matches(labels.Set(node.Labels))
 }
 
-// made leaves out the replacements of an earlier policy of the same name.
+// made reports whether this policy created a replacement. One that is older
+// than the policy came from an earlier policy of the same name, and does not
+// count.
 func (p *policy) made(r *v1alpha1.NodeReplacement) bool {
 	return policyNameOf(r) == p.Name && !r.CreationTimestamp.Before(&p.CreationTimestamp)
 }
 
+// retryAt returns when a node may be tried again. The delay doubles with each
+// failed attempt, up to 64 times the spec's retryDelay.
 func (p *policy) retryAt(retry v1alpha1.NodeRetry) time.Time {
 	const maxDoublings = 6
 	delay := defaultRetryDelay
@@ -117,6 +124,8 @@ func parseBudget(in *intstr.IntOrString) (budget, error) {
 	return budget{amount: amount, percent: percent}, nil
 }
 
+// of returns the budget as a count for a policy that selects so many nodes. A
+// percentage is rounded up.
 func (b budget) of(nodes int) int {
 	if b.percent {
 		return (b.amount*nodes + 99) / 100

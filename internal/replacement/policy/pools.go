@@ -14,14 +14,16 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider/karpenter"
 )
 
-// poolReading is what a NodePool said of Karpenter's own disruption.
+// poolReading is the result of reading when Karpenter itself would disrupt the
+// nodes of a NodePool.
 type poolReading struct {
 	disruption karpenter.Disruption
 	err        error
 	at         time.Time
 }
 
-// poolsOf returns the NodePools in which Karpenter could come before a policy.
+// poolsOf returns the NodePools of the nodes that a policy replaces for drift
+// or age. Karpenter might remove those nodes first.
 func poolsOf(snap *snapshot, p *policy) []string {
 	names := map[string]bool{}
 	for _, node := range snap.nodes {
@@ -32,6 +34,8 @@ func poolsOf(snap *snapshot, p *policy) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
+// lookUpNodePools returns the disruption settings of the NodePools that matter
+// to any policy. It reads each at most once per refresh interval.
 func (c *Controller) lookUpNodePools(ctx context.Context, snap *snapshot) map[string]poolReading {
 	readings := map[string]poolReading{}
 	for _, p := range snap.policies {
@@ -51,7 +55,9 @@ func (c *Controller) lookUpNodePools(ctx context.Context, snap *snapshot) map[st
 	return readings
 }
 
-// conflictCondition only warns. The policy still replaces the nodes that it reaches first.
+// conflictCondition returns the KarpenterConflict condition, and whether it
+// applies to the policy at all. The condition is only a warning: the policy
+// still replaces the nodes that it reaches before Karpenter.
 func conflictCondition(snap *snapshot, p *policy) (_ metav1.Condition, applies bool) {
 	pools := poolsOf(snap, p)
 	var found []string

@@ -9,7 +9,8 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// orphanTTL is how long a finished replacement is kept once no policy answers for it.
+// orphanTTL is how long a finished replacement is kept if the policy that
+// created it has been deleted. It counts from the replacement's end.
 const orphanTTL = 24 * time.Hour
 
 // expired returns the policy's finished replacements beyond its history limit.
@@ -25,6 +26,8 @@ func expired(snap *snapshot, p *policy) []*v1alpha1.NodeReplacement {
 	return history[:len(history)-keep]
 }
 
+// orphans returns the replacements that finished more than orphanTTL ago, and
+// whose policy no longer exists.
 func orphans(snap *snapshot) []*v1alpha1.NodeReplacement {
 	var old []*v1alpha1.NodeReplacement
 	for _, r := range snap.replacements {

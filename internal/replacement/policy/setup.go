@@ -20,7 +20,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// settle lets a burst of events share one pass, and so bounds the rate of live reads.
+// eventBatchDelay delays each pass so that a burst of events shares one. That
+// bounds the rate of reads from the API server.
 const eventBatchDelay = 200 * time.Millisecond
 
 // SetupWithManager has the manager's leader run the controller. Both of Berth's CRDs must be installed.
@@ -37,7 +38,9 @@ func (c *Controller) SetupWithManager(m manager.Manager) error {
 
 type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// onChange queues the one request that there is.
+// onChange returns a handler that queues a pass when an object is created or
+// deleted, or changes in a way that matters. All events map to the same empty
+// request, since one pass handles every policy.
 func onChange[T client.Object](matters func(before, after T) bool) handler.EventHandler {
 	pass := func(q requestQueue) { q.AddAfter(reconcile.Request{}, eventBatchDelay) }
 	return handler.Funcs{

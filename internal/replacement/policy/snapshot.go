@@ -13,7 +13,9 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// world is all that decisions rest on. Its slices are in order of name, and its maps are by node name.
+// snapshot is the state of the cluster and of AWS that one pass decides on. Its
+// slices are sorted by name, and its maps are keyed by node name unless they
+// say otherwise.
 type snapshot struct {
 	now          time.Time
 	policies     []*policy
@@ -30,7 +32,8 @@ type snapshot struct {
 	empty emptyFacts
 }
 
-// newSnapshot leaves out the postponed replacements, but for those whose nodes have a reservation.
+// newSnapshot indexes the listed objects. It leaves out the replacements that
+// are postponed, unless their node has a reservation from Holds.
 func newSnapshot(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.NodeReplacement, nodes []corev1.Node, reserved []string) *snapshot {
 	snap := &snapshot{
 		replacements: sortedByName(replacements), byName: map[string]*corev1.Node{},
@@ -44,10 +47,12 @@ func newSnapshot(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.
 			snap.policies = append(snap.policies, newPolicy(p))
 		}
 	}
-	// retired holds, by providerID, when the last replacement that has succeeded with it was created.
+	// retired maps an old node's provider ID to the creation time of the latest
+	// replacement that succeeded on it.
 	retired := map[string]time.Time{}
 	running := map[string]*v1alpha1.NodeReplacement{}
-	// launched holds every name that a new node may be known by before status has its own.
+	// launched maps each new node's name, provider ID and NodeClaim to its
+	// replacement. A Node can join before the replacement's status has its name.
 	launched := map[string]*v1alpha1.NodeReplacement{}
 	for _, r := range snap.replacements {
 		if !finished(r) {
@@ -69,8 +74,9 @@ func newSnapshot(policies []v1alpha1.ReplacementPolicy, replacements []v1alpha1.
 	delete(retired, "")
 	delete(launched, "")
 	for _, node := range sortedByName(nodes) {
-		// The cache may still hold a node whose replacement has succeeded. A Node that is
-		// younger than that replacement is another: its instance has come back from a warm pool.
+		// Skip a node whose replacement has succeeded, which the cache may still
+		// hold. A Node that is younger than that replacement is a new one: its
+		// instance has come back from a warm pool.
 		if at, found := retired[node.Spec.ProviderID]; found && !node.CreationTimestamp.After(at) {
 			continue
 		}
@@ -100,6 +106,8 @@ func sortedByName[T any, P interface {
 	return sorted
 }
 
+// policyNameOf returns the name of the policy that created a replacement, or
+// "".
 func policyNameOf(r *v1alpha1.NodeReplacement) string { return r.Labels[v1alpha1.PolicyLabel] }
 
 func finished(r *v1alpha1.NodeReplacement) bool { return r.Status.Phase.Finished() }
@@ -112,7 +120,8 @@ func blocked(r *v1alpha1.NodeReplacement) bool {
 	return meta.IsStatusConditionFalse(r.Status.Conditions, v1alpha1.ConditionPreflightPassed)
 }
 
-// subject returns the node of a replacement that a policy or an interruption made.
+// nodeNameOf returns a replacement's first node. Those that policies and
+// interruptions create have only one.
 func nodeNameOf(r *v1alpha1.NodeReplacement) string {
 	if len(r.Spec.NodeNames) == 0 {
 		return ""

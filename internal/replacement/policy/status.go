@@ -14,7 +14,9 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// status reports on a verdict whose starts have been made. No text in it changes with time alone.
+// status builds the policy's status, after carryOut has created the
+// replacements. No text in it changes with time alone, so an idle policy causes
+// no writes.
 func (pd *policyDecision) status(snap *snapshot) v1alpha1.ReplacementPolicyStatus {
 	p := pd.policy
 	s := v1alpha1.ReplacementPolicyStatus{
@@ -78,6 +80,8 @@ func condition(kind string, holds bool, reason, message string) metav1.Condition
 	return c
 }
 
+// readyCondition is false if the spec is invalid, or if a look-up that the
+// policy depends on has failed.
 func (pd *policyDecision) readyCondition(snap *snapshot) metav1.Condition {
 	p := pd.policy
 	if p.invalid != nil {
@@ -117,7 +121,8 @@ func (pd *policyDecision) progressingCondition(active []v1alpha1.ActiveReplaceme
 		}
 		return condition(v1alpha1.PolicyProgressing, true, "Replacing", message)
 	case len(pd.due) > 0:
-		// The node that came nearest to starting says most about the policy.
+		// Report on the node that came nearest to starting, since its hold says
+		// most about the policy as a whole.
 		d := slices.MaxFunc(pd.due, func(a, b *dueNode) int {
 			return cmp.Compare(slices.Index(waitsByProgress, a.hold.reason), slices.Index(waitsByProgress, b.hold.reason))
 		})
@@ -128,6 +133,8 @@ func (pd *policyDecision) progressingCondition(active []v1alpha1.ActiveReplaceme
 	return condition(v1alpha1.PolicyProgressing, false, "NothingDue", "no node is due")
 }
 
+// waitsByProgress lists every reason to wait, from the one furthest from a
+// start to the one nearest to it.
 var waitsByProgress = []string{
 	waitInvalid, waitDoNotDisrupt, waitDisrupting, waitUpdating, waitMinSize, waitGroup, waitPaused, waitRetry, waitKept, waitWindow, waitGate, waitBudget, waitCreate,
 }

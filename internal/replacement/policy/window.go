@@ -15,9 +15,12 @@ import (
 	"github.com/berth-k8s/berth/internal/input"
 )
 
-// maxWindowDuration is also in the CRD, which lets a longer window stay in a policy that already has it.
+// maxWindowDuration repeats a limit in the CRD. It is checked here too, because
+// the API server lets a policy keep a longer window that it already has.
 const maxWindowDuration = 366 * 24 * time.Hour
 
+// window is a parsed maintenance window. It opens on a cron schedule in a time
+// zone, and stays open for a duration.
 type window struct {
 	opens    *cron.SpecSchedule
 	zone     *time.Location
@@ -27,7 +30,9 @@ type window struct {
 // beforeLeapDay is a time from which every schedule that can fire does so within cron's five-year search.
 var beforeLeapDay = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// misread matches what the library accepts and gets wrong: it takes *-5 for *, and searches five years of minutes for ",".
+// misparsedSchedule matches schedules that the cron library accepts but gets
+// wrong: it reads *-5 as *, and for "," it searches five years minute by
+// minute.
 var misparsedSchedule = regexp.MustCompile(`(^|[\s\pZ\v\x85,]),|,($|[\s\pZ\v\x85])|[*?]-`)
 
 func parseWindow(in v1alpha1.Window) (window, error) {
@@ -90,14 +95,16 @@ func (w window) nextStart(after time.Time) time.Time {
 	return time.Time{}
 }
 
-// firstStart returns the first start at or after a time, by a clock that stays so many seconds ahead of UTC.
+// firstStart returns the window's first start at or after from, in a zone with
+// a fixed offset of so many seconds from UTC.
 func (w window) firstStart(from time.Time, offset int) time.Time {
 	fixed := *w.opens
 	fixed.Location = time.FixedZone("", offset)
 	return fixed.Next(from.Add(-time.Second))
 }
 
-// sundayAsZero accepts 7 for Sunday, and a range that ends on Sunday, which the library does not.
+// sundayAsZero rewrites a schedule that uses 7 for Sunday, or a range that ends
+// on Sunday. The cron library accepts neither.
 func sundayAsZero(schedule string) string {
 	const fieldCount = 5
 	fields := strings.Fields(schedule)
@@ -119,11 +126,14 @@ func sundayAsZero(schedule string) string {
 
 var word = regexp.MustCompile(`[a-z]+`)
 
+// loadZone loads an IANA time zone, trying the name as typed and then its usual
+// capitalisations. An empty name means UTC.
 func loadZone(name string) (*time.Location, error) {
 	lower := cmp.Or(input.Clean(name), "utc")
 	titled := word.ReplaceAllStringFunc(lower, func(w string) string { return strings.ToUpper(w[:1]) + w[1:] })
 	abbreviated := strings.NewReplacer("Us/", "US/", "/Utc", "/UTC", "/Gmt", "/GMT").Replace(titled)
-	// These two would depend on where the controller runs.
+	// Refuse Local and localtime, whose meaning would depend on where the
+	// controller runs.
 	if lower != "local" && path.Base(lower) != "localtime" {
 		for _, spelling := range []string{input.Unquote(name), abbreviated, strings.ToUpper(lower)} {
 			if zone, err := time.LoadLocation(spelling); err == nil {
@@ -134,7 +144,8 @@ func loadZone(name string) (*time.Location, error) {
 	return nil, fmt.Errorf("timeZone %q is not an IANA name such as Europe/Berlin", name)
 }
 
-// opening reports whether a window is open now, and if not, when the first one will be.
+// opening reports whether any window is open now, and if not, when the next one
+// opens. A policy with no windows is always open.
 func opening(windows []window, now time.Time) (open bool, next time.Time) {
 	first := wakeTime{now: now}
 	for _, w := range windows {

@@ -18,12 +18,15 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/loadbalancer"
 )
 
-// Delay is how long load balancers get to let go of a node. Why is set if the spec left that to Berth.
+// Delay is how long load balancers get to drain their connections to a node.
+// Why explains the value if Berth worked it out because the spec set none.
 type Delay struct {
 	Duration time.Duration
 	Why      string
 }
 
+// loadBalancerDelay returns the spec's delay, or else the longest
+// deregistration delay of the load balancers that send to nodes.
 func loadBalancerDelay(ctx context.Context, reader client.Reader, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding) (delay Delay, _ error) {
 	if spec.LoadBalancerDelay != nil && spec.LoadBalancerDelay.Err() == nil {
 		return Delay{Duration: spec.LoadBalancerDelay.Duration}, nil
@@ -38,7 +41,8 @@ func loadBalancerDelay(ctx context.Context, reader client.Reader, spec v1alpha1.
 	if err := reader.List(ctx, &ingresses); err != nil {
 		return delay, fmt.Errorf("listing Ingresses: %w", err)
 	}
-	// A binding with instance targets sends to a node port.
+	// A binding with instance targets sends to a node port, so the bindings do
+	// not matter if no Service has one.
 	if !slices.ContainsFunc(services.Items, func(s corev1.Service) bool {
 		return slices.ContainsFunc(s.Spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort != 0 })
 	}) {
@@ -48,7 +52,8 @@ func loadBalancerDelay(ctx context.Context, reader client.Reader, spec v1alpha1.
 	return delay, nil
 }
 
-// ListBindings returns no TargetGroupBindings where the AWS Load Balancer Controller is not installed.
+// ListBindings lists all TargetGroupBindings. It returns none, and no error, if
+// the AWS Load Balancer Controller is not installed.
 func ListBindings(ctx context.Context, reader client.Reader) ([]loadbalancer.Binding, error) {
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(loadbalancer.BindingList)

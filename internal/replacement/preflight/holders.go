@@ -13,13 +13,16 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// ReasonTaken is that of the blocker for a node which another replacement has.
+// ReasonTaken is the blocker reason for a node that is already part of another
+// replacement.
 const ReasonTaken = "AlreadyReplacing"
 
-// Holders says which of the other unfinished NodeReplacements has a node, as its old or its new one.
+// Holders records which nodes belong to other unfinished NodeReplacements, as
+// their old or their new nodes.
 type Holders struct {
 	others []*v1alpha1.NodeReplacement
-	// A new node is known by its instance before it is known by name.
+	// Old nodes are indexed by name. New nodes are indexed by instance ID, which
+	// is known before they join the cluster.
 	byName, byInstance map[string]string
 }
 
@@ -37,7 +40,9 @@ func ListHolders(ctx context.Context, reader client.Reader, self string) (Holder
 		}
 		h.others = append(h.others, other)
 		for _, n := range other.Status.Nodes {
-			// A notice may wait for weeks, and whoever replaces the node meanwhile has answered it.
+			// A Pending replacement for an interruption notice does not hold its
+			// node. It may wait for weeks, and any other replacement of the node
+			// meanwhile serves just as well.
 			if n.Phase.Finished() || n.Phase == v1alpha1.PhasePending && other.Spec.Interruption != nil {
 				continue
 			}
@@ -49,7 +54,8 @@ func ListHolders(ctx context.Context, reader client.Reader, self string) (Holder
 	return h, nil
 }
 
-// Conflict names the replacement that has a node, or returns "".
+// Conflict returns a message that names the replacement which holds a node, or
+// "" if none does.
 func (h Holders) Conflict(name, providerID string) string {
 	if holder := cmp.Or(h.byName[name], h.byInstance[nodes.InstanceOf(providerID)]); holder != "" {
 		return "the node is part of NodeReplacement " + holder
@@ -68,7 +74,8 @@ func running(phase v1alpha1.ReplacementPhase) bool {
 	return phase == v1alpha1.PhaseDraining || phase == v1alpha1.PhaseTerminating
 }
 
-// retiring returns a replacement's machines in these phases, if nothing is to take their place.
+// retiring returns the machines that a replacement removes with nothing in
+// their place, for the nodes whose phase is accepted by in.
 func retiring(s *state.State, nr *v1alpha1.NodeReplacement, in func(v1alpha1.ReplacementPhase) bool) (machines []provider.Machine) {
 	for _, n := range nr.Status.Nodes {
 		if node := s.Nodes.Get("", n.Name); nr.Spec.NoReplacement && in(n.Phase) && node != nil {

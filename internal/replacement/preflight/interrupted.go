@@ -10,8 +10,10 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-// Interrupted is Run for a node that AWS is taking, whose drain nothing can forbid. It
-// does not judge the pods, so the plan's only objections are those of the node's owner to a launch.
+// Interrupted is Run for a node that AWS is taking away, so that nothing can
+// forbid its drain. It does not judge the pods. The only objections in the plan
+// are reasons why the node's Auto Scaling group or NodePool would not launch a
+// new node.
 func Interrupted(ctx context.Context, from Sources, nr *v1alpha1.NodeReplacement, node *corev1.Node) (NodePlan, error) {
 	n := NodePlan{Name: node.Name, Node: node}
 	holders, err := ListHolders(ctx, from.Client, nr.Name)

@@ -37,12 +37,15 @@ type NodePlan struct {
 	Name string
 	// Node is nil if there is none of that name.
 	Node *corev1.Node
-	// Machine has no Kind if the node's owner is unknown. Method says how the new node would be launched.
+	// Machine is the node's instance and its owner, an Auto Scaling group or
+	// Karpenter. Its Kind is empty if the owner is unknown. Method says how the
+	// new node would be launched.
 	Machine provider.Machine
 	Method  string
 	// Elsewhere means that the new node may not be in the old one's zone.
 	Elsewhere bool
-	// Kept is the node that an earlier attempt left for this one, if any.
+	// Kept is the new node that an earlier, rolled back attempt left in service
+	// for this one, if any. It is reused instead of a launch.
 	Kept              *pods.Kept
 	PodPlans          []plan.PodPlan
 	LoadBalancerDelay Delay
@@ -64,7 +67,8 @@ func (n *NodePlan) Block(pod *corev1.Pod, reason, message string) {
 	}
 }
 
-// Run plans the replacement of the named nodes of a NodeReplacement, which need not exist.
+// Run plans the replacement of the named nodes. The NodeReplacement need not
+// exist in the cluster, as in a dry run.
 func Run(ctx context.Context, from Sources, nr *v1alpha1.NodeReplacement, names []string) ([]NodePlan, error) {
 	holders, err := ListHolders(ctx, from.Client, nr.Name)
 	if err != nil {
@@ -117,8 +121,9 @@ func Run(ctx context.Context, from Sources, nr *v1alpha1.NodeReplacement, names 
 	return plans, nil
 }
 
-// node reads a node that is about to be started from the API server, since the watches may be behind.
-// A long list goes by the watches, and each of its nodes is checked again at its turn.
+// node returns one of a list of nodes whose length is of. For a short list it
+// reads the API server, since the watches may be behind. A long list uses the
+// watches, and each node is checked again when its turn comes.
 func (from Sources) node(ctx context.Context, name string, of int) (*corev1.Node, error) {
 	const mostAtOnce = 20
 	if watched := from.State.Nodes.Get("", name); watched != nil && of > mostAtOnce {
@@ -127,7 +132,8 @@ func (from Sources) node(ctx context.Context, name string, of int) (*corev1.Node
 	return nodes.Get(ctx, from.Client, name)
 }
 
-// findKept looks for the node that an earlier attempt left, which counts if it is still there and free.
+// findKept sets Kept if an earlier attempt left a new node for this one, and
+// that node is still Ready and not part of another replacement.
 func (n *NodePlan) findKept(ctx context.Context, reader client.Reader, spec v1alpha1.NodeReplacementSpec, holders Holders) error {
 	kept := pods.KeptFor(n.Node)
 	if spec.NoReplacement || kept == nil || slices.Contains(spec.NodeNames, kept.Node) || holders.Conflict(kept.Node, kept.ProviderID) != "" {
@@ -140,6 +146,9 @@ func (n *NodePlan) findKept(ctx context.Context, reader client.Reader, spec v1al
 	return err
 }
 
+// inspectOwners asks the Auto Scaling and Karpenter providers who owns each
+// node, and whether that owner allows the replacement. It adds their answers to
+// the plans.
 func (from Sources) inspectOwners(ctx context.Context, nr *v1alpha1.NodeReplacement, holders Holders, plans []*NodePlan) error {
 	var ofGroups, ofClaims []*NodePlan
 	for _, n := range plans {
@@ -185,7 +194,8 @@ func inspect(ctx context.Context, inspector provider.Inspector, request provider
 	return nil
 }
 
-// judgePods gives each pod its fate, and finds those that forbid the drain or could not move.
+// judgePods plans what happens to each pod, and adds an objection for each that
+// forbids the drain or would have nowhere to go.
 func judgePods(planner *plan.Planner, s *state.State, spec v1alpha1.NodeReplacementSpec, plans []*NodePlan) {
 	consent, horizon, leaving := plan.ConsentOf(spec), time.Now().Add(plan.DrainTimeout(spec)), plan.Leaving(spec)
 	for _, n := range plans {

@@ -13,10 +13,12 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// creationTime is how long the other replacements of a sequence have to appear.
+// creationTime is how long a replacement waits for the others of its sequence
+// to be created, before it treats a missing one as deleted.
 const creationTime = time.Minute
 
-// Turn says whether the others of its sequence let a replacement start. The zero value means that they do.
+// Turn says whether a replacement may start, given the others in its
+// spec.sequence, which run one after another. The zero value means that it may.
 type Turn struct {
 	// Wait says why no node may start yet, and Stop why none ever will.
 	Wait, Stop string
@@ -28,7 +30,9 @@ func TurnOf(ctx context.Context, reader client.Reader, nr *v1alpha1.NodeReplacem
 	if at < 0 || slices.ContainsFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return n.StartedAt != nil }) {
 		return Turn{}, nil
 	}
-	// The first looks at all the others, so that every node is checked before any is touched. A stop then passes down the line.
+	// The first replacement checks all the others, so that every node has passed
+	// preflight before any is touched. Each later one checks only its
+	// predecessor, so a stop passes from one to the next.
 	others := nr.Spec.Sequence[1:]
 	if at > 0 {
 		others = nr.Spec.Sequence[at-1 : at]
@@ -53,7 +57,8 @@ func TurnOf(ctx context.Context, reader client.Reader, nr *v1alpha1.NodeReplacem
 	return turn, nil
 }
 
-// failed is true as soon as a node has failed, which is before the replacement's own phase says so.
+// failed reports whether a replacement has failed. It is true as soon as one
+// node has, which is before the replacement's own phase says so.
 func failed(nr *v1alpha1.NodeReplacement) bool {
 	return nr.Status.Phase == v1alpha1.PhaseFailed && !OnlySkipped(nr) ||
 		slices.ContainsFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return n.Phase == v1alpha1.PhaseFailed })

@@ -13,8 +13,9 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-// addWaits adds to each fate's Why what the drain will wait for on that pod's account.
-// It keeps in local, for all nodes, the Services of each namespace that send only to a node's own pods.
+// addWaits extends the Why of each pod's plan with what the drain will wait for
+// because of that pod. local caches, by namespace and across nodes, the
+// Services whose externalTrafficPolicy is Local.
 func (n *NodePlan) addWaits(planner *plan.Planner, s *state.State, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding, local map[string][]*corev1.Service) {
 	consent, registration := plan.ConsentOf(spec), plan.TargetRegistrationDelay(spec)
 	for i := range n.PodPlans {
@@ -48,6 +49,8 @@ func (n *NodePlan) addWaits(planner *plan.Planner, s *state.State, spec v1alpha1
 	}
 }
 
+// jobWait continues the explanation for a pod that runs to completion, with
+// what happens if it does not finish in time.
 func jobWait(failsJob string, spec v1alpha1.NodeReplacementSpec) string {
 	switch {
 	case failsJob == "":
