@@ -19,7 +19,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/standin"
 )
 
-// act does what a step does to pods, and returns the step as it turned out. The facts must have been refreshed.
+// act carries out a step's action on a pod, and returns the step updated with
+// the result. The caller must have refreshed the facts from the API server.
 func (r *reconciler) act(ctx context.Context, f facts, s step, h *history) step {
 	var err error
 	switch s.action {
@@ -31,7 +32,8 @@ func (r *reconciler) act(ctx context.Context, f facts, s step, h *history) step 
 			s.status.StandIn = name
 		}
 	case evict:
-		// A condition on the version would fail only after the budget had been charged.
+		// Require only the UID. A precondition on the resourceVersion would fail
+		// only after the eviction had been charged to the budget.
 		options := &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(s.target.UID))}
 		if held := f.surge.Spec.Eviction; held != nil && s.target == f.pod {
 			options.GracePeriodSeconds = held.GracePeriodSeconds
@@ -59,10 +61,12 @@ func (r *reconciler) act(ctx context.Context, f facts, s step, h *history) step 
 		h.failure.refusedSince = time.Time{}
 	}
 	h.fail(s.action, err, time.Now())
-	// A refusal that has become a lasting one changes the step, so look again before the next try is due.
+	// A refusal that has lasted long enough changes the next step, so look again
+	// before the retry is due.
 	return s.failed(h.failure).until(time.Now().Add(firstRetry))
 }
 
+// create creates the next stand-in, and returns its name.
 func (r *reconciler) create(ctx context.Context, f *facts) (name string, err error) {
 	pod, err := matchAdmission(ctx, func(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 		pod = pod.DeepCopy()
@@ -75,13 +79,18 @@ func (r *reconciler) create(ctx context.Context, f *facts) (name string, err err
 	case err == nil:
 		standInsCreated.Inc()
 	case apierrors.IsAlreadyExists(err):
-		// An earlier create succeeded. Should the pod be another's, the next pass sees that, and goes on to the next name.
+		// An earlier create succeeded. If the pod turns out to be somebody else's,
+		// the next pass sees that and tries the next name.
 	default:
 		return "", err
 	}
 	return nextName(f.surge, f.set), nil
 }
 
+// handOver makes the ReplicaSet the stand-in's controller. The ReplicaSet may
+// then have a pod too many, so it first marks the ReplicaSet's own new pod as
+// the one to delete. It also resets the stand-in's deletion cost to the
+// template's.
 func (r *reconciler) handOver(ctx context.Context, f *facts, standIn *corev1.Pod) error {
 	changed := standIn.DeepCopy()
 	if pods.Live(standIn) {
@@ -97,8 +106,10 @@ func (r *reconciler) handOver(ctx context.Context, f *facts, standIn *corev1.Pod
 	return r.setPodController(ctx, standIn, changed, new(setController(f.set)))
 }
 
-// markSurplus has the ReplicaSet delete its new pod even if that is Ready by now. It might otherwise choose the
-// stand-in or a pod that has long been serving, and keep a pod that nothing has steered off the leaving nodes.
+// markSurplus gives the lowest deletion cost to the pod that the ReplicaSet has
+// just created, so that the ReplicaSet deletes that pod even if it is Ready by
+// now. Otherwise it might delete the stand-in or a pod that has long been
+// serving, and keep a new pod that may be on a node about to be drained.
 func (r *reconciler) markSurplus(ctx context.Context, pod *corev1.Pod) {
 	if hasLowestCost(pod) {
 		return
@@ -110,7 +121,9 @@ func (r *reconciler) markSurplus(ctx context.Context, pod *corev1.Pod) {
 	}
 }
 
-// reown swaps the controller in one patch, since a moment without one would make a budget warn of an unmanaged pod.
+// setPodController replaces the Surge with another controller, or with none, in
+// the stand-in's owner references. It uses one patch, because a moment without
+// a controller would make a PodDisruptionBudget warn of an unmanaged pod.
 func (r *reconciler) setPodController(ctx context.Context, standIn, changed *corev1.Pod, controller *metav1.OwnerReference) error {
 	changed.OwnerReferences = slices.DeleteFunc(changed.OwnerReferences, func(ref metav1.OwnerReference) bool {
 		return ref.Kind == "Surge" || controller != nil && ref.UID == controller.UID
@@ -121,6 +134,7 @@ func (r *reconciler) setPodController(ctx context.Context, standIn, changed *cor
 	return r.config.Client.Patch(ctx, changed, client.MergeFromWithOptions(standIn, client.MergeFromWithOptimisticLock{}))
 }
 
+// setOwner makes the pod's ReplicaSet the controller of the Surge itself.
 func (r *reconciler) setOwner(ctx context.Context, f facts, m *localState) error {
 	owner, owned := setController(f.set), f.surge.DeepCopy()
 	owner.BlockOwnerDeletion = nil
@@ -132,7 +146,9 @@ func (r *reconciler) setOwner(ctx context.Context, f facts, m *localState) error
 	return nil
 }
 
-// deleteSurge waits in the foreground for a terminating stand-in, whose budget would allow nothing without the Surge.
+// deleteSurge deletes the Surge. If a stand-in is still terminating it uses
+// foreground deletion, because a PodDisruptionBudget allows no eviction while
+// it cannot find a pod's controller.
 func (r *reconciler) deleteSurge(ctx context.Context, f facts) error {
 	policy := metav1.DeletePropagationBackground
 	if len(f.standIns) > 0 {

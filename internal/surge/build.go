@@ -27,8 +27,9 @@ const (
 	lowestCost = "-2147483647"
 )
 
-// nextName follows from the Surge and the name of its last stand-in. A process that
-// repeats a create therefore repeats the name, and the API server refuses a second pod.
+// nextName returns the name for a Surge's next stand-in. It is derived from the
+// Surge's UID and the last stand-in's name, so a repeated create uses the same
+// name and the API server refuses a second pod.
 func nextName(surge *v1alpha1.Surge, set *appsv1.ReplicaSet) string {
 	// These are the letters and lengths of the names that the API server generates.
 	const letters, stemLength, suffixLength = "bcdfghjklmnpqrstvwxz2456789", 58, 5
@@ -47,7 +48,9 @@ func setController(set *appsv1.ReplicaSet) metav1.OwnerReference {
 	return *metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))
 }
 
-// fromTemplate returns the stand-in as it is before admission.
+// fromTemplate builds the stand-in from the ReplicaSet's pod template, as it is
+// before admission. The Surge is its controller, and its node affinity keeps it
+// off the nodes that are being drained.
 func fromTemplate(f *facts) *corev1.Pod {
 	template := f.set.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
@@ -67,7 +70,9 @@ func fromTemplate(f *facts) *corev1.Pod {
 	return pod
 }
 
-// preferElsewhere requires nothing, since an autoscaler would read a requirement on the host name as a lasting pin.
+// preferElsewhere makes a pod prefer any node but this one. It is only a
+// preference, since an autoscaler would read a requirement on the host name as
+// pinning the pod for good.
 func preferElsewhere(spec *corev1.PodSpec, node *corev1.Node) {
 	host := node.Labels[corev1.LabelHostname]
 	if host == "" {
@@ -81,19 +86,24 @@ func preferElsewhere(spec *corev1.PodSpec, node *corev1.Node) {
 	}})
 }
 
-// dryRun returns what admission makes of a pod, and leaves the pod as it is.
+// dryRun returns a pod as admission would change it. It creates nothing and
+// does not modify its argument.
 type dryRun func(context.Context, *corev1.Pod) (*corev1.Pod, error)
 
-// matchAdmission returns the stand-in to create, so that admission makes of it what it would make of the ReplicaSet's
-// own pod. Webhooks look at a pod's controller: the VPA sets requests by it, and Istio names the workload after it.
-// If no way is found, the stand-in is as close as it can be, and is marked as temporary.
+// matchAdmission returns the stand-in to create, adjusted so that after
+// admission it equals a pod that the ReplicaSet would create. The two can
+// differ because webhooks look at a pod's controller: the VPA sets requests by
+// it, and Istio names the workload after it. If no adjustment works, the
+// stand-in is as close as it can be, and is annotated as temporary.
 func matchAdmission(ctx context.Context, admit dryRun, plain *corev1.Pod, set *appsv1.ReplicaSet) (*corev1.Pod, error) {
 	own := plain.DeepCopy()
 	own.OwnerReferences = []metav1.OwnerReference{setController(set)}
 	want, err := admit(ctx, own)
 	if isRefusal(err) && !isOverQuota(err) {
-		// This must not count as a refusal of the stand-in alone, which a requester answers by evicting the pod.
-		// Only a quota would let the ReplicaSet create another once the pod has gone.
+		// Drop the error's type, so that this does not count as a refusal of the
+		// stand-in alone. The requester would answer that by evicting the pod,
+		// which the ReplicaSet could not replace either. A full quota is different:
+		// it has room again once the pod has gone.
 		return nil, errors.New("admission refuses Berth a dry run of the ReplicaSet's own pods too, so it may be that nothing could take this one's place: " + err.Error())
 	}
 	if err != nil {
@@ -119,8 +129,10 @@ func matchAdmission(ctx context.Context, admit dryRun, plain *corev1.Pod, set *a
 	return closest, nil
 }
 
-// withResourcesAndNames adds the resources and the labels that depend on the controller. It takes no annotations,
-// since an injector that finds its own annotation on a pod skips it, and the pod would run without its sidecar.
+// withResourcesAndNames returns plain with the resources and labels that
+// admission gave to the ReplicaSet's pod, want, where got is what admission
+// made of plain. It copies no annotations: an injector that finds its own
+// annotation skips the pod, which would then run without its sidecar.
 func withResourcesAndNames(plain, got, want *corev1.Pod) *corev1.Pod {
 	pod := plain.DeepCopy()
 	for key, value := range want.Labels {
@@ -140,7 +152,9 @@ func withResourcesAndNames(plain, got, want *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-// asAdmitted is the ReplicaSet's admitted pod as a whole, which suits webhooks that leave their own work alone.
+// asAdmitted returns plain with all the labels, annotations and spec of the
+// ReplicaSet's admitted pod, want. That works with webhooks that leave a pod
+// alone once they have changed it.
 func asAdmitted(plain, got, want *corev1.Pod) *corev1.Pod {
 	pod := plain.DeepCopy()
 	pod.Labels, pod.Annotations, pod.Spec = maps.Clone(want.Labels), maps.Clone(want.Annotations), *want.Spec.DeepCopy()
@@ -154,7 +168,8 @@ func asAdmitted(plain, got, want *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-// alike compares the labels and specs. Annotations often hold a time or a record of the webhook's own work.
+// alike reports whether two pods have the same labels and spec. It ignores
+// annotations, which often hold a time or a webhook's record of its own work.
 func alike(a, b *corev1.Pod) bool {
 	return maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(withoutRandomNames(a), withoutRandomNames(b))
 }

@@ -1,12 +1,19 @@
-// Package surge is the controller for Surges. It starts a stand-in beside a pod of a ReplicaSet, and hands the
-// stand-in to the ReplicaSet once the pod has gone. The pod itself is never edited.
+// Package surge is the controller for Surges. A Surge moves one pod of a
+// ReplicaSet without losing capacity. It starts a stand-in, which is an extra
+// pod from the same template. Once the original pod has gone, it hands the
+// stand-in over by making the ReplicaSet its controller. The original pod is
+// never edited.
 //
-// A pass gathers facts from watched state, and [next] turns them into one step. A step that only waits costs no
-// request. Before any other, the few objects that it depends on are read again from the API server.
+// Each reconcile, called a pass, gathers facts from watched state, and [next]
+// turns them into one step. A step that only waits costs no request. Before any
+// other step, the few objects that it depends on are read again from the API
+// server.
 //
-// A Surge has no finalizer, so that nothing depends on Berth being there. A stand-in has the ReplicaSet as a second
-// owner instead. If the Surge is deleted, the garbage collector only takes the Surge off the stand-in. The ReplicaSet
-// then adopts it and deletes the pod that it can best spare, which is the stand-in unless another pod is less ready.
+// A Surge has no finalizer, so that nothing depends on Berth being there. A
+// stand-in has the ReplicaSet as a second owner instead. If the Surge is
+// deleted, the garbage collector only removes the Surge from the stand-in's
+// owners. The ReplicaSet then adopts it and deletes the pod that it can best
+// spare, which is the stand-in unless another pod is less ready.
 package surge
 
 import (
@@ -39,7 +46,9 @@ const (
 	workers = 32
 	// passTimeout bounds one pass over one Surge.
 	passTimeout = time.Minute
-	// longestPause keeps the watches of the state running while any Surge exists.
+	// longestPause is the longest time between two passes over a Surge. The
+	// shared watches stop when nobody uses them, so this keeps them running while
+	// any Surge exists.
 	longestPause = 45 * time.Second
 	// watchDelay is how long a pass waits for the watch to show a write to the Surge.
 	watchDelay = 10 * time.Second
@@ -47,7 +56,8 @@ const (
 
 // Config is what the controller depends on.
 type Config struct {
-	// Client reads from the API server, and its writes are fenced by the lease.
+	// Client reads from the API server. Its writes must fail once this process no
+	// longer holds the leader's lease.
 	Client client.Client
 	// Evict sends one eviction, and does not repeat it.
 	Evict  func(context.Context, *policyv1.Eviction) error
@@ -66,14 +76,18 @@ type reconciler struct {
 	localStates map[types.NamespacedName]*localState
 }
 
-// memory is what the process knows of a Surge beyond its status. Losing it only repeats a request or lengthens a pause.
+// localState is what this process remembers about a Surge beyond its status.
+// Losing it in a restart only repeats a request or lengthens a wait.
 type localState struct {
 	uid types.UID
-	// outdated is a version of the Surge that a write is known to have replaced.
+	// outdated is a resourceVersion of the Surge that is known to have been
+	// replaced, and written is when that was learned. A pass that still sees this
+	// version waits for the watch to catch up.
 	outdated string
 	written  time.Time
 	history  history
-	// heldSince is when the Surge was created, for as long as it holds an eviction.
+	// heldSince is the Surge's creation time while it holds an eviction, and
+	// otherwise zero.
 	heldSince time.Time
 }
 
@@ -139,7 +153,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{RequeueAfter: pause}, nil
 }
 
-// carryOut takes the next step and reports it. An error is about the Surge itself: other errors go into its status.
+// carryOut decides the next step, performs it and writes the status. It returns
+// an error only if the Surge itself has changed or could not be written. Other
+// errors go into the status.
 func (r *reconciler) carryOut(ctx context.Context, f facts, m *localState) (step, error) {
 	s := next(f)
 	if ending := s.status.Phase.Finished() && !f.surge.Status.Phase.Finished(); ending || s.action != noAction && s.action != deleteSurge {
@@ -167,7 +183,9 @@ func (r *reconciler) carryOut(ctx context.Context, f facts, m *localState) (step
 	return s, r.report(ctx, f, s.status, m)
 }
 
-// localStateOf returns what only the Surge's own passes use. The queue never runs two of them at once.
+// localStateOf returns a Surge's localState, and creates it if needed. The
+// result needs no lock, since the queue never runs two passes over one Surge at
+// once.
 func (r *reconciler) localStateOf(surge *v1alpha1.Surge) *localState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -178,12 +196,14 @@ func (r *reconciler) localStateOf(surge *v1alpha1.Surge) *localState {
 	return r.localStates[key]
 }
 
+// forget drops all that this process keeps about a Surge that has been deleted.
 func (r *reconciler) forget(key types.NamespacedName) {
 	r.waker.follow(key, nil)
 	r.surgeSlots.forget(key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// The garbage collector can take a Surge away with its pod before a pass has seen the pod go.
+	// Count a hold that no pass saw end: the garbage collector can delete a Surge
+	// together with its pod.
 	if m := r.localStates[key]; m != nil && !m.heldSince.IsZero() {
 		countHold(v1alpha1.HoldNotNeeded, time.Since(m.heldSince))
 	}

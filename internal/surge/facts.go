@@ -18,12 +18,13 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// facts is all that a step depends on.
+// facts is everything that the choice of a Surge's next step depends on.
 type facts struct {
 	now     time.Time
 	cluster *state.State
 	surge   *v1alpha1.Surge
-	// pod is nil once it is terminating, has finished or has gone.
+	// pod is the pod that the Surge moves. It is nil once that is terminating,
+	// has finished or has gone.
 	pod *corev1.Pod
 	// endedPod is that same pod while it is terminating or has finished.
 	endedPod *corev1.Pod
@@ -35,6 +36,8 @@ type facts struct {
 	history       history
 }
 
+// gather collects the facts about a Surge from watched state. The caller adds
+// the history and the queue position.
 func gather(cluster *state.State, surge *v1alpha1.Surge, now time.Time) facts {
 	f := facts{now: now, cluster: cluster, surge: surge}
 	f.setPods(cluster.Pods.Get(surge.Namespace, surge.Spec.Pod.Name), cluster.Pods.ControlledBy(surge.UID))
@@ -46,11 +49,14 @@ func gather(cluster *state.State, surge *v1alpha1.Surge, now time.Time) facts {
 	return f
 }
 
+// setPods sets pod or endedPod, and keeps those of the candidates that the
+// Surge controls as its stand-ins.
 func (f *facts) setPods(pod *corev1.Pod, candidates []*corev1.Pod) {
 	f.pod, f.endedPod = nil, nil
 	switch {
 	case pod == nil || pod.UID != f.surge.Spec.Pod.UID:
-	// HandingOver may rest on a read from the API server that the watch has yet to catch up with.
+	// The phase HandingOver also shows that the pod has ended. It may rest on a
+	// read from the API server that the watch has not caught up with.
 	case !pods.Live(pod) || f.surge.Status.Phase == v1alpha1.SurgeHandingOver:
 		f.endedPod = pod
 	default:
@@ -61,7 +67,9 @@ func (f *facts) setPods(pod *corev1.Pod, candidates []*corev1.Pod) {
 	})
 }
 
-// setReference names the ReplicaSet. The Surge's own owner, which its author chose, counts only once the pod has gone.
+// setReference returns a reference to the pod's ReplicaSet, or nil. While the
+// pod lives, its own owner reference is used. The Surge's owner is trusted only
+// after that, because whoever created the Surge chose it.
 func (f *facts) setReference() *metav1.OwnerReference {
 	switch {
 	case f.pod != nil:
@@ -81,8 +89,10 @@ func (f *facts) setReference() *metav1.OwnerReference {
 
 var errOutdated = errors.New("the Surge has changed")
 
-// refresh reads the Surge, the pod, the stand-ins and the ReplicaSet from the API server. The watches of different kinds are
-// not in step, so an object that one lacks may only be late. It also brings the template, which the state slims.
+// refresh reads the Surge, the pod, the stand-ins and the ReplicaSet again from
+// the API server. The watches of different kinds are not in step, so an object
+// that seems to be missing may only be late. It also fetches the ReplicaSet's
+// full pod template, which the watched state trims.
 func (f *facts) refresh(ctx context.Context, reader client.Reader) error {
 	surge, err := read[v1alpha1.Surge](ctx, reader, f.surge.Namespace, f.surge.Name)
 	if err != nil {
@@ -128,7 +138,8 @@ func (f *facts) refresh(ctx context.Context, reader client.Reader) error {
 	return nil
 }
 
-// read returns nil if there is no such object.
+// read gets an object from the API server. It returns nil if there is no such
+// object.
 func read[T any, P interface {
 	*T
 	client.Object
@@ -144,9 +155,11 @@ func read[T any, P interface {
 	return object, err
 }
 
-// deleteAt is when the Surge is deleted, whatever its phase.
+// deleteAt returns when the Surge is deleted, whatever its phase.
 func (f *facts) deleteAt() time.Time { return f.surge.Spec.Deadline.Add(deadlineGrace) }
 
+// needsSlot reports whether the Surge is still moving its pod, and so needs one
+// of the slots that its owner's maxSurge allows.
 func (f *facts) needsSlot() bool {
 	return f.pod != nil && f.set != nil && (metav1.IsControlledBy(f.surge, f.set) || ownedByPod(f.surge)) && !f.surge.Status.Phase.Finished()
 }
@@ -163,7 +176,8 @@ func isLeaving(node *corev1.Node) bool {
 	return metav1.HasLabel(node.ObjectMeta, v1alpha1.LeavingLabel)
 }
 
-// subjects returns what the next step can depend on, for the waker.
+// dependencies returns the objects whose changes could alter the next step. The
+// waker queues the Surge when one of them changes.
 func (f *facts) dependencies() []dependency {
 	dependencies := []dependency{objectWithUID(f.surge.Spec.Pod.UID), podsOf(f.surge.UID)}
 	if f.surge.Status.Phase.Finished() {

@@ -32,8 +32,11 @@ func (f *facts) podHasGone() step {
 	case pods.Finished(standIn):
 		return f.remove(s, standIn)
 	case len(f.surge.OwnerReferences) == 0:
-		// The ReplicaSet was deleted with --cascade=orphan. Its pods are to go on serving, and this is one of them now.
-		// The stand-in's own owners cannot show that: the garbage collector takes any deleted owner off a pod that has another.
+		// The Surge has lost its owner, so the ReplicaSet was deleted with
+		// --cascade=orphan. Its pods should go on serving, and the stand-in is now
+		// one of them. The stand-in's own owner references cannot show this,
+		// because the garbage collector removes any deleted owner from a pod that
+		// has another.
 		return s.do(release, standIn)
 	case f.set == nil:
 		return f.remove(s.withMessage("its ReplicaSet has been deleted"), standIn)
@@ -60,7 +63,9 @@ func (f *facts) podHasGone() step {
 	return f.remove(s, standIn)
 }
 
-// handOver lets the ReplicaSet create its own pod first, so that the pod can be marked as the one to delete.
+// handOver returns the step that gives the stand-in to the ReplicaSet. It first
+// waits briefly for the ReplicaSet to create its own replacement pod, so that
+// this pod can be marked as the one to delete.
 func (f *facts) handOver(s step, standIn *corev1.Pod) step {
 	end := f.history.changed.Add(reactionTime)
 	if f.surge.Status.Phase != v1alpha1.SurgeHandingOver {
@@ -75,6 +80,8 @@ func (f *facts) handOver(s step, standIn *corev1.Pod) step {
 	return s.do(handOver, standIn)
 }
 
+// finish returns the final step once the pod has gone and the Surge controls no
+// stand-in.
 func (f *facts) finish() step {
 	switch end := f.history.handedOver.Add(reactionTime); {
 	case f.set == nil && metav1.GetControllerOfNoCopy(f.surge) == nil && f.surge.Status.StandIn == "":
@@ -84,7 +91,9 @@ func (f *facts) finish() step {
 	case f.replicas() == 0:
 		return f.newStep(v1alpha1.SurgeFailed, v1alpha1.SurgeNotNeeded, "its ReplicaSet has been scaled to 0")
 	case f.now.Before(end) && len(f.ownPods()) >= f.replicas() && f.standInIsLive():
-		// Keeping the place until then holds maxSurge, and keeps that pod from skewing where the next stand-in goes.
+		// Keep the Surge's slot until the ReplicaSet has deleted its extra pod.
+		// That keeps within maxSurge, and stops the extra pod from affecting where
+		// the next stand-in is scheduled.
 		return f.newStep(v1alpha1.SurgeHandingOver, "", "waiting for the ReplicaSet to delete the pod that it has too many").until(end)
 	case f.standInIsLive():
 		return f.newStep(v1alpha1.SurgeSucceeded, "", "pod %s has taken the pod's place", f.surge.Status.StandIn)
@@ -97,6 +106,9 @@ func (f *facts) standInIsLive() bool {
 	return pod != nil && pods.Live(pod)
 }
 
+// whyNotHandOver says why the ReplicaSet should not get the stand-in, or
+// returns "". Such a stand-in serves only until the ReplicaSet's own pod is
+// available.
 func (f *facts) whyNotHandOver(standIn *corev1.Pod) string {
 	switch {
 	case f.history.handOverRefused:
@@ -115,15 +127,18 @@ func (f *facts) whyNotHandOver(standIn *corev1.Pod) string {
 
 func (f *facts) replicas() int { return int(ptr.Deref(f.set.Spec.Replicas, 1)) }
 
-// ownPods returns the ReplicaSet's live pods other than the Surge's two, of which the watch may be late to tell.
+// ownPods returns the ReplicaSet's live pods, without the Surge's original pod
+// and its stand-in. The watch may be late to show what has happened to those
+// two.
 func (f *facts) ownPods() []*corev1.Pod {
 	return slices.DeleteFunc(f.cluster.Pods.ControlledBy(f.set.UID), func(pod *corev1.Pod) bool {
 		return !pods.Live(pod) || pod.UID == f.surge.Spec.Pod.UID || pod.Name == f.surge.Status.StandIn
 	})
 }
 
-// surplus returns the pods that the ReplicaSet has created in the place of pods that have a stand-in. It covers all
-// the handovers that are due, since two that run at once would otherwise settle on the same pod.
+// surplus returns the pods that the ReplicaSet has just created to replace pods
+// which already have a stand-in. It counts every handover that is due for this
+// ReplicaSet, since two that run at once would otherwise mark the same pod.
 func (f *facts) surplus(standIn *corev1.Pod) []*corev1.Pod {
 	due := 1
 	for _, other := range surgesOfSets(f.cluster, f.set) {

@@ -24,14 +24,17 @@ type history struct {
 	// phase is the latest one seen, and changed is when this process first saw it.
 	phase   v1alpha1.SurgePhase
 	changed time.Time
-	// lastWait is the latest message from before it gave up.
+	// lastWait is the latest status message from before the Surge gave up. It
+	// explains a missed deadline.
 	lastWait string
-	// created counts the stand-ins, and lastCreated is when the latest was.
+	// created counts the stand-ins that this process has created, and lastCreated
+	// is when it created the latest.
 	created     int
 	lastCreated time.Time
 	// handedOver is when the ReplicaSet was given the stand-in.
 	handedOver time.Time
-	// handOverRefused stays true once a handover has been refused for a lasting time.
+	// handOverRefused stays true once the API server has refused a handover for
+	// refusalTime.
 	handOverRefused bool
 	failure         failure
 }
@@ -56,6 +59,7 @@ func (h *history) note(status v1alpha1.SurgeStatus, now time.Time) {
 	}
 }
 
+// fail records a failed try at an action, and sets the time of the next try.
 func (h *history) fail(a action, err error, now time.Time) {
 	f := &h.failure
 	if f.action != a {
@@ -76,8 +80,10 @@ func backOff(first time.Duration, tries int) time.Duration {
 	return min(first<<min(tries, 16), slowestRetry)
 }
 
-// isRefusal reports whether validation, admission or a quota said no. A permission that Berth lacks is no such
-// refusal: it says nothing of the pod, and the requester would answer it by evicting the pod without a surge.
+// isRefusal reports whether validation, admission or a quota rejected a
+// request. A permission that Berth lacks does not count: it says nothing about
+// the pod, and the requester would answer a refusal by evicting the pod without
+// a stand-in.
 func isRefusal(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || !slices.Contains([]int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}, status.Status().Code) {

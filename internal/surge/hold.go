@@ -17,7 +17,9 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// This file has what is particular to the Surges that the eviction webhook creates.
+// This file holds the logic for Surges that the eviction webhook creates. Such
+// a Surge records a hold: the webhook answers 429 to somebody's eviction of the
+// pod until the stand-in is Ready or the hold times out.
 
 var (
 	holds = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
@@ -37,29 +39,39 @@ func init() {
 	}
 }
 
-// ownedByPod reports whether a Surge still has the owner that the webhook gave it, which is its pod.
+// ownedByPod reports whether a Surge still has the owner that the webhook gave
+// it, which is its pod.
 //
-// While Berth is down the webhook fails open, and the caller evicts the pod. The garbage collector then deletes the
-// Surge, and the ReplicaSet adopts the stand-in and drops the pod that it has too many. So the ReplicaSet becomes the
-// Surge's owner only when Berth is there to hand over: just before it evicts the pod, or on seeing the pod go.
+// While Berth is down the webhook fails open, and the caller evicts the pod.
+// The garbage collector then deletes the Surge, and the ReplicaSet adopts the
+// stand-in and deletes its extra pod. So the ReplicaSet becomes the Surge's
+// owner only when Berth is running and can hand over: just before Berth evicts
+// the pod, or when it sees the pod go.
 func ownedByPod(surge *v1alpha1.Surge) bool {
 	return surge.Spec.Eviction != nil && metav1.GetControllerOfNoCopy(surge) == nil
 }
 
-// waitsForHandOver reports whether the pod is itself a stand-in. It can have one of its own once its ReplicaSet has it.
+// waitsForHandOver reports whether a held pod is itself another Surge's
+// stand-in. It can get a stand-in of its own only after it has been handed to
+// its ReplicaSet.
 func (f *facts) waitsForHandOver() bool {
 	return f.surge.Spec.Eviction != nil && state.SurgeOfStandIn(f.pod) != nil &&
 		f.surge.DeletionTimestamp == nil && f.now.Before(f.surge.Spec.Deadline.Time)
 }
 
-// requesterEvicts also covers a held eviction of a pod with a do-not-disrupt annotation. Berth never evicts such a
-// pod, but the caller may, and the pod still deserves its stand-in.
+// requesterEvicts reports whether Berth leaves the pod's eviction to whoever
+// asked for the Surge. Besides the spec's field, that covers a held eviction of
+// a pod with a do-not-disrupt annotation. Berth never evicts such a pod, but
+// the caller may, so it still gets a stand-in.
 func (f *facts) requesterEvicts() bool {
 	mark, _ := pods.PodMark(f.pod, f.now)
 	return f.surge.Spec.RequesterEvicts || f.surge.Spec.Eviction != nil && mark != ""
 }
 
-// shortBudget names a budget that the stand-in would get a held pod past while others of its pods are down, or returns "".
+// shortBudget names a PodDisruptionBudget that allows a held pod's eviction
+// only because it counts the stand-in, while some of its other pods are down.
+// Without Berth it would refuse, so the eviction must wait. It returns "" if
+// there is none.
 func (f *facts) shortBudget() string {
 	if f.surge.Spec.Eviction == nil || !pods.Ready(f.pod) {
 		return ""
@@ -72,15 +84,20 @@ func (f *facts) shortBudget() string {
 	return ""
 }
 
-// retryPause says how long a Surge that turned out not to be possible stays, if its pod does. The webhook lets the pod's
-// evictions through meanwhile, and begins a new hold only once it has gone.
+// retryPause returns how long to keep the webhook's Surge after it has failed
+// as NotPossible, while its pod still runs. The webhook lets the pod's
+// evictions through while that Surge exists, and can begin a new hold once it
+// is deleted. If retries is false, the Surge is not deleted early.
 func (f *facts) retryPause() (_ time.Duration, retries bool) {
 	switch {
 	case f.pod == nil || f.surge.Spec.Eviction == nil || f.surge.Status.Reason != v1alpha1.SurgeNotPossible:
 		return 0, false
 	case f.history.failure.lasting:
-		// The webhook cannot foresee a refusal by admission, so this is a caller's only chance, and the descheduler asks seldom.
-		// Only where a budget stops the caller anyway is another try worth more. The VPA asks once a minute.
+		// Admission refused the stand-in, which the webhook cannot foresee, so a
+		// new hold would probably fail too. Keep the Surge, so that a caller who
+		// asks seldom, like the descheduler, gets through. Try again only if a
+		// budget would stop the caller anyway, and then after more than the minute
+		// between two of the VPA's requests.
 		return 75 * time.Second, slices.ContainsFunc(f.cluster.BudgetsOf(f.pod), func(budget *policyv1.PodDisruptionBudget) bool {
 			return budget.Status.DisruptionsAllowed == 0
 		})
@@ -88,7 +105,8 @@ func (f *facts) retryPause() (_ time.Duration, retries bool) {
 	return lingerTime, true
 }
 
-// holdEnd is zero if the Surge holds no eviction.
+// holdEnd returns when the hold times out. It is zero if the Surge holds no
+// eviction.
 func (f *facts) holdEnd() time.Time {
 	if held := f.surge.Spec.Eviction; held != nil {
 		return held.HoldUntil.Time
@@ -96,7 +114,9 @@ func (f *facts) holdEnd() time.Time {
 	return time.Time{}
 }
 
-// hold returns what goes with a status. It only reports: the webhook decides for itself, so that a hold ends with no leader too.
+// hold returns the value of status.hold that goes with the rest of a new
+// status. The value is only informative. The webhook makes its own decision, so
+// that a hold also ends when there is no leader.
 func (f *facts) hold(status v1alpha1.SurgeStatus) v1alpha1.SurgeHold {
 	standIn := f.standIn()
 	switch before := f.surge.Status.Hold; {
@@ -114,7 +134,8 @@ func (f *facts) hold(status v1alpha1.SurgeStatus) v1alpha1.SurgeHold {
 	return v1alpha1.HoldHolding
 }
 
-// announceHold is called once, as a hold ends.
+// announceHold records the metrics for a hold that has just ended, and an event
+// if it timed out.
 func (r *reconciler) announceHold(f *facts, status v1alpha1.SurgeStatus) {
 	began := f.surge.CreationTimestamp.Time
 	countHold(status.Hold, min(f.now.Sub(began), f.holdEnd().Sub(began)))

@@ -17,15 +17,18 @@ import (
 )
 
 const (
-	// overtime is how long past its deadline a Surge may go on handing over or undoing, or be kept for its requester.
+	// deadlineGrace is how long a Surge is kept past its deadline, to finish a
+	// handover or remove its stand-in, or for its requester to read the result.
 	deadlineGrace = 5 * time.Minute
 	// lingerTime is how long a finished Surge stays after its pod has gone, for whoever is watching it.
 	lingerTime = 5 * time.Second
-	// settleTime passes between leaving the phase Ready and evicting the stand-in, since the
-	// requester may have read Ready just before, and be evicting the pod.
+	// settleTime is the wait between leaving the phase Ready and evicting the
+	// stand-in. The requester may have seen Ready just before, and be evicting
+	// the pod.
 	settleTime = 2 * time.Second
 )
 
+// action is the one write, besides the status, that a step makes.
 type action int
 
 const (
@@ -33,9 +36,10 @@ const (
 	// setOwner makes the pod's ReplicaSet the Surge's controller.
 	setOwner
 	createStandIn
-	// evict is for the pod, and for a stand-in that is Ready.
+	// evict evicts the pod, or a stand-in that is Ready.
 	evict
-	// deleteStandIn is for one that is not Ready. It counts for no budget, but a budget could still refuse its eviction.
+	// deleteStandIn deletes a stand-in that is not Ready. No budget counts such a
+	// pod as healthy, yet a budget could refuse its eviction.
 	deleteStandIn
 	// handOver makes the ReplicaSet the stand-in's controller.
 	handOver
@@ -50,7 +54,8 @@ type step struct {
 	// target is the pod that the action is for.
 	target *corev1.Pod
 	status v1alpha1.SurgeStatus
-	// again is when the step may change with no change in the cluster, the deadline aside.
+	// again is when another pass is due even if nothing in the cluster changes.
+	// The Surge's deadline is tracked separately.
 	again         time.Time
 	waitsForQuota bool
 }
@@ -70,6 +75,8 @@ func (s step) withMessage(more string) step {
 	return s
 }
 
+// newStep returns a step that has no action and reports this phase, reason and
+// message.
 func (f *facts) newStep(phase v1alpha1.SurgePhase, reason, format string, args ...any) step {
 	return step{status: v1alpha1.SurgeStatus{Phase: phase, Reason: reason, Message: fmt.Sprintf(format, args...), StandIn: f.surge.Status.StandIn}}
 }
@@ -83,7 +90,8 @@ func next(f facts) step {
 	return s
 }
 
-// failed is the step while its action waits to be tried again.
+// failed turns a step whose action has failed into a wait for the retry, with
+// the error in its message.
 func (s step) failed(f failure) step {
 	if !s.status.Phase.Finished() {
 		s = s.withMessage(f.err.Error())
@@ -91,6 +99,8 @@ func (s step) failed(f failure) step {
 	return s.do(noAction, nil).until(f.retry)
 }
 
+// decide returns the step that the facts call for, without regard to the
+// back-off after a failure.
 func (f *facts) decide() step {
 	switch {
 	case !f.now.Before(f.deleteAt()) && f.surge.DeletionTimestamp == nil && f.surge.Status.Phase != "":
@@ -123,7 +133,8 @@ func (f *facts) decide() step {
 	return s
 }
 
-// standIn returns the one that is not terminating, or nil.
+// standIn returns the Surge's stand-in that is not terminating, or nil. If
+// there are several, it prefers the one that the status names.
 func (f *facts) standIn() (found *corev1.Pod) {
 	for _, pod := range f.standIns {
 		if pod.DeletionTimestamp == nil && (found == nil || pod.Name == f.surge.Status.StandIn) {
@@ -133,9 +144,13 @@ func (f *facts) standIn() (found *corev1.Pod) {
 	return found
 }
 
+// afterFinished returns the step for a Surge that has succeeded or failed: it
+// disposes of any late stand-in, and deletes the Surge when nobody needs it any
+// more.
 func (f *facts) afterFinished() step {
 	s := step{status: f.surge.Status}
-	// A create whose answer was lost can land after the end.
+	// A create whose response was lost can take effect after the Surge has
+	// finished.
 	if standIn := f.standIn(); standIn != nil {
 		if f.setIsThere() && f.pod == nil {
 			return s.do(handOver, standIn)
@@ -157,7 +172,8 @@ func (f *facts) afterFinished() step {
 	return s.do(deleteSurge, nil)
 }
 
-// whyGiveUp is asked while the pod is still there.
+// whyGiveUp returns the reason and the cause if the Surge should fail, or ""
+// for both. It must be called only while the pod is live.
 func (f *facts) whyGiveUp() (reason, cause string) {
 	switch {
 	case f.surge.DeletionTimestamp != nil:
@@ -188,7 +204,8 @@ func (f *facts) whyGiveUp() (reason, cause string) {
 	return "", ""
 }
 
-// removeStandIns returns the step towards controlling no pod, and false once that is so.
+// removeStandIns returns the next step towards a Surge that controls no pod. It
+// returns false once the Surge controls none.
 func (f *facts) removeStandIns(s step) (step, bool) {
 	if standIn := f.standIn(); standIn != nil {
 		return f.remove(s, standIn), true
@@ -196,15 +213,18 @@ func (f *facts) removeStandIns(s step) (step, bool) {
 	if len(f.standIns) == 0 {
 		return s, false
 	}
-	// A budget that cannot find a pod's controller allows nothing, so no terminating pod may be left with a Surge
-	// that could be deleted before it. A ReplicaSet does not count such a pod, and may as well have it.
+	// Only terminating stand-ins are left. A budget allows no eviction while it
+	// cannot find a pod's controller, and the Surge could be deleted before them.
+	// So give them to the ReplicaSet, which ignores terminating pods.
 	if f.setIsThere() && !f.history.handOverRefused {
 		return s.do(handOver, f.standIns[0]), true
 	}
 	return s.withMessage("waiting for stand-in " + f.standIns[0].Name + " to terminate"), true
 }
 
-// remove evicts a stand-in that is Ready, since another eviction may have spent the slack that it gave.
+// remove returns the step that gets rid of a stand-in. One that is not Ready is
+// deleted. One that is Ready is evicted within its budget, since another
+// eviction may already have relied on it.
 func (f *facts) remove(s step, standIn *corev1.Pod) step {
 	if !pods.Ready(standIn) || pods.Finished(standIn) {
 		return s.do(deleteStandIn, standIn)
@@ -220,7 +240,8 @@ func (f *facts) remove(s step, standIn *corev1.Pod) step {
 	return f.evictWithinBudget(s, standIn)
 }
 
-// evictWithinBudget sends no eviction that a budget is known to refuse.
+// evictWithinBudget returns the step that evicts a pod, or a wait if a
+// PodDisruptionBudget is known to refuse that now.
 func (f *facts) evictWithinBudget(s step, pod *corev1.Pod) step {
 	for _, budget := range f.cluster.BudgetsOf(pod) {
 		if pods.Ready(pod) && budget.Status.DisruptionsAllowed < 1 {
@@ -230,6 +251,8 @@ func (f *facts) evictWithinBudget(s step, pod *corev1.Pod) step {
 	return s.do(evict, pod)
 }
 
+// start returns the step for a Surge that has no stand-in: it creates one, or
+// waits for a slot, for room in a quota or for a back-off.
 func (f *facts) start() step {
 	phase := v1alpha1.SurgePending
 	if f.surge.Status.StandIn != "" {
@@ -247,7 +270,8 @@ func (f *facts) start() step {
 		s.waitsForQuota = true
 		return s
 	}
-	// A node can reject one pod after another at once.
+	// Back off from the third stand-in on, since a kubelet can reject one pod
+	// after another without delay.
 	if h := f.history; h.created > 1 {
 		if due := h.lastCreated.Add(backOff(time.Second, h.created-2)); f.now.Before(due) {
 			return f.newStep(phase, "", "waiting before it creates stand-in number %d", h.created+1).until(due)
@@ -256,6 +280,8 @@ func (f *facts) start() step {
 	return s.do(createStandIn, nil)
 }
 
+// whyReplace says why a stand-in is of no use and another must be created, or
+// returns "".
 func (f *facts) whyReplace(standIn *corev1.Pod) string {
 	switch {
 	case pods.Finished(standIn):
@@ -265,12 +291,17 @@ func (f *facts) whyReplace(standIn *corev1.Pod) string {
 	case !isOwnedBy(standIn, f.set):
 		return "the pod has a new ReplicaSet"
 	case unschedulable(standIn) != nil && !standin.Steered(&standIn.Spec, standin.Leaving(f.cluster.Nodes.All())):
-		// A topology spread still counts those nodes for it, which may be all that keeps it from being scheduled.
+		// More nodes began to leave after the stand-in was made. Its affinity does
+		// not exclude them, so a topology spread still counts them, which may be
+		// all that keeps it from being scheduled.
 		return "more nodes are leaving"
 	}
 	return ""
 }
 
+// await returns the step for a Surge that has a usable stand-in. It waits until
+// the stand-in is available, and then evicts the pod unless the requester does
+// that.
 func (f *facts) await(standIn *corev1.Pod) step {
 	if i := slices.IndexFunc(f.standIns, func(p *corev1.Pod) bool { return p != standIn && p.DeletionTimestamp == nil }); i >= 0 {
 		return f.remove(f.newStep(v1alpha1.SurgeStarting, "", "removing a second stand-in"), f.standIns[i])

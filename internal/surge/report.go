@@ -72,6 +72,8 @@ func (r *reconciler) report(ctx context.Context, f facts, status v1alpha1.SurgeS
 	return nil
 }
 
+// announce counts a Surge that has just finished, and records an event with its
+// result.
 func (r *reconciler) announce(f *facts, status v1alpha1.SurgeStatus) {
 	finished.WithLabelValues(cmp.Or(status.Reason, string(status.Phase))).Inc()
 	kind, reason := corev1.EventTypeNormal, "Surged"
@@ -83,7 +85,9 @@ func (r *reconciler) announce(f *facts, status v1alpha1.SurgeStatus) {
 	r.recordEvent(f, kind, reason, status.Message)
 }
 
-// tell puts an event on the pod's owner, which outlasts both the pod and the Surge. A pod whose eviction was held gets it too.
+// recordEvent records an event on the pod's Deployment or ReplicaSet, which
+// outlasts both the pod and the Surge. A pod whose eviction was held gets the
+// event too.
 func (r *reconciler) recordEvent(f *facts, kind, reason, message string) {
 	var owner client.Object = f.surge
 	if deployment := f.cluster.DeploymentOf(f.set); deployment != nil {

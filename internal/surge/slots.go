@@ -17,24 +17,31 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// line is where a Surge stands among those of its owner.
+// queuePosition says where a Surge stands in the queue for its Deployment's or
+// ReplicaSet's maxSurge.
 type queuePosition struct {
-	// placed means that it may have a stand-in. Otherwise message says why not.
+	// hasSlot means that the Surge may have a stand-in. Otherwise message says
+	// what it waits for.
 	hasSlot bool
 	message string
-	// ahead are the Surges one of which must change before this one can be placed.
+	// ahead holds the Surges that it waits for. It cannot get a slot until one of
+	// them changes.
 	ahead []types.UID
-	// behindOthers means that it is not the first of those that wait.
+	// behindOthers means that other Surges are waiting ahead of it.
 	behindOthers bool
 }
 
-// places holds each owner's maxSurge across all Surges. A Surge keeps its place until it has finished.
+// surgeSlots enforces each Deployment's or ReplicaSet's maxSurge across all
+// Surges. A Surge needs a slot to create a stand-in, and keeps it until it has
+// finished.
 type surgeSlots struct {
 	mu sync.Mutex
-	// given covers the time until a Surge's status or stand-in shows its place in the watched state.
+	// given remembers the Surges that have been given a slot, because the watched
+	// state shows that only later, through their status or stand-in.
 	given map[types.NamespacedName]types.UID
 }
 
+// ask returns a Surge's position, and gives it a slot if one is free.
 func (p *surgeSlots) ask(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet) queuePosition {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -54,7 +61,8 @@ func (p *surgeSlots) forget(surge types.NamespacedName) {
 	delete(p.given, surge)
 }
 
-// queuePositionOf gives the free places to the oldest Surges, and at most one to each pod.
+// queuePositionOf works out whether a Surge gets a slot. Free slots go to the
+// oldest Surges, and each pod gets at most one.
 func queuePositionOf(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.ReplicaSet, given func(*v1alpha1.Surge) bool) queuePosition {
 	holds := func(s *v1alpha1.Surge) bool {
 		return given(s) || s.Status.Phase != "" && s.Status.Phase != v1alpha1.SurgePending || len(cluster.Pods.ControlledBy(s.UID)) > 0
@@ -93,7 +101,8 @@ func queuePositionOf(cluster *state.State, surge *v1alpha1.Surge, set *appsv1.Re
 		return queuePosition{hasSlot: true}
 	}
 	l := queuePosition{message: fmt.Sprintf("waiting for a place: the maxSurge of %s is %d", owner, limit), ahead: uids}
-	// Each follows only the one before it, so that a free place wakes one Surge and not hundreds.
+	// Each waiting Surge watches only the one before it, so that a free slot
+	// wakes one Surge and not hundreds.
 	if len(uids) > max(limit, holders) {
 		l.ahead, l.behindOthers = uids[len(uids)-1:], true
 	}

@@ -10,8 +10,10 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// breaksSpread reports whether a hard topology spread rules out the stand-in's node, once the pods and nodes
-// that are on their way out have gone. The scheduler counted the old pod, unless steering hid its node.
+// breaksSpread reports whether keeping the stand-in on its node would violate a
+// DoNotSchedule topology spread, once the pods and nodes that are leaving have
+// gone. That can happen because the scheduler still counted the old pod, unless
+// the stand-in's affinity excluded that pod's node.
 func (f *facts) breaksSpread(standIn *corev1.Pod) bool {
 	hard := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
 	if !slices.ContainsFunc(standIn.Spec.TopologySpreadConstraints, hard) {
@@ -29,7 +31,8 @@ func (f *facts) breaksSpread(standIn *corev1.Pod) bool {
 			after.Bind(pod, pod.Spec.NodeName)
 		}
 	}
-	// The pod is running, so any other objection to its node, such as a cordon, is beside the point.
+	// Count only a refusal that the spread causes. The stand-in is already on the
+	// node, so anything else, such as a cordon, does not matter.
 	unspread := standIn.DeepCopy()
 	unspread.Spec.TopologySpreadConstraints = nil
 	return after.Check(standIn, standIn.Spec.NodeName).Answer == fit.Refused && after.Check(unspread, standIn.Spec.NodeName).Answer != fit.Refused

@@ -10,7 +10,9 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// whyUnavailable completes "waiting for the pod", or returns "" once that has been Ready for minReadySeconds.
+// whyUnavailable says what a pod lacks to be available, as a phrase such as "to
+// be Ready" that follows "waiting for the pod". It returns "" once the pod has
+// been Ready for minReadySeconds. again is set if only that time is missing.
 func (f *facts) whyUnavailable(pod *corev1.Pod) (why string, again time.Time) {
 	minReady := time.Duration(f.set.Spec.MinReadySeconds) * time.Second
 	switch {
@@ -27,10 +29,12 @@ func (f *facts) whyUnavailable(pod *corev1.Pod) (why string, again time.Time) {
 	return "to be Ready", time.Time{}
 }
 
-// whyUnready names the first thing in a pod's way. It returns "" until a kubelet has reported on the pod.
+// whyUnready names the first thing that keeps a pod from being Ready. It
+// returns "" until a kubelet has reported on the pod.
 func whyUnready(pod *corev1.Pod) string {
 	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	// A container that waits for its turn says less than the one that it waits for.
+	// Skip PodInitializing, which only means that an init container is still at
+	// work. That container explains more.
 	for _, c := range containers {
 		if w := c.State.Waiting; w != nil && w.Reason != "" && w.Reason != "PodInitializing" {
 			return fmt.Sprintf("container %s is in %s", c.Name, w.Reason)

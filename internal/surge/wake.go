@@ -17,7 +17,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// subject is an object, or a set of objects, whose changes can matter to a Surge.
+// dependency is an object, or a set of objects, whose changes can matter to a
+// Surge.
 type dependency struct{ kind, key string }
 
 func objectWithUID(uid types.UID) dependency { return dependency{"object", string(uid)} }
@@ -44,7 +45,8 @@ func (w *waker) start(_ context.Context, queue workqueue.TypedRateLimitingInterf
 	return nil
 }
 
-// follow replaces a Surge's subjects. A new one may have changed since the pass read it, so that earns another pass.
+// follow replaces the set of things that wake a Surge. A new dependency may
+// have changed since the pass read it, so adding one queues another pass.
 func (w *waker) follow(surge types.NamespacedName, dependencies []dependency) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -66,6 +68,7 @@ func (w *waker) follow(surge types.NamespacedName, dependencies []dependency) {
 	}
 }
 
+// changed queues the Surges that depend on an object which has just changed.
 func (w *waker) changed(object state.Object) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -12,8 +12,10 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// blocksItsStandIn reports whether a pod's required anti-affinity leaves no place while the pod runs, as with
-// one replica in each zone. Its hold could only time out. A rule about hosts is none such, since an autoscaler can add one.
+// blocksItsStandIn reports whether a pod's required anti-affinity leaves no
+// node for a stand-in while the pod runs, as with one replica in each zone.
+// Holding its eviction could only time out. Anti-affinity by host name does not
+// count, since an autoscaler can add a node.
 func blocksItsStandIn(cluster *state.State, pod *corev1.Pod) bool {
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
 		return false

@@ -19,8 +19,11 @@ func refuses(budgets []*policyv1.PodDisruptionBudget) bool {
 	return len(budgets) > 0 && budgets[0].Status.DisruptionsAllowed < 1
 }
 
-// borrowedRoom says why a pod's budget has room only through a stand-in that must not get this pod past it, or returns "".
-// The stand-in is another pod's, or it is the pod's own and other pods are down. Without Berth, the budget would refuse.
+// borrowedRoom catches an eviction that a PodDisruptionBudget would allow only
+// because it counts a stand-in, and would refuse without Berth. That is wrong
+// if the stand-in is another pod's, or if it is this pod's but other pods of
+// the budget are down. It returns the explanation, or "" if the eviction is not
+// such a case.
 func borrowedRoom(cluster *state.State, pod *corev1.Pod) string {
 	if state.SurgeOfStandIn(pod) != nil {
 		return "" // The room is that which it gives itself.

@@ -23,11 +23,13 @@ const (
 var spotLabels = []string{"karpenter.sh/capacity-type", "eks.amazonaws.com/capacityType", "node.kubernetes.io/lifecycle"}
 
 const (
-	// autoscalerEvictionTimeout is the default of cluster-autoscaler's --max-pod-eviction-time.
+	// autoscalerEvictionTimeout is how long cluster-autoscaler retries an
+	// eviction: the default of its --max-pod-eviction-time.
 	autoscalerEvictionTimeout = 2 * time.Minute
 	// noticeTime is what a Spot interruption leaves, and by default what aws-node-termination-handler gives a drain.
 	noticeTime = 2 * time.Minute
-	// retryMargin leaves a caller time to ask once more. The slowest ask every 10 s.
+	// retryMargin ends a hold early enough for the caller to retry once more
+	// before its own deadline. The slowest callers retry every 10 s.
 	retryMargin = 15 * time.Second
 )
 
@@ -41,8 +43,10 @@ func draining(node *corev1.Node) bool {
 		hasTaint(node, autoscalerTaint) || hasTaint(node, karpenterTaint) || hasTaint(node, terminationHandlerTaints)
 }
 
-// patience returns when a hold that begins now must end, which may be in the past. termination is the
-// time at which Karpenter ends the node, or zero.
+// holdDeadline returns when a hold that begins now must end, so that the pod
+// can still stop cleanly before the caller gives up or the instance is taken.
+// The time may be in the past. termination is when Karpenter ends the node, or
+// zero.
 func holdDeadline(r request, pod *corev1.Pod, node *corev1.Node, termination, now time.Time, longest time.Duration) time.Time {
 	ends := []time.Time{now.Add(longest)}
 	// A grace period of centuries must not overflow.
@@ -60,7 +64,8 @@ func holdDeadline(r request, pod *corev1.Pod, node *corev1.Node, termination, no
 	if strings.Contains(r.user, "cluster-autoscaler") || hasTaint(node, autoscalerTaint) {
 		ends = append(ends, now.Add(autoscalerEvictionTimeout-retryMargin))
 	}
-	// Nothing tells an interruption from any other drain of a Spot instance, and too long a hold would turn a clean stop into a kill.
+	// Treat every drain of a Spot instance as an interruption, since nothing
+	// tells the two apart. Too long a hold would turn a clean stop into a kill.
 	spot := slices.ContainsFunc(spotLabels, func(key string) bool { return strings.EqualFold(node.Labels[key], "spot") })
 	if spot && draining(node) || strings.Contains(r.user, "node-termination-handler") || hasTaint(node, terminationHandlerTaints) {
 		noticed := now

@@ -15,13 +15,16 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// decision is a value of the metrics' label of that name. All but the first three let the eviction through.
+// decision is the outcome of a review, and the value of the metrics' label of
+// that name. held, probe and borrowed refuse the eviction, and all others let
+// it through.
 type decision string
 
 const (
 	held  decision = "held"
 	probe decision = "probe"
-	// borrowed is for a pod whose budget would refuse but for a stand-in that must not count for it.
+	// borrowed refuses an eviction that the pod's budget would allow only because
+	// of a stand-in. See borrowedRoom.
 	borrowed decision = "borrowed_room"
 
 	dryRun   decision = "dry_run"
@@ -30,7 +33,9 @@ const (
 	notServing     decision = "not_serving"
 	cannotSurge    decision = "cannot_surge"
 	enoughReplicas decision = "enough_replicas"
-	// leftToBudget is for a pod whose budget refuses for a reason that a stand-in must not paper over.
+	// leftToBudget is for a pod that the eviction API will refuse anyway, for a
+	// reason that a stand-in must not hide: it has two budgets, or other pods of
+	// its budget are down.
 	leftToBudget decision = "left_to_budget"
 	standInReady decision = "stand_in_ready"
 	holdOver     decision = "hold_over"
@@ -39,16 +44,19 @@ const (
 	failedOpen  decision = "error"
 )
 
+// answer is a decision, with what the response needs to explain it.
 type answer struct {
 	decision decision
-	// pod and surge go with held. Without a Surge, the hold is yet to begin.
+	// pod and surge are set when the decision is held. surge is nil if the hold
+	// has yet to begin.
 	pod   *corev1.Pod
 	surge *v1alpha1.Surge
-	// why is what borrowedRoom says.
+	// why is the explanation from borrowedRoom, if any.
 	why string
 }
 
-// decide does no I/O. The cheap questions come first, since most evictions end at one of them.
+// decide chooses the answer to an eviction from watched state, with no I/O. The
+// cheap checks come first, since most evictions end at one of them.
 func decide(cluster *state.State, r request, gone *recentEvictions, now time.Time) answer {
 	pod := cluster.Pods.Get(r.namespace, r.pod)
 	switch {
@@ -70,7 +78,8 @@ func decide(cluster *state.State, r request, gone *recentEvictions, now time.Tim
 	return v
 }
 
-// decideServing is for a pod that serves. borrows means that its budget's room is not its to use.
+// decideServing decides for a Ready pod on a Ready node. borrows means that its
+// budget has room only because of a stand-in, and so counts as full.
 func decideServing(cluster *state.State, pod *corev1.Pod, borrows bool, gone *recentEvictions, now time.Time) answer {
 	if hasStandIn(cluster, pod, now) {
 		return answer{decision: standInReady}
@@ -79,7 +88,8 @@ func decideServing(cluster *state.State, pod *corev1.Pod, borrows bool, gone *re
 		return decideBySurge(surge, pod, now)
 	}
 	if owner := state.SurgeOfStandIn(pod); owner != nil {
-		// The pod that it stands in for may be evicted at any moment, on the strength of this one.
+		// This pod is a stand-in. Hold it unless its Surge has given up, since the
+		// original pod may be evicted at any moment because this one is Ready.
 		if surge := cluster.Surges.Get(pod.Namespace, owner.Name); surge != nil && givenUp(surge) {
 			return answer{decision: notServing}
 		}
@@ -105,7 +115,9 @@ func serving(cluster *state.State, pod *corev1.Pod) bool {
 	return pods.Live(pod) && pods.Ready(pod) && nodes.Ready(cluster.Nodes.Get("", pod.Spec.NodeName))
 }
 
-// hasStandIn looks at the stand-ins of any of the pod's Surges, and not at their phase, which needs a leader.
+// hasStandIn reports whether any of the pod's Surges has an available stand-in.
+// It looks at the stand-ins and does not wait for the phase Ready, which only
+// the leader writes.
 func hasStandIn(cluster *state.State, pod *corev1.Pod, now time.Time) bool {
 	return slices.ContainsFunc(cluster.SurgesOf(pod.UID), func(surge *v1alpha1.Surge) bool {
 		set := cluster.ReplicaSetOf(pod)
@@ -126,7 +138,9 @@ func givenUp(surge *v1alpha1.Surge) bool {
 	return surge.DeletionTimestamp != nil || surge.Status.Phase == v1alpha1.SurgeUndoing || surge.Status.Phase.Finished()
 }
 
-// decideBySurge decides by the webhook's own Surge. One that has failed stays for some minutes, in which the pod is not held again.
+// decideBySurge decides for a pod that already has a Surge from the webhook. A
+// Surge that has failed can stay for some minutes, during which the pod is not
+// held again.
 func decideBySurge(surge *v1alpha1.Surge, pod *corev1.Pod, now time.Time) answer {
 	if givenUp(surge) || surge.Spec.Pod.UID != pod.UID || !now.Before(holdEnd(surge)) {
 		return answer{decision: holdOver}
@@ -141,5 +155,7 @@ func holdEnd(surge *v1alpha1.Surge) time.Time {
 	return surge.Spec.Deadline.Time
 }
 
-// surgeName is the same on every replica, so that a pod has one Surge however many ask, and however often.
+// surgeName returns the name of the webhook's Surge for a pod. It is the same
+// on every replica, so a pod gets one Surge however many callers ask, and
+// however often.
 func surgeName(pod *corev1.Pod) string { return "evict-" + string(pod.UID) }

@@ -37,12 +37,15 @@ const (
 // NewPath returns Path with a new secret after it. The API server takes a Service's path only in lower case.
 func NewPath() string { return Path + strings.ToLower(rand.Text()) }
 
-// Gate keeps all but the API server from the webhook. A review carries no proof of where it came from, and
-// a forged one would have Berth evict a pod. So the webhook's path ends in a secret.
+// Gate lets only the API server reach the webhook. An admission review carries
+// no proof of where it came from, and a forged one would make Berth evict a
+// pod. So the webhook's path ends in a secret.
 //
-// The webhook configuration is the one place where that is kept. The chart leaves the path out, as it does the CA,
-// so that no upgrade or sync undoes it. Any replica that finds none there writes one, and the API server lets only
-// one such write through. A call to any other path gets 404, on which the API server fails open.
+// The secret is stored only in the webhook configuration. The chart leaves the
+// path out, as it does the CA bundle, so that no upgrade or sync overwrites it.
+// Any replica that finds no secret there writes one, and optimistic locking
+// lets only one such write succeed. A call to any other path gets 404, on which
+// the API server fails open.
 type Gate struct {
 	Client kubernetes.Interface
 	Next   http.Handler
@@ -92,13 +95,16 @@ func (g *Gate) Start(ctx context.Context) error {
 	return nil
 }
 
+// follow takes the secret path from the configuration, or tries to store a new
+// one if it has none.
 func (g *Gate) follow(ctx context.Context, configuration *registrationv1.ValidatingWebhookConfiguration) {
 	path, added := secretPath(configuration)
 	if !added {
 		g.path.Store(&path)
 		return
 	}
-	// The watch brings the secret that was stored, whichever replica wrote it.
+	// Do not use the new path yet, since another replica's write may win. The
+	// watch delivers whichever was stored.
 	g.path.Store(new(""))
 	ctx, cancel := context.WithTimeout(ctx, requestTime)
 	defer cancel()

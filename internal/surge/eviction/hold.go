@@ -20,10 +20,13 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// longestRequester is the most that the CRD takes, in characters.
+// longestRequester is the most characters that the CRD allows in a Surge's
+// requester.
 const longestRequester = 512
 
-// beginHold records the eviction as a Surge. It asks the API server, so that no hold rests on a watch that is behind.
+// beginHold starts to hold an eviction by creating a Surge for the pod. It
+// reads the pod from the API server first, so that no hold rests on a watch
+// that is behind.
 func (w *Webhook) beginHold(ctx context.Context, cluster *state.State, r request, watched *corev1.Pod) (answer, error) {
 	pod, node := &corev1.Pod{}, cluster.Nodes.Get("", watched.Spec.NodeName)
 	switch err := w.config.Client.Get(ctx, client.ObjectKeyFromObject(watched), pod); {
@@ -38,11 +41,14 @@ func (w *Webhook) beginHold(ctx context.Context, cluster *state.State, r request
 
 	termination, now := w.terminationOf(ctx, node), time.Now()
 	until := holdDeadline(r, pod, node, termination, now, w.config.LongestHold)
-	// With no time for a hold, a stand-in is still what lets the pod past a budget that needs every replica.
+	// There is no time for a hold. Create the Surge all the same if the budget
+	// has no room, since only a stand-in can then let the pod go.
 	if !until.After(now) && !refuses(cluster.BudgetsOf(pod)) && borrowedRoom(cluster, pod) == "" {
 		return answer{decision: holdOver}, nil
 	}
-	// The Surge outlasts the hold, so that a slow stand-in keeps its head start, and still serves a caller that has given up.
+	// The Surge's deadline is later than the end of the hold. A slow stand-in
+	// then keeps its head start, and the pod is still moved for a caller that has
+	// given up.
 	surge := newSurge(r, pod, until, now.Add(2*w.config.LongestHold))
 	switch err := w.config.Client.Create(ctx, surge); {
 	case apierrors.IsAlreadyExists(err):

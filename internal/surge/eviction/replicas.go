@@ -18,10 +18,13 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// replicasNeeded returns how many available replicas an owner must keep elsewhere for a pod to go without a stand-in.
+// replicasNeeded returns how many other available replicas an owner must have
+// for a pod to be evicted without a stand-in.
 //
-// That is what its own rollouts keep: replicas less maxUnavailable. A budget that asks for fewer lowers it, since a budget
-// is the user's word on evictions, unless maxUnavailable is set to 0. It is never less than one.
+// That is the number that its own rollouts keep: replicas minus maxUnavailable.
+// A PodDisruptionBudget that asks for fewer lowers it, since a budget is the
+// user's rule for evictions, unless maxUnavailable is set to 0. It is never
+// less than one.
 func replicasNeeded(cluster *state.State, pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget) int {
 	set := cluster.ReplicaSetOf(pod)
 	limit := new(intstr.FromString("25%")) // A Deployment's default serves for any other owner.
@@ -29,7 +32,8 @@ func replicasNeeded(cluster *state.State, pod *corev1.Pod, budgets []*policyv1.P
 		limit = ptr.Deref(d.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}).MaxUnavailable
 	}
 	_, replicas := ownerOf(cluster, set)
-	// A missing limit gives 0. Rounding up tells a 0 that was meant from a percentage of a few replicas.
+	// A missing limit gives 0. The rounded-up value distinguishes an explicit 0
+	// from a percentage that only rounds down to 0.
 	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(limit, replicas, false)
 	roundedUp, _ := intstr.GetScaledValueFromIntOrPercent(limit, replicas, true)
 	needed := replicas - unavailable
@@ -75,18 +79,22 @@ func replicasElsewhere(cluster *state.State, pod *corev1.Pod, now time.Time) (st
 
 func underWay(surge *v1alpha1.Surge) bool { return !surge.Status.Phase.Finished() }
 
-// recentEvictionTTL is how long a pod that was let through counts as gone, whatever the watch shows.
+// recentEvictionTTL is how long a pod whose eviction was allowed counts as
+// gone, whatever the watch shows.
 const recentEvictionTTL = 30 * time.Second
 
-// departures holds the pods that this replica has lately let through because their owners had enough others.
-// Without it, evictions that come faster than the watch would each count on the pods of the rest.
+// recentEvictions remembers the pods whose eviction this replica has just
+// allowed because their owner had enough other pods. Without it, evictions that
+// arrive faster than the watch updates would each count on pods that are being
+// evicted too.
 type recentEvictions struct {
 	mu    sync.Mutex
 	since map[types.UID]time.Time
 	swept time.Time
 }
 
-// admit reports whether enough of the others stay for a pod to go, and if so counts it as gone.
+// admit reports whether at least needed of the other pods have not just been
+// evicted. If so, it records the pod as evicted.
 func (d *recentEvictions) admit(pod types.UID, others []types.UID, needed int, now time.Time) bool {
 	if len(others) < needed {
 		return false

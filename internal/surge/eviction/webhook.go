@@ -1,11 +1,16 @@
-// Package eviction is the validating webhook on pods/eviction, which starts a pod's successor before anybody evicts it.
+// Package eviction is the validating webhook on pods/eviction. It holds
+// anybody's eviction of a pod until a stand-in, which is an extra copy of the
+// pod, is Ready.
 //
-// For a pod that can surge and is needed, the webhook creates a Surge and answers 429, which is the one refusal that
-// every caller who retries at all does retry. The Surge controller does the rest, and evicts the pod if the caller has
-// not. The Surge is all that the replicas share: each of them serves the webhook, and none needs the lease for that.
+// For a pod that can surge and whose owner needs it, the webhook creates a
+// Surge and answers 429, the one refusal that every caller with retry logic
+// retries. The Surge controller does the rest, and evicts the pod if the caller
+// has not. The Surge is all that Berth's replicas share: each of them serves
+// the webhook, and none needs the leader's lease for that.
 //
-// The webhook can only delay an eviction. The API server asks the pod's budget afterwards, whatever the answer was.
-// Whenever Berth is in doubt or meets an error, the eviction goes through as it would without Berth.
+// The webhook can only delay an eviction. The API server still checks the pod's
+// PodDisruptionBudget afterwards. Whenever Berth is in doubt or meets an error,
+// the eviction goes through as it would without Berth.
 package eviction
 
 import (
@@ -36,8 +41,9 @@ import (
 const (
 	// Path is where the webhook is served, with the Gate's secret after it.
 	Path = "/validate-v1-eviction/"
-	// ProbePod shows that the API server reaches the webhook, which fails open and so is otherwise silent.
-	// It refuses the dry run of an eviction of a pod that has this name and does not exist.
+	// ProbePod is a pod name for testing that the API server reaches the webhook,
+	// which fails open and so would otherwise fail silently. The webhook refuses
+	// a dry-run eviction of a pod that has this name and does not exist.
 	ProbePod = "webhook-probe.berth.dev"
 	// ProbeReply is the message of that refusal.
 	ProbeReply = "Berth's eviction webhook answers"
@@ -47,7 +53,8 @@ const (
 
 	// requestTime is within the timeoutSeconds of the chart's webhook.
 	requestTime = 8 * time.Second
-	// keepAlive is well within the time for which the watches outlast their last use.
+	// keepAlive is how often Start uses the shared watches, which stop when
+	// nobody has used them for a while.
 	keepAlive = 20 * time.Second
 )
 
@@ -127,6 +134,8 @@ func (w *Webhook) Handle(ctx context.Context, review admission.Request) (respons
 	return response
 }
 
+// review decides on one eviction, and begins a hold if the pod needs one and
+// has no Surge yet.
 func (w *Webhook) review(ctx context.Context, review admission.Request) (answer, error) {
 	cluster := w.cluster.Load()
 	if cluster == nil {
@@ -168,7 +177,8 @@ func requestOf(review admission.Request) (request, error) {
 	options := ptr.Deref(eviction.DeleteOptions, metav1.DeleteOptions{})
 	return request{
 		namespace: review.Namespace, pod: review.Name, user: cmp.Or(review.UserInfo.Username, "an unknown user"),
-		// kubectl drain --dry-run=server says so only in the body, and the review tells only of the URL.
+		// kubectl drain --dry-run=server sets dryRun only in the Eviction's body,
+		// and the review's own field reflects only the URL.
 		dryRun:        ptr.Deref(review.DryRun, false) || len(options.DryRun) > 0,
 		optsOut:       pods.IsFalse(eviction.Annotations[v1alpha1.SurgeAnnotation]),
 		preconditions: ptr.Deref(options.Preconditions, metav1.Preconditions{}), grace: options.GracePeriodSeconds,
@@ -187,7 +197,8 @@ func (v answer) response() admission.Response {
 	default:
 		return admission.Allowed("")
 	}
-	// With retryAfterSeconds, client-go would repeat the call by itself, and stall a caller that evicts one pod after another.
+	// Leave out retryAfterSeconds. With it, client-go would repeat the call by
+	// itself, and stall a caller that evicts one pod after another.
 	return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &metav1.Status{
 		Status: metav1.StatusFailure, Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests, Message: message,
 	}}}
