@@ -1,9 +1,13 @@
-// Package provider is the interface to whatever owns a node's machine. The packages asg and karpenter implement it.
+// Package provider is the interface to whatever owns a node's EC2 instance: an
+// Auto Scaling group or Karpenter. The packages asg and karpenter implement it.
+// An instance together with its owner is called a machine, and one replacement
+// of nodes, from launch to termination, is called a command.
 //
-// A provider knows machines, and nothing of NodeReplacements or their journals. Every method is safe to repeat,
-// also in another process after a crash, and safe for concurrent use. None waits for anything but its own calls: one
-// that is not done says what it waits for, and is called again, perhaps many times a second. Each result's zero
-// value means "not known yet".
+// A provider knows machines, and nothing of NodeReplacements or their journals.
+// Every method is safe to repeat, also in another process after a crash, and
+// safe for concurrent use. No method waits for anything but its own API calls.
+// One that is not done says what it waits for, and is called again, perhaps
+// many times a second. Each result's zero value means "not known yet".
 package provider
 
 import (
@@ -30,8 +34,9 @@ type Machine struct {
 	// ProviderID is empty for a NodeClaim that has no instance yet.
 	ProviderID string `json:"providerID,omitempty"`
 	NodeClaim  string `json:"nodeClaim,omitempty"`
-	// Shielded means that the Node gets the annotation karpenter.sh/do-not-disrupt only because Karpenter
-	// copies it from a NodeClaim on which Berth put it. It is Berth's to remove from the Node.
+	// Shielded means that Berth put the annotation karpenter.sh/do-not-disrupt on
+	// the NodeClaim, and that Karpenter copies it to the Node. No user asked for
+	// it, so Berth may remove it from the Node.
 	Shielded bool `json:"shielded,omitempty"`
 }
 
@@ -44,31 +49,42 @@ type Provider interface {
 	Observe(ctx context.Context, machine Machine) (Status, error)
 	// Drift says how a machine differs from what its owner would launch now, or returns "". It changes nothing.
 	Drift(ctx context.Context, machine Machine) (string, error)
-	// Protect shields a machine from its owner's own scale-in until Release. It does nothing until the owner
-	// allows that, and costs no call once it is done.
+	// Protect keeps a machine's owner from choosing it for a scale-in, until
+	// Release. It does nothing while the owner cannot protect the machine yet,
+	// and makes no call once the protection is set.
 	Protect(ctx context.Context, command Command, machine Machine) error
-	// Reuse has a command take over a machine that an earlier one kept, with whatever its group is owed for it.
+	// Reuse lets a command take over a new machine that an earlier, failed
+	// command kept in service, together with any group settings that are still
+	// changed for it.
 	Reuse(ctx context.Context, command Command, machine Machine) error
 
-	// Launch starts one machine for a token, however often it is called before Release.
+	// Launch starts a new machine. It starts at most one for each token, however
+	// often it is called before Release.
 	Launch(ctx context.Context, request LaunchRequest) (Launch, error)
-	// Withdraw ends a launch that is no longer wanted, which may never have been asked for. It reports Launched if
-	// a machine came of it, and NotLaunched once none can.
+	// Withdraw ends a launch that is no longer wanted. It may be called even if
+	// Launch never was. It reports Launched if the launch produced a machine, and
+	// NotLaunched once it no longer can.
 	Withdraw(ctx context.Context, request LaunchRequest) (Launch, error)
 
 	// PrepareTermination joins the group's queue for resizing, and reports how a termination stands. It never terminates.
 	PrepareTermination(ctx context.Context, request TerminationRequest) (Termination, error)
-	// Terminate orders a machine's end, just after PrepareTermination has reported Clear. After an error
-	// the outcome is unknown, and PrepareTermination finds it out.
+	// Terminate tells the owner to terminate a machine. Call it just after
+	// PrepareTermination has reported Clear. After an error the outcome is
+	// unknown, and PrepareTermination finds it out.
 	Terminate(ctx context.Context, request TerminationRequest) (Termination, error)
-	// LeaveQueue gives up the place that PrepareTermination took, if there is one and no termination is in doubt.
+	// LeaveQueue gives up the place in the group's queue that PrepareTermination
+	// took, if any. A termination whose outcome is unknown still keeps other
+	// commands waiting.
 	LeaveQueue(request TerminationRequest)
 
-	// Release ends a command's hold on its machines' owners, and restores what can be restored now. The
-	// rest stays owed to the group, and Sweep retries it.
+	// Release tells the provider that a command has finished with its machines,
+	// and undoes what the command changed on their owners, such as protection and
+	// suspended processes. Sweep retries whatever cannot be undone now.
 	Release(ctx context.Context, request ReleaseRequest) (Release, error)
-	// Sweep releases the commands that are not running, and retries what groups are owed. It is called every few
-	// seconds, and makes no call while there is nothing to do. Running is true for a command from before its first call.
+	// Sweep releases the commands that are no longer running, and retries the
+	// settings that could not be restored. It is called every few seconds, and
+	// makes no call while there is nothing to do. running must be true for a
+	// command from before its first call to the provider.
 	Sweep(ctx context.Context, running func(Command) bool) error
 }
 
@@ -83,8 +99,10 @@ const (
 	OutOfService Lifecycle = "OutOfService"
 	// Terminating is a machine that its owner is ending. Pods may still run on it.
 	Terminating Lifecycle = "Terminating"
-	// Terminated means that nothing can be running on it any more. It needs EC2's word, or that its NodeClaim is gone.
-	// An instance that Berth told its group to terminate has also ended once the group has put it back in its warm pool.
+	// Terminated means that nothing can be running on the machine any more: EC2
+	// has said so, or its NodeClaim is gone. An instance that Berth told its
+	// group to terminate also counts once the group has put it back in its warm
+	// pool.
 	Terminated Lifecycle = "Terminated"
 )
 
@@ -111,10 +129,13 @@ type LaunchRequest struct {
 	Command Command
 	// Token is the client token. It is unique to one new machine.
 	Token string
-	// Like is the machine that is being replaced. The new one has its owner, and its zone unless the owner chooses that.
+	// Like is the machine that is being replaced. The new one gets the same
+	// owner, and the same zone unless the owner chooses the zone.
 	Like                 Machine
 	AllowMaxSizeIncrease bool
-	// Pods are those that will move to the new machine, and NodePods those that it will have its own of. Withdraw needs neither.
+	// Pods are the pods that will move to the new machine. NodePods are the old
+	// node's DaemonSet and other per-node pods, of which the new one gets its
+	// own. Withdraw needs neither.
 	Pods, NodePods []*corev1.Pod
 	// Volumes are the PersistentVolumes that Pods take with them.
 	Volumes []*corev1.PersistentVolume
@@ -125,11 +146,13 @@ type LaunchState string
 
 // The states of a launch. The zero value means that it is under way.
 const (
-	// LaunchQueued waits for other commands, and not for the owner.
+	// LaunchQueued means that the launch waits for other commands on the group,
+	// and not for AWS.
 	LaunchQueued LaunchState = "Queued"
 	// Launched means that there is a machine, and that the owner has room to keep it.
 	Launched LaunchState = "Launched"
-	// LaunchFailed means that going on is useless. Withdraw tells whether a machine came of it.
+	// LaunchFailed means that trying further is useless. Withdraw tells whether
+	// the launch produced a machine all the same.
 	LaunchFailed LaunchState = "Failed"
 	// NotLaunched, from Withdraw alone, means that there is no machine that is known to be Berth's.
 	NotLaunched LaunchState = "NotLaunched"
@@ -142,7 +165,8 @@ type Launch struct {
 	Machine Machine
 	// Message says what it waits for, or why it failed.
 	Message string
-	// Warning is for an event, and comes with only one answer. Release repeats it as a note.
+	// Warning is a message for an event. It is set in only one answer, and
+	// Release repeats it as a note.
 	Warning string
 }
 
@@ -150,7 +174,8 @@ type Launch struct {
 type TerminationRequest struct {
 	Command Command
 	Machine Machine
-	// Shrinks means that nothing takes its place, so the group's MinSize and zones must allow for that.
+	// Shrinks means that no new machine takes its place, so the group's MinSize
+	// and the balance of its zones must allow for the loss.
 	Shrinks bool
 }
 
@@ -159,7 +184,8 @@ type TerminationState string
 
 // The states of a termination. The zero value means that a call may have taken effect, and that reads do not show it yet.
 const (
-	// TerminationQueued waits for other commands. No call has taken effect.
+	// TerminationQueued means that the termination waits for other commands on
+	// the group. No call has taken effect.
 	TerminationQueued TerminationState = "Queued"
 	// Clear means that the command is first in the queue, that the group allows it, and that no call has taken effect.
 	Clear TerminationState = "Clear"
@@ -180,7 +206,8 @@ type Termination struct {
 
 // Detachment reports on the detaching of an instance from its Auto Scaling group.
 type Detachment struct {
-	// Detached is false if there was no need, or if AWS refused. Refusal then says why it did.
+	// Detached is false if there was no need to detach, or if AWS refused. In the
+	// second case Refusal says why.
 	Detached bool
 	Refusal  string
 }
@@ -199,7 +226,8 @@ type Release struct {
 	Done bool
 	// Message says what it waits for.
 	Message string
-	// Notes, with Done, tell the user what the provider saw others do, and what is still to be restored.
+	// Notes are set with Done. They tell the user what others changed in the
+	// group meanwhile, and what has yet to be restored.
 	Notes []string
 }
 
@@ -226,7 +254,7 @@ type InspectRequest struct {
 // InspectedNode is one node of an InspectRequest.
 type InspectedNode struct {
 	Node *corev1.Node
-	// Reuses means that its new node exists already.
+	// Reuses means that an earlier attempt has already launched its new node.
 	Reuses bool
 	// LikelyGroup, if set, is the group that it was last seen in. It saves a call.
 	LikelyGroup string

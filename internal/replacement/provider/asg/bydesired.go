@@ -10,8 +10,10 @@ import (
 	"github.com/berth-k8s/berth/internal/cloud"
 )
 
-// raiseDesired launches without LaunchInstances. There is no
-// token and no choice of zone, so the new instance must be told from the rest.
+// raiseDesired launches an instance by raising desired capacity, for a group
+// where LaunchInstances cannot be used. That takes no client token and no zone,
+// so the new instance has to be identified by comparing the group's members
+// with those at the start.
 func (w launcher) raiseDesired(ctx context.Context, l *launch, read cloud.Group) (wait string, err error) {
 	g := w.group
 	wait = "group " + g.name + " has yet to launch an instance"
@@ -32,8 +34,10 @@ func (w launcher) raiseDesired(ctx context.Context, l *launch, read cloud.Group)
 	case l.CalledAt.IsZero():
 		doubt = "something else has launched an instance"
 	default:
-		// A second newcomer replaces some other instance, and either serves. Whether the pods can
-		// run in another zone is judged on the node, and if they cannot the rollback removes it.
+		// If there are several new members, the others replace some other instance,
+		// and any of them will do. Prefer the requested zone. Whether the pods can
+		// run in another zone is checked later on the node, and if they cannot the
+		// rollback removes it.
 		chosen := newcomers[max(0, slices.IndexFunc(newcomers, func(m cloud.Member) bool { return m.Zone == l.Zone }))]
 		_, err := w.edit(ctx, func(j *journal, l *launch) {
 			if j.adopt(l, chosen.ID); chosen.Zone != l.Zone {
@@ -45,6 +49,8 @@ func (w launcher) raiseDesired(ctx context.Context, l *launch, read cloud.Group)
 	return "", w.abandon(ctx, l, read, fmt.Sprintf("cannot tell which instance of group %s is the replacement: %s", g.name, doubt))
 }
 
+// setDesired sets desired capacity for a launch, and records in the launch when
+// a call may last have taken effect.
 func (w launcher) setDesired(ctx context.Context, l *launch, from, to int32) error {
 	return w.group.setSize(ctx, change{Kind: desiredSet, From: from, To: to}, w.editing(func(_ *journal, now *launch) {
 		now.Prepared, now.CalledAt = true, time.Now()
@@ -57,7 +63,8 @@ func (w launcher) setDesired(ctx context.Context, l *launch, from, to int32) err
 	})
 }
 
-// failedActivity only adds detail to a message, so it reports no error.
+// failedActivity describes a scaling activity that has failed since the given
+// time, or returns "". It only adds detail to a message, so it ignores errors.
 func (g *group) failedActivity(ctx context.Context, since time.Time) string {
 	notBefore := time.Now().Add(-2 * g.waiting())
 	if since.After(notBefore) {
@@ -74,7 +81,8 @@ func (g *group) failedActivity(ctx context.Context, since time.Time) string {
 	return failure
 }
 
-// putBack lowers desired capacity again if no instance has come of raising it.
+// putBack withdraws a launch that raised desired capacity: it lowers desired
+// capacity again if no instance has appeared.
 func (w launcher) putBack(ctx context.Context, j *journal, read cloud.Group) (wait string, err error) {
 	l := w.in(j)
 	wait = "desired capacity is being put back"
@@ -82,7 +90,9 @@ func (w launcher) putBack(ctx context.Context, j *journal, read cloud.Group) (wa
 	case len(l.newcomers(read)) > 0, raised != 0 && raised != 1, read.Name == "":
 		return w.advance(ctx, j, read)
 	case raised == 1:
-		// If the instance came just now, the group would terminate one of its own choice.
+		// Suspend Terminate first. If the instance has just appeared, lowering
+		// desired capacity would make the group terminate an instance of its own
+		// choice.
 		if j, err = w.edit(ctx, func(j *journal, l *launch) { l.PutsBack = true; j.recordSuspension(read, terminateProcess) }); err != nil {
 			return "", err
 		}

@@ -18,16 +18,19 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// How old a shared read may be.
+// The maximum ages of a cached read of a group.
 const (
-	// freshRead is for a decision to change something.
+	// freshRead applies to a read on which a change to the group is based.
 	freshRead = 250 * time.Millisecond
-	// waitingRead is the most for a wait on AWS, and restingRead for an instance that is in service.
+	// waitingRead applies while Berth waits for AWS to do something, and
+	// restingRead while an instance is simply in service.
 	waitingRead = time.Second
 	restingRead = 5 * time.Second
 )
 
-// group is the one owner of an Auto Scaling group within Berth.
+// group holds all of this process's state for one Auto Scaling group: its
+// journal, its queue and its cached reads. Every command on the group shares
+// it.
 type group struct {
 	name, zone string
 	ownHook    string
@@ -52,7 +55,9 @@ type group struct {
 	missingSince time.Time
 	nextSweep    time.Time
 	observations map[string]*observation
-	// shielded holds the instances that Protect is done with, and unprotecting those whose protection is being removed.
+	// protectedFor maps each instance that Protect has finished with to its
+	// command. unprotecting holds the instances whose protection is being removed
+	// right now.
 	protectedFor map[string]provider.Command
 	unprotecting map[string]bool
 	deferrals    map[place]deferral
@@ -73,7 +78,9 @@ func newGroup(config Config, name, zone string) *group {
 	}
 }
 
-// slowing returns how old a read may be in a wait that began at some time: the longer it has lasted, the less a moment matters.
+// readAgeAfter returns how old a cached read may be in a wait that began at
+// since. That is a tenth of the wait so far, between least and most, so that
+// polling slows down as the wait grows.
 func readAgeAfter(since time.Time, least, most time.Duration) time.Duration {
 	return min(max(time.Since(since)/10, least), most)
 }
@@ -85,7 +92,9 @@ func (g *group) waiting() time.Duration {
 	return readAgeAfter(g.activeAt, freshRead, waitingRead)
 }
 
-// read describes the group, from no earlier than Berth's last change to it. A group that has been deleted has no Name.
+// read describes the group. A cached answer is used only if it is within maxAge
+// and was read after Berth's last change to the group. A group that has been
+// deleted has no Name.
 func (g *group) read(ctx context.Context, maxAge time.Duration) (cloud.Group, error) {
 	notBefore := time.Now().Add(-maxAge)
 	g.mu.Lock()
@@ -96,6 +105,8 @@ func (g *group) read(ctx context.Context, maxAge time.Duration) (cloud.Group, er
 	return g.readSince(ctx, notBefore)
 }
 
+// readSince describes the group, using a cached answer only if its read began
+// at or after notBefore.
 func (g *group) readSince(ctx context.Context, notBefore time.Time) (cloud.Group, error) {
 	return g.described.get(ctx, notBefore, nil, func(last cloud.Group) (cloud.Group, error) {
 		aws, err := g.cloud(ctx, g.zone)
@@ -130,7 +141,8 @@ func (g *group) deleted() bool {
 
 func (g *group) notShown() string { return "group " + g.name + " does not show the last change yet" }
 
-// call makes a call that changes the group.
+// call makes a call to AWS that changes the group. Unless the call is known to
+// have had no effect, read no longer returns what was cached before it.
 func (g *group) call(ctx context.Context, do func(*cloud.Client) error) error {
 	aws, err := g.cloud(ctx, g.zone)
 	if err != nil {
@@ -147,8 +159,9 @@ func (g *group) call(ctx context.Context, do func(*cloud.Client) error) error {
 // withoutEffect reports whether a call is known to have changed nothing.
 func withoutEffect(err error) bool { return err != nil && !errors.Is(err, cloud.ErrUncertain) }
 
-// setSize makes a call that sets desired capacity or MaxSize. The journal gets before ahead of the call, and
-// after with the call's outcome. An error from the journal takes the place of the call's.
+// setSize sets desired capacity or MaxSize. It stores the intent, with the edit
+// before, ahead of the call, and the outcome, with the edit after, behind it.
+// An error in storing the journal is returned in place of the call's error.
 func (g *group) setSize(ctx context.Context, size change, before func(*journal), after func(*journal, error)) error {
 	if _, err := g.store.update(ctx, func(j *journal) { before(j); j.intend(size) }); err != nil {
 		return err

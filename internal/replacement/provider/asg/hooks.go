@@ -12,10 +12,12 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// hooksRead is how old a list of hooks, or AWS's refusal to give one, may be.
+// hooksRead is how long the list of lifecycle hooks, or AWS's refusal to give
+// it, is cached.
 const hooksRead = time.Minute
 
-// hooksAt returns the hooks that hold a new instance, or those that hold a terminating one.
+// hooksAt returns the group's launch hooks if launch is true, and otherwise its
+// termination hooks.
 func (g *group) hooksAt(ctx context.Context, launch bool) ([]cloud.Hook, error) {
 	read, err := g.hooks.get(ctx, time.Now().Add(-hooksRead), nil, func(optional[[]cloud.Hook]) (read optional[[]cloud.Hook], _ error) {
 		aws, err := g.cloud(ctx, g.zone)
@@ -30,8 +32,10 @@ func (g *group) hooksAt(ctx context.Context, launch bool) ([]cloud.Hook, error) 
 	return slices.DeleteFunc(slices.Clone(read.value), func(h cloud.Hook) bool { return h.AtLaunch != launch }), errors.Join(err, read.err)
 }
 
-// describeHooks continues a sentence about a waiting instance. It only adds detail, so it reports no error.
-// AWS does not say which of several hooks have let go of an instance already.
+// describeHooks returns a phrase that names the lifecycle hooks which may be
+// holding an instance. AWS does not say which of several hooks have already
+// been completed, so it names them all. It only adds detail to a message, so it
+// ignores errors.
 func (g *group) describeHooks(ctx context.Context, launch bool) string {
 	hooks, _ := g.hooksAt(ctx, launch)
 	if len(hooks) == 0 {
@@ -40,7 +44,9 @@ func (g *group) describeHooks(ctx context.Context, launch bool) string {
 	return ", held by " + nameHooks(hooks)
 }
 
-// suspectHooks continues a sentence about a new instance that has ended before it was in service. It reports no error either.
+// suspectHooks returns a phrase that names the launch hooks which may have
+// abandoned a new instance that ended before it was in service. It returns ""
+// if there are none, and ignores errors.
 func (g *group) suspectHooks(ctx context.Context) string {
 	hooks, _ := g.hooksAt(ctx, true)
 	if len(hooks) == 0 {
@@ -66,8 +72,10 @@ func (c *command) launched(instance string) bool {
 	return false
 }
 
-// abandonLaunch ends a new instance of the command's that a launch hook holds, after the group has refused to terminate
-// it. The hook would abandon it too, but only after an hour by default, and the group would then launch another.
+// abandonLaunch terminates a command's new instance by abandoning the launch
+// hook that holds it, after the group has refused to terminate it. The hook
+// would abandon it by itself, but by default only after an hour, and the group
+// would then launch another.
 func (w terminator) abandonLaunch(ctx context.Context, read cloud.Group, refusal string) (provider.Termination, error) {
 	g := w.group
 	giveUp := func(cause error) (provider.Termination, error) {
@@ -78,7 +86,8 @@ func (w terminator) abandonLaunch(ctx context.Context, read cloud.Group, refusal
 	if err != nil {
 		return giveUp(err)
 	}
-	// The lock keeps anybody from resuming Launch, after an earlier try, just as this one relies on it.
+	// Take the lock, so that a restore left over from an earlier try cannot
+	// resume Launch just as this try relies on its being suspended.
 	if !g.queue.tryLock() {
 		return w.takeBack(ctx, g.locked(), false)
 	}
@@ -106,7 +115,8 @@ func (w terminator) abandonLaunch(ctx context.Context, read cloud.Group, refusal
 	return provider.Termination{}, errors.Join(outcome, err)
 }
 
-// abandonAtAny tries the hooks in turn, until a call has or may have taken effect.
+// abandonAtAny tries to abandon an instance's launch at each hook in turn,
+// until a call has or may have taken effect.
 func (g *group) abandonAtAny(ctx context.Context, hooks []cloud.Hook, instance string) error {
 	outcome := errors.New("the group lists no launch hook")
 	for _, hook := range hooks {

@@ -13,10 +13,12 @@ import (
 // Imported is what the release before ScalingGroupRestore stored about one node: the journal of an unfinished
 // replacement, or the annotation berth.dev/kept-replacement. The comments name that journal's fields.
 type Imported struct {
-	// Command takes the journal over. It is empty for an annotation, of which only Old (the
-	// annotated node), New (the kept one), RaisedMax and LeftSuspended are used.
+	// Command is the command that continues the replacement. It is empty for an
+	// annotation, for which only Old (the annotated node), New (the kept one),
+	// RaisedMax and LeftSuspended are used.
 	Command provider.Command
-	// Token is token. Launch and Withdraw must be called with the same.
+	// Token is the field token. Launch and Withdraw must be called with the same
+	// value.
 	Token string
 	// Old needs its Kind, Group, Zone (zone) and ProviderID. New needs only its ProviderID, which is empty until it is known.
 	Old, New provider.Machine
@@ -28,7 +30,8 @@ type Imported struct {
 	Launch, Failure string
 	Reused          bool
 
-	// The rest are the fields of group. Its turn is not needed, since it follows from what is Sent.
+	// The rest are the fields of the object group. Its field turn is not needed,
+	// since it follows from which calls are Sent.
 	ByDesiredCapacity  bool
 	LaunchAt           time.Time
 	Desired, Instances int32
@@ -39,9 +42,12 @@ type Imported struct {
 	RaisedMax          int32
 }
 
-// Import takes over what the earlier release did to a group. Repeating it changes nothing while the command runs, or
-// while both of an annotation's instances are in the group. Replacements that raised one group's MaxSize explain its
-// value only together, so import all of them before the first call of any other method but Inspect.
+// Import records in a group's journal what the earlier release did to the
+// group, so that this one can finish or undo it. Repeating it changes nothing
+// while the command runs, or while both of an annotation's instances are in the
+// group. Several replacements may have raised one group's MaxSize, and its
+// original value follows only from all of them. So import them all before the
+// first call of any other method but Inspect.
 func (p *Provider) Import(ctx context.Context, in Imported) error {
 	old, fresh := nodes.InstanceOf(in.Old.ProviderID), nodes.InstanceOf(in.New.ProviderID)
 	_, err := p.groupOf(in.Old).store.update(ctx, func(j *journal) {
@@ -90,7 +96,8 @@ func (j *journal) importSettings(in Imported) {
 	j.record(change{Kind: maxSet, From: raised.Original, To: raised.To})
 }
 
-// importRecent allows for a launch that was made just before the upgrade, and that reads may not show yet.
+// importRecent records an imported launch as a recent change. It may have been
+// made just before the upgrade, so that reads do not show it yet.
 func (j *journal) importRecent(in Imported, instance string) {
 	if instance == "" || in.OldTermination != "" || in.NewTermination != "" {
 		return

@@ -25,7 +25,7 @@ type inspection struct {
 	results  []provider.Inspection
 	// pending holds the positions of the nodes whose group is not known yet.
 	pending []int
-	// read holds the groups that have been read.
+	// read holds the names of the groups that have been read.
 	read map[string]bool
 }
 
@@ -66,12 +66,15 @@ func (in *inspection) pendingInstances() []string {
 	return ids
 }
 
+// findGroups finds and inspects the group of each pending node. It first tries
+// the group in which each was last seen, which saves a look-up.
 func (in *inspection) findGroups(ctx context.Context) error {
 	for _, i := range slices.Clone(in.pending) {
 		if in.results[i].Machine.Kind != "" {
 			continue
 		}
-		// A guess that is wrong is no failure. The look-up below meets any real one again.
+		// Ignore an error, since the group is only a guess. The look-up below meets
+		// any real failure again.
 		_ = in.inspectGroup(ctx, cmp.Or(in.request.Nodes[i].LikelyGroup, in.provider.lastSeenIn(in.instance(i))), in.results[i].Machine.Zone)
 	}
 	for len(in.pending) > 0 {
@@ -109,7 +112,8 @@ func (p *Provider) lastSeenIn(instance string) string {
 	return ""
 }
 
-// refuseOwnerless answers for the nodes of a batch that no group lists. It asks EC2 only to give the better advice.
+// refuseOwnerless adds a refusal for each node of a batch that no group lists.
+// It asks EC2 only to word the advice better, so it ignores an error.
 func (in *inspection) refuseOwnerless(ctx context.Context, aws *cloud.Client, batch []int, groups map[string]string) {
 	batch = slices.DeleteFunc(batch, func(i int) bool { return in.results[i].Machine.Kind != "" })
 	in.pending = slices.DeleteFunc(in.pending, func(i int) bool { return slices.Contains(batch, i) })
@@ -132,7 +136,8 @@ func (in *inspection) refuseOwnerless(ctx context.Context, aws *cloud.Client, ba
 	}
 }
 
-// inspectGroup reads a group once, and answers for all of the pending nodes that it lists.
+// inspectGroup reads a group, unless this inspection already has, and fills in
+// the result of every pending node that the group lists.
 func (in *inspection) inspectGroup(ctx context.Context, name, zone string) error {
 	if name == "" || in.read[name] {
 		return nil
@@ -158,7 +163,8 @@ func (in *inspection) inspectGroup(ctx context.Context, name, zone string) error
 	if err := reads.Wait(); err != nil || unknown != nil && read.Name != "" {
 		return cmp.Or(err, unknown)
 	}
-	// Changes are recorded before they are made, so a journal that is newer than the read explains all of it.
+	// Read the journal after the group. Berth records each change before it makes
+	// it, so the journal then explains every change of Berth's in the read.
 	j, err := g.store.peek(ctx)
 	if err != nil {
 		return err
@@ -181,10 +187,13 @@ func (in *inspection) inspectGroup(ctx context.Context, name, zone string) error
 type groupFindings struct {
 	refreshing bool
 	updating   string
-	// outdatedPool is by the instance that is to be replaced.
+	// outdatedPool maps an instance that is to be replaced to the reason why the
+	// warm pool would give it a drifted replacement.
 	outdatedPool map[string]string
 }
 
+// judge fills in the results of the pending nodes that are members of a group,
+// and takes them off the pending list.
 func (in *inspection) judge(j *journal, read cloud.Group, found groupFindings) {
 	members := make(map[string]cloud.Member, len(read.Members))
 	for _, m := range read.Members {
@@ -212,7 +221,8 @@ func (in *inspection) judge(j *journal, read cloud.Group, found groupFindings) {
 	}
 }
 
-// methodByDesired describes a launch without LaunchInstances, and what the group's choice of zone may leave behind.
+// methodByDesired describes, for a plan, a launch that raises desired capacity,
+// including the risk that the group's choice of zone leaves its zones uneven.
 func (j *journal) methodByDesired(read cloud.Group) string {
 	method := "raising desired capacity"
 	if len(read.Zones) <= 1 {
@@ -224,6 +234,8 @@ func (j *journal) methodByDesired(read cloud.Group) string {
 	return method + "; if that leaves the zones uneven, AZRebalance stays suspended until they are even"
 }
 
+// refusals returns the first reason why a group does not allow a member to be
+// replaced, or nil. launches says whether a new instance is needed.
 func (in *inspection) refusals(j *journal, read cloud.Group, member cloud.Member, found groupFindings, launches bool) []provider.Refusal {
 	switch {
 	case !member.Counts():
@@ -250,7 +262,9 @@ func (in *inspection) refusals(j *journal, read cloud.Group, member cloud.Member
 	return nil
 }
 
-// judgeRetirements holds MinSize and the zones against all that will leave the group with nothing in its place.
+// judgeRetirements refuses those planned retirements that would take the group
+// below MinSize or unbalance its zones. It also counts the instances that other
+// replacements are retiring.
 func (in *inspection) judgeRetirements(j *journal, read cloud.Group, members map[string]cloud.Member, planned []int) {
 	zones, spare := j.zonesOf(read), int(read.Desired-j.surplus()-read.Min)
 	counted := map[string]bool{}

@@ -18,7 +18,8 @@ import (
 // heartbeatsPerTimeout leaves time for a heartbeat to fail, or for a new leader to take over, before the hook times out.
 const heartbeatsPerTimeout = 4
 
-// observeUngrouped asks only EC2, about an instance that is in no group, or that its group had dropped before Berth looked.
+// observeUngrouped reports on an instance that is in no group, or that its
+// group had dropped before Berth looked. It asks only EC2.
 func (g *group) observeUngrouped(ctx context.Context, id string) (provider.Status, error) {
 	switch instance, _, err := g.instance(ctx, id, waitingRead); {
 	case err != nil:
@@ -31,7 +32,8 @@ func (g *group) observeUngrouped(ctx context.Context, id string) (provider.Statu
 	return provider.Status{Lifecycle: provider.OutOfService, Message: "instance " + id + " is in no group"}, nil
 }
 
-// findOwnHook looks for Berth's termination hook. Where Berth may not list hooks, it takes none to be its own.
+// findOwnHook looks for Berth's own termination hook on the group. If AWS
+// refuses to list the hooks, it reports that there is none.
 func (g *group) findOwnHook(ctx context.Context) (_ cloud.Hook, found bool, _ error) {
 	hooks, err := g.hooksAt(ctx, false)
 	if at := slices.IndexFunc(hooks, func(h cloud.Hook) bool { return h.Name == g.ownHook }); at >= 0 {
@@ -62,7 +64,8 @@ func (p *Provider) Heartbeat(ctx context.Context, machine provider.Machine) erro
 	return nil
 }
 
-// CompleteHook has Berth's termination hook let go of a machine that Observe has shown in it.
+// CompleteHook completes Berth's termination hook for a machine that Observe
+// has reported as InHook, so that the termination goes on.
 func (p *Provider) CompleteHook(ctx context.Context, machine provider.Machine) error {
 	return p.groupOf(machine).callOwnHook(ctx, "complete the hook of", nodes.InstanceOf(machine.ProviderID), (*cloud.Client).CompleteTermination)
 }
@@ -99,7 +102,9 @@ func (p *Provider) Detach(ctx context.Context, machine provider.Machine) (result
 		if err != nil {
 			return err
 		}
-		// This goes round group.call, which would have every other warned instance wait for a new read of the group.
+		// Bypass group.call, which invalidates the cached read. Every other
+		// instance with a Spot warning would then have to wait for a new read of
+		// the group.
 		return aws.DetachMember(ctx, g.name, id)
 	})
 	if errors.Is(err, cloud.ErrRefused) {

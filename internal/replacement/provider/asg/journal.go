@@ -19,7 +19,10 @@ const (
 // journalVersion rises when a journal can no longer be understood by the version before.
 const journalVersion = 1
 
-// journal is what is stored about one group. Its JSON names must not change. Its methods do no I/O.
+// journal is Berth's stored record of one group: what each command is doing to
+// it, and which of its settings must be restored. It is kept in the group's
+// ScalingGroupRestore, so its JSON names must not change. Its methods do no
+// I/O.
 type journal struct {
 	Version  int                           `json:"version"`
 	Commands map[provider.Command]*command `json:"commands,omitempty"`
@@ -28,29 +31,37 @@ type journal struct {
 	Suspended []string   `json:"suspended,omitempty"`
 	Protected []string   `json:"protected,omitempty"`
 	MaxSize   *raisedMax `json:"maxSize,omitempty"`
-	// WasUneven means that the group had zones to rebalance before Berth suspended AZRebalance.
+	// WasUneven means that the group's zones were already uneven when Berth
+	// suspended AZRebalance. Berth then resumes it without waiting for them to be
+	// even.
 	WasUneven bool   `json:"wasUneven,omitempty"`
 	Kept      []kept `json:"kept,omitempty"`
 	// Overdue says what could not be restored at the last try.
 	Overdue string `json:"overdue,omitempty"`
 
-	// Desired is the desired capacity that the group has unless somebody else has changed it. It is nil if unknown.
+	// Desired is the desired capacity that Berth expects the group to have. A
+	// different value shows that somebody else has changed it. It is nil if
+	// unknown.
 	Desired *int32 `json:"desired,omitempty"`
 	// Recent holds the changes that a read may not show yet, oldest first.
 	Recent []change `json:"recent,omitempty"`
 }
 
-// command is one command's part in a group. It stays until Sweep finds that the command has ended, so
-// that a repeated call gets the same answer.
+// command is the journal's record of what one command has done to the group. It
+// stays until Sweep finds that the command has ended, so that a repeated call
+// gets the same answer.
 type command struct {
-	// Instances are those that it wants protected.
+	// Instances are the instances that the command wants protected from scale-in.
 	Instances []string `json:"instances,omitempty"`
 	// Launches are by token, and Terminations by instance.
 	Launches     map[string]*launch      `json:"launches,omitempty"`
 	Terminations map[string]*termination `json:"terminations,omitempty"`
-	// Retries are by token too. They outlast the launch that they put off.
+	// Retries are by token too. An entry stays after the refused launch has been
+	// removed from Launches.
 	Retries map[string]retry `json:"retries,omitempty"`
-	// Watching means that Berth has read desired capacity since the command began, so that a later change falls in its time.
+	// Watching means that Berth has read desired capacity since the command
+	// began. If somebody else changes it after that, the change is recorded in
+	// Resized.
 	Watching   bool      `json:"watching,omitempty"`
 	Resized    *resize   `json:"resized,omitempty"`
 	Notes      []string  `json:"notes,omitempty"`
@@ -70,14 +81,16 @@ type kept struct {
 	Resized  *resize  `json:"resized,omitempty"`
 }
 
-// raisedMax is a MaxSize that Berth has raised. From and To differ while a call to change it is in doubt.
+// raisedMax records that Berth has raised MaxSize from Original. From and To
+// are the old and new values of the last call, and differ only while its
+// outcome is unknown.
 type raisedMax struct {
 	Original int32 `json:"original"`
 	From     int32 `json:"from"`
 	To       int32 `json:"to"`
 }
 
-// explains reports whether a MaxSize is Berth's doing.
+// explains reports whether a group's MaxSize has a value that Berth set.
 func (r *raisedMax) explains(size int32) bool {
 	return r != nil && size != r.Original && min(r.From, r.To) <= size && size <= max(r.From, r.To)
 }
@@ -93,17 +106,24 @@ func (j *journal) ownersMax(group cloud.Group) int32 {
 type launchState string
 
 const (
-	// launching has the group to itself.
+	// launching means that the launch is under way. No other command may resize
+	// the group meanwhile.
 	launching launchState = "Launching"
-	// searching was withdrawn while its outcome was unknown. It holds nothing, and watches for an instance.
+	// searching means that the launch was withdrawn while its outcome was
+	// unknown. It blocks no other command, and watches in case an instance
+	// appears.
 	searching launchState = "Searching"
 	launched  launchState = "Launched"
-	// noRoom has an instance that desired capacity does not allow for, so Terminate stays suspended until that has gone.
+	// noRoom means that the launch made an instance but could not raise desired
+	// capacity for it. Terminate stays suspended until that instance has gone, or
+	// the group would scale in.
 	noRoom launchState = "NoRoom"
-	// void made nothing that is known to be Berth's.
+	// notLaunched means that the launch ended with no instance that is known to
+	// be Berth's.
 	notLaunched launchState = "Void"
 )
 
+// launch is the journal's record of the launch of one instance.
 type launch struct {
 	State launchState `json:"state"`
 	// Zone is the one that was asked for, and LandedIn the instance's if the group chose another.
@@ -122,7 +142,8 @@ type launch struct {
 	// Desired and Counted are the group's desired capacity and size at the start.
 	Desired int32 `json:"desired,omitempty"`
 	Counted int32 `json:"counted,omitempty"`
-	// Others are the instances that are known not to be this launch's. They are dropped once its own is known.
+	// Others are the instances that are known not to come from this launch. The
+	// list is dropped once the launch's own instance is known.
 	Others []string `json:"others,omitempty"`
 
 	StartedAt time.Time `json:"startedAt,omitzero"`
@@ -131,13 +152,17 @@ type launch struct {
 	SearchUntil time.Time `json:"searchUntil,omitzero"`
 }
 
+// open reports whether a launch has begun and its outcome is not yet final.
 func (l *launch) open() bool { return l != nil && (l.State == launching || l.State == searching) }
 
-// adds reports whether the launch has given the group an instance more, or is about to.
+// adds reports whether the launch has added an instance to the group, or is
+// about to.
 func (l *launch) adds() bool { return l.State == launching || l.State == launched || l.State == noRoom }
 
-// needsTerminateSuspended reports whether the launch may leave the group with more instances than it desires.
-// Raising desired capacity never does, however long the instance takes.
+// needsTerminateSuspended reports whether the launch may leave the group with
+// more instances than its desired capacity, so that it would scale in. Once a
+// launch has raised desired capacity itself, that cannot happen, however long
+// the instance takes.
 func (l *launch) needsTerminateSuspended() bool {
 	return l.State == launching && (!l.ByDesiredCapacity || l.PutsBack || l.CalledAt.IsZero())
 }
@@ -150,6 +175,7 @@ const (
 	accepted terminationState = "Accepted"
 )
 
+// termination is the journal's record of the termination of one instance.
 type termination struct {
 	State   terminationState `json:"state,omitempty"`
 	Zone    string           `json:"zone,omitempty"`
@@ -159,7 +185,8 @@ type termination struct {
 	Desired    int32 `json:"desired,omitempty"`
 	// Abandons means that the call is to a launch hook, which ends the instance and leaves desired capacity alone.
 	Abandons bool `json:"abandons,omitempty"`
-	// Lowering is set while Berth takes an instance that is ending off desired capacity with a call of its own.
+	// Lowering is set while Berth lowers desired capacity in a separate call, for
+	// an instance that is ending without that.
 	Lowering *lowering `json:"lowering,omitempty"`
 	// Note is for the user, once the call has taken effect.
 	Note string `json:"note,omitempty"`
@@ -168,7 +195,8 @@ type termination struct {
 	RefusedSince time.Time `json:"refusedSince,omitzero"`
 }
 
-// holdsGroup reports whether the termination has the group to itself.
+// holdsGroup reports whether the termination keeps other commands from resizing
+// the group.
 func (t *termination) holdsGroup() bool { return t.State == inDoubt || t.Lowering != nil }
 
 // enter returns a command's entry, and adds one if it has none.
@@ -189,7 +217,8 @@ func (j *journal) enter(id provider.Command) *command {
 	return c
 }
 
-// launchOf returns nil for a launch that has not begun.
+// launchOf returns a command's launch for a token, or nil if that has not
+// begun.
 func (j *journal) launchOf(id provider.Command, token string) *launch {
 	if c := j.Commands[id]; c != nil {
 		return c.Launches[token]
@@ -210,7 +239,8 @@ func (c *command) note(format string, args ...any) {
 	c.Notes = with(c.Notes, fmt.Sprintf(format, args...))
 }
 
-// anyLaunch looks at the launches of the commands that have not been released, and at any that is still open.
+// anyLaunch reports whether any launch matches. It looks at the launches of the
+// commands that have not been released, and at any launch that is still open.
 func (j *journal) anyLaunch(match func(*launch) bool) bool {
 	for _, c := range j.Commands {
 		for _, l := range c.Launches {
@@ -237,7 +267,9 @@ func (j *journal) launching() bool {
 	return j.anyLaunch(func(l *launch) bool { return l.State == launching })
 }
 
-// resizing reports whether a launch or a termination has the group to itself. That is stored, and so survives a crash.
+// resizing reports whether a launch or a termination is in the middle of
+// resizing the group, so that others must wait. This lock is stored, and so
+// survives a crash.
 func (j *journal) resizing() bool {
 	return j.launching() || j.anyTermination(func(_ string, t *termination) bool { return t.holdsGroup() })
 }
@@ -246,7 +278,9 @@ func (j *journal) terminated(instance string) bool {
 	return j.anyTermination(func(id string, t *termination) bool { return id == instance && t.State == accepted })
 }
 
-// surplus returns how many instances the group has only until the command ends.
+// surplus returns how many extra instances the group has because of the
+// command: those that it has launched, less those that it has terminated in
+// exchange.
 func (c *command) surplus() (n int32) {
 	for _, l := range c.Launches {
 		if l.adds() {
@@ -261,7 +295,8 @@ func (c *command) surplus() (n int32) {
 	return max(n, 0)
 }
 
-// raisedDesired reports whether desired capacity is known to have been raised for an instance that the command has still to take off.
+// raisedDesired reports whether desired capacity is known to include an extra
+// instance of the command's, so that the command must lower it again.
 func (c *command) raisedDesired() bool {
 	for _, l := range c.Launches {
 		if l.State == noRoom {
@@ -289,13 +324,15 @@ func (j *journal) hasRunningCommands() bool {
 	return false
 }
 
-// observeDesired takes note of a desired capacity that no change of Berth's is about to move. If it is not the one
-// that Berth left, somebody else has chosen it, and no command that was under way may take its instance off that.
+// observeDesired records the group's desired capacity, as read while no change
+// of Berth's was pending. If the value is not the one that Berth expected,
+// somebody else has set it. Each running command is then marked as Resized,
+// which keeps it from lowering that value.
 func (j *journal) observeDesired(desired int32) {
 	var other *resize
 	if j.Desired != nil && *j.Desired != desired {
 		if desired == *j.Desired+1 && j.anyLaunch(func(l *launch) bool { return l.State == searching }) {
-			// That may be the work of the launch that is being searched for.
+			// A withdrawn launch whose outcome is unknown may have added this one.
 			return
 		}
 		other = &resize{From: *j.Desired, To: desired}
@@ -314,7 +351,8 @@ func (j *journal) observeDesired(desired int32) {
 	}
 }
 
-// moveDesired accounts for a change of Berth's own.
+// moveDesired adjusts the expected desired capacity for a change that Berth has
+// made.
 func (j *journal) moveDesired(by int32) {
 	if j.Desired != nil {
 		j.Desired = new(*j.Desired + by)
@@ -325,7 +363,8 @@ func (j *journal) empty() bool {
 	return len(j.Commands)+len(j.Suspended)+len(j.Protected)+len(j.Kept)+len(j.Recent) == 0 && j.MaxSize == nil
 }
 
-// with returns a set with more in it.
+// with returns a list with the values added that it does not have yet. It does
+// not modify its argument.
 func with(set []string, more ...string) []string {
 	for _, value := range more {
 		if !slices.Contains(set, value) {

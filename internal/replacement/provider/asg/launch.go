@@ -15,10 +15,12 @@ import (
 // listingLag is how long AWS says that a new instance may take to be listed.
 const listingLag = 5 * time.Minute
 
-// tokenTTL is how long a launch is repeated. A token that AWS has forgotten would launch again.
+// tokenTTL is how long a launch may be repeated with the same client token. If
+// AWS had forgotten the token, a repeat would launch a second instance.
 const tokenTTL = time.Hour
 
-// launcher works on one launch. Its steps return what they wait for, and leave the outcome in the journal.
+// launcher works on one launch, which is identified by its command and token.
+// Its methods return what they wait for, and record the outcome in the journal.
 type launcher struct {
 	group   *group
 	command provider.Command
@@ -29,7 +31,8 @@ func (w launcher) place() place { return place{w.command, w.token} }
 
 func (w launcher) in(j *journal) *launch { return j.launchOf(w.command, w.token) }
 
-// edit changes a launch that has begun.
+// edit stores a change to the launch's record. It fails if there is no such
+// record.
 func (w launcher) edit(ctx context.Context, change func(*journal, *launch)) (*journal, error) {
 	j, err := w.group.store.update(ctx, w.editing(change))
 	if err == nil && w.in(j) == nil {
@@ -57,7 +60,10 @@ func (p *Provider) Launch(ctx context.Context, request provider.LaunchRequest) (
 	}, launchResult)
 }
 
-// run takes a launch a step further, and reports on it. Once it no longer has the group to itself, it passes the group on.
+// run takes a launch one step further, and reports its state. When the launch
+// leaves the state launching, run lets the next command in the queue go, and
+// restores the settings that are no longer needed. closed gives the result for
+// such a launch.
 func (w launcher) run(ctx context.Context, name string, step func(*journal) (provider.Launch, error), closed func(*launch) provider.Launch) (provider.Launch, error) {
 	g := w.group
 	before, err := g.store.load(ctx)
@@ -91,7 +97,8 @@ func (w launcher) run(ctx context.Context, name string, step func(*journal) (pro
 	if was := w.in(before); was == nil || was.State != l.State {
 		g.queue.finish(w.place())
 	}
-	// Whatever this cannot do is left to Release and Sweep, which report it.
+	// Failures to restore are ignored here. Release and Sweep retry them, and
+	// report them.
 	if l.adds() {
 		g.resumeTerminate(ctx)
 	} else {
@@ -120,7 +127,9 @@ func (w launcher) queued() provider.Launch {
 
 func (g *group) busy() string { return "another replacement is resizing group " + g.name }
 
-// locked blames nobody, since whoever holds the queue's lock may be a sweep that works for the very command that waits.
+// locked is the message for a wait on the queue's lock. It names no other
+// replacement, since the holder may be a sweep that works for the very command
+// that waits.
 func (g *group) locked() string { return "Berth is changing the settings of group " + g.name }
 
 func (w launcher) launch(ctx context.Context, request provider.LaunchRequest) (provider.Launch, error) {
@@ -169,7 +178,10 @@ func (w launcher) launch(ctx context.Context, request provider.LaunchRequest) (p
 	return provider.Launch{Message: wait}, err
 }
 
-// begin records the group as it is and takes it for this launch, or says why that must wait.
+// begin adds the launch to the journal, with the group's present size and
+// members, which keeps other commands from resizing the group. If the launch
+// must wait, begin adds nothing and says why. If it cannot work, begin records
+// it as failed. rolling is the result of ownerRolling.
 func (w launcher) begin(j *journal, read cloud.Group, request provider.LaunchRequest, rolling string) provider.Launch {
 	g := w.group
 	l := &launch{
@@ -189,7 +201,8 @@ func (w launcher) begin(j *journal, read cloud.Group, request provider.LaunchReq
 	case slices.Contains(j.Suspended, launchProcess):
 		return provider.Launch{Message: "the Launch process of group " + g.name + " has yet to be resumed"}
 	case read.ReusesInstances && j.anyTermination(func(_ string, t *termination) bool { return t.State == accepted }):
-		// The group might take that very instance out again, while its Node is about to be deleted.
+		// The group might launch that very instance from its warm pool, just as its
+		// Node is about to be deleted.
 		g.queue.block(w.place())
 		return provider.Launch{State: provider.LaunchQueued, Message: "another replacement is returning an instance to the warm pool of group " + g.name}
 	case full && j.surplus() > 0:
@@ -203,7 +216,8 @@ func (w launcher) begin(j *journal, read cloud.Group, request provider.LaunchReq
 	}
 	c := j.enter(w.command)
 	if l.State == launching {
-		// What somebody did to desired capacity before the command added to it does not concern it.
+		// Changes that others made to desired capacity before the command added an
+		// instance do not affect the command.
 		if j.observeDesired(read.Desired); c.surplus() == 0 {
 			c.Watching, c.Resized = true, nil
 		}
@@ -216,10 +230,13 @@ func (w launcher) begin(j *journal, read cloud.Group, request provider.LaunchReq
 	return provider.Launch{}
 }
 
-// recordSuspensions records that Berth is about to suspend the processes that the group's owner has not.
+// recordSuspensions records that Berth is about to suspend two of the group's
+// processes, unless the group's owner has already suspended them.
 //
-// Terminate: if LaunchInstances leaves desired capacity alone, the group would scale in, and pick the instance itself.
-// AZRebalance: one more instance in a zone could have it terminate a third node.
+// Terminate is suspended because LaunchInstances may leave desired capacity
+// unchanged, and the group would then terminate an instance of its own choice.
+// AZRebalance is suspended because one more instance in a zone could make it
+// terminate an unrelated node.
 func (j *journal) recordSuspensions(read cloud.Group, l *launch) {
 	if !slices.Contains(j.Suspended, rebalanceProcess) {
 		j.WasUneven = read.Uneven()
@@ -236,7 +253,8 @@ func (j *journal) recordSuspension(read cloud.Group, process string) {
 	}
 }
 
-// suspend suspends a process that has been claimed. One that the owner had suspended needs no call.
+// suspend suspends a process that recordSuspension has recorded. One that the
+// owner had suspended is not recorded, and needs no call.
 func (g *group) suspend(ctx context.Context, j *journal, process string) error {
 	if !slices.Contains(j.Suspended, process) {
 		return nil
@@ -244,7 +262,8 @@ func (g *group) suspend(ctx context.Context, j *journal, process string) error {
 	return g.call(ctx, func(aws *cloud.Client) error { return aws.Suspend(ctx, g.name, []string{process}) })
 }
 
-// advance works on a launch that has the group to itself.
+// advance takes the next steps of a launch in the state launching: it requests
+// the instance, and then confirms desired capacity.
 func (w launcher) advance(ctx context.Context, j *journal, read cloud.Group) (wait string, err error) {
 	g, l := w.group, w.in(j)
 	switch {
@@ -258,7 +277,8 @@ func (w launcher) advance(ctx context.Context, j *journal, read cloud.Group) (wa
 		return w.readBack(ctx, l, read)
 	}
 	wait, err = w.request(ctx, l, read)
-	// If an earlier call made an instance, a read must have had the time to show it.
+	// Treat a refusal as final only once a read would show any instance that an
+	// earlier call made.
 	if errors.Is(err, cloud.ErrRefused) && time.Since(l.CalledAt) > readLag {
 		if next, worthIt := w.retryIn(j).after(g.name, err); worthIt && !l.mayHaveLaunched(read) {
 			return next.Why, w.scheduleRetry(ctx, next)
@@ -304,7 +324,8 @@ func (w launcher) request(ctx context.Context, l *launch, read cloud.Group) (wai
 		id, err = aws.Launch(ctx, g.name, l.Zone, w.retryIn(j).clientToken(w.token))
 		return err
 	})
-	// In a group that was scaling, an instance from raising desired capacity could not be told from the others.
+	// Fall back to raising desired capacity only if the group was not scaling.
+	// Otherwise the new instance could not be told from the others.
 	fallsBack := errors.Is(outcome, cloud.ErrUnsupported) && l.Counted == l.Desired
 	j, err = w.edit(ctx, func(j *journal, now *launch) {
 		now.ByDesiredCapacity = fallsBack
@@ -324,7 +345,9 @@ func (w launcher) request(ctx context.Context, l *launch, read cloud.Group) (wai
 	return "", cmp.Or(err, outcome)
 }
 
-// prepare suspends the processes, and makes room. It suspends even what a read shows as suspended, since that read may be stale.
+// prepare suspends the processes, and raises MaxSize if the group is full. It
+// suspends even the processes that a read shows as suspended, since that read
+// may be stale.
 func (w launcher) prepare(ctx context.Context, l *launch, read cloud.Group) error {
 	g := w.group
 	j, err := w.edit(ctx, func(j *journal, l *launch) { j.recordSuspensions(read, l) })
@@ -340,6 +363,8 @@ func (w launcher) prepare(ctx context.Context, l *launch, read cloud.Group) erro
 	return nil
 }
 
+// adopt records an instance as the result of a launch, and rules it out for the
+// launches that are searching.
 func (j *journal) adopt(l *launch, instance string) {
 	l.Instance, l.Others, l.CalledAt = instance, nil, time.Now()
 	j.record(change{Kind: instanceLaunched, Subject: instance})
@@ -352,7 +377,9 @@ func (j *journal) adopt(l *launch, instance string) {
 	}
 }
 
-// readBack raises desired capacity if the launch has not: AWS does not say clearly whether LaunchInstances does.
+// readBack completes a launch once the group lists its instance. It raises
+// desired capacity if the launch has not done so: AWS does not say clearly
+// whether LaunchInstances does.
 func (w launcher) readBack(ctx context.Context, l *launch, read cloud.Group) (wait string, err error) {
 	g := w.group
 	if _, listed := read.Member(l.Instance); !listed {
@@ -374,7 +401,9 @@ func (w launcher) readBack(ctx context.Context, l *launch, read cloud.Group) (wa
 		return "", err
 	}
 	err = g.setSize(ctx, change{Kind: desiredSet, From: read.Desired, To: read.Desired + 1}, w.editing(func(j *journal, _ *launch) {
-		// Whoever has resized the group meanwhile did so before this instance was added to desired capacity.
+		// If somebody else has resized the group meanwhile, that was before this
+		// instance was added to desired capacity, so it must not keep the command
+		// from lowering it again.
 		c := j.Commands[w.command]
 		resized := c.Resized
 		if j.observeDesired(read.Desired); c.surplus() == 1 {
@@ -391,14 +420,17 @@ func (w launcher) readBack(ctx context.Context, l *launch, read cloud.Group) (wa
 	return "", err
 }
 
-// needsRaise reports whether a read that lists the new instance has a desired capacity which leaves it out.
+// needsRaise reports whether desired capacity has yet to be raised for the new
+// instance. The read must list that instance.
 func (l *launch) needsRaise(read cloud.Group) bool {
 	if (l.ByDesiredCapacity || read.LaunchesFirst) && read.Desired >= l.Desired {
 		// Berth has raised it itself, or the group has instances of its own beyond it. Counting them would mislead.
 		// But a group that has no more instances than it desires needs no raise: somebody has scaled it in meanwhile.
 		return read.Desired == l.Desired && (l.ByDesiredCapacity || len(read.Counted()) > int(read.Desired))
 	}
-	// Comparing shortfalls, and not the value alone, allows for an autoscaler that added or removed an instance meanwhile.
+	// Compare how far the group is below desired capacity, before and now. Unlike
+	// the value alone, that allows for an autoscaler that added or removed an
+	// instance meanwhile.
 	before, now := l.Desired-l.Counted, read.Desired-int32(len(read.Counted()))
 	return now < before && (read.Desired <= l.Desired || now < 0)
 }

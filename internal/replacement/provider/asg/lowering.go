@@ -10,17 +10,23 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// loweringLimit bounds how long a group goes without its Launch process.
+// loweringLimit bounds how long a lowering keeps the group's Launch process
+// suspended.
 const loweringLimit = time.Minute
 
-// lowering takes an instance off desired capacity when it has ended without that: a launch hook abandoned it, or
-// something else terminated it. That is safe only while the group is short of an instance, or it would terminate
-// one of its own choice. So Launch is suspended first, and the call waits until a read must show every launch.
+// lowering is the record of a separate call to lower desired capacity. It is
+// needed when an instance has ended without a decrement, because a launch hook
+// abandoned it or something else terminated it.
+//
+// The call is safe only while the group is an instance short, or the group
+// would terminate one of its own choice. So Launch is suspended first, and the
+// call waits until a read is sure to show every instance launched before that.
 type lowering struct {
 	Since time.Time `json:"since"`
 	// SuspendedAt is zero until Launch is known to be suspended.
 	SuspendedAt time.Time `json:"suspendedAt,omitzero"`
-	// Relaunch is the instance that the group has launched in the other's place, once Berth has chosen to remove it.
+	// Relaunch is the instance that the group launched in place of the ended one.
+	// It is set once Berth has chosen to remove it.
 	Relaunch string `json:"relaunch,omitempty"`
 }
 
@@ -33,7 +39,8 @@ func (l *lowering) overdue() bool {
 
 func belowDesired(read cloud.Group) bool { return len(read.Counted()) < int(read.Desired) }
 
-// lowerDesired takes the lowerings of some commands a step further, and says what one of them waits for.
+// lowerDesired advances the lowering, if any, of a command for which of returns
+// true. It returns what that waits for.
 func (g *group) lowerDesired(ctx context.Context, of func(provider.Command) bool) (wait string, err error) {
 	j, err := g.store.load(ctx)
 	if err != nil {
@@ -42,7 +49,8 @@ func (g *group) lowerDesired(ctx context.Context, of func(provider.Command) bool
 	for id, c := range j.Commands {
 		for instance, t := range c.Terminations {
 			if t.Lowering != nil && of(id) {
-				// There is at most one, since it has the group to itself.
+				// There is at most one lowering at a time, since it keeps other
+				// commands from resizing the group.
 				return terminator{group: g, command: id, instance: instance}.lower(ctx)
 			}
 		}
@@ -50,6 +58,8 @@ func (g *group) lowerDesired(ctx context.Context, of func(provider.Command) bool
 	return "", nil
 }
 
+// lower takes a lowering one step further, under the queue's lock. When that is
+// done, it restores the group's settings and lets the next command go.
 func (w terminator) lower(ctx context.Context) (wait string, err error) {
 	g := w.group
 	if !g.queue.tryLock() {
@@ -73,6 +83,9 @@ func (w terminator) beingLowered() string {
 	return fmt.Sprintf("instance %s is being taken off the desired capacity of group %s", w.instance, w.group.name)
 }
 
+// lowerStep suspends Launch, waits for reads to catch up, and lowers desired
+// capacity if the group is then an instance short. Where that is not safe, it
+// leaves desired capacity alone and tells the user.
 func (w terminator) lowerStep(ctx context.Context) (wait string, err error) {
 	g := w.group
 	j, err := g.store.load(ctx)
@@ -145,7 +158,8 @@ func (w terminator) suspendLaunch(ctx context.Context) error {
 	return err
 }
 
-// lowering edits a termination only while it is lowering, since the record may have been deleted.
+// lowering wraps an edit so that it applies only while the termination has a
+// lowering. Somebody may have deleted the record meanwhile.
 func (w terminator) lowering(edit func(*journal, *termination)) func(*journal) {
 	return func(j *journal) {
 		if w.in(j).Lowering != nil {

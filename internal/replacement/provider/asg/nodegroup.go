@@ -22,7 +22,8 @@ import (
 // failedNodeGroupRead is how long EKS is not asked again after a failure. A private cluster may have no route to it.
 const failedNodeGroupRead = time.Minute
 
-// nodeGroupStatus asks EKS what the group's node group is doing.
+// nodeGroupStatus returns the status of the group's EKS managed node group,
+// from a shared read.
 func (g *group) nodeGroupStatus(ctx context.Context, name cloud.NodeGroup, maxAge time.Duration) (cloud.NodeGroupStatus, error) {
 	if g.nodeGroup.last.Load().value.err != nil {
 		maxAge = failedNodeGroupRead
@@ -38,7 +39,8 @@ func (g *group) nodeGroupStatus(ctx context.Context, name cloud.NodeGroup, maxAg
 	return read.value, errors.Join(err, read.err)
 }
 
-// describeStatus returns "" unless EKS drains nodes in that status.
+// describeStatus returns a message if EKS drains the node group's nodes in this
+// status, or "".
 func describeStatus(name cloud.NodeGroup, status cloud.NodeGroupStatus) string {
 	if !status.Draining() {
 		return ""
@@ -50,7 +52,9 @@ func describeSign(name cloud.NodeGroup, sign string, unanswered error) string {
 	return fmt.Sprintf("EKS seems to be updating node group %s, since %s; eks:DescribeNodegroup would tell, but failed: %v", name.Name, sign, unanswered)
 }
 
-// nodeGroupUpdating says why no replacement may start beside EKS, or returns "". If EKS does not answer, it goes by the signs of an update.
+// nodeGroupUpdating says why no replacement may start because EKS is updating
+// or deleting the node group, or returns "". If EKS does not answer, it looks
+// for the signs of an update on the instances and Nodes.
 func (g *group) nodeGroupUpdating(ctx context.Context, read cloud.Group) (string, error) {
 	if read.NodeGroup.Name == "" {
 		return "", nil
@@ -61,7 +65,8 @@ func (g *group) nodeGroupUpdating(ctx context.Context, read cloud.Group) (string
 	}
 	sign, err := g.outdatedMember(ctx, read, freshRead)
 	if sign == "" && err == nil {
-		// That is the only sign while EKS lowers the sizes again.
+		// Late in an update, while EKS lowers the sizes again, a cordoned node is
+		// the only sign.
 		sign, err = closedByEKS(ctx, g.cluster, read)
 	}
 	if sign == "" {
@@ -70,8 +75,10 @@ func (g *group) nodeGroupUpdating(ctx context.Context, read cloud.Group) (string
 	return describeSign(read.NodeGroup, sign, unanswered), nil
 }
 
-// ownerRolling says that EKS has begun to drain the group's nodes while a command runs, or returns "". A
-// change of the node group's sizes alone is an update too, so EKS is asked only once the group shows more than that.
+// ownerRolling returns a message if EKS has begun to drain the group's nodes
+// while a command runs, or "". EKS also reports a mere change of sizes as an
+// update. So it is asked only once the group has an outdated instance, or a
+// desired capacity of 0.
 func (g *group) ownerRolling(ctx context.Context, read cloud.Group) string {
 	if read.NodeGroup.Name == "" {
 		return ""
@@ -88,7 +95,9 @@ func (g *group) ownerRolling(ctx context.Context, read cloud.Group) string {
 	return describeStatus(read.NodeGroup, status)
 }
 
-// outdatedMember describes an instance that lacks the group's template, which only EKS changes, or returns "".
+// outdatedMember describes an instance whose launch template differs from the
+// group's, or returns "". In a managed node group only EKS changes the
+// template, so that is a sign of an update.
 func (g *group) outdatedMember(ctx context.Context, read cloud.Group, maxAge time.Duration) (string, error) {
 	drifted, err := g.drift(ctx, read, maxAge)
 	for _, m := range read.Members {
@@ -99,8 +108,9 @@ func (g *group) outdatedMember(ctx context.Context, read cloud.Group, maxAge tim
 	return "", err
 }
 
-// closedByEKS describes a node that is closed as EKS does it before a drain, or returns "". EKS cordons the
-// node and takes it out of load balancers, and it has also used a taint.
+// closedByEKS describes a node of the group that looks as if EKS were about to
+// drain it, or returns "". EKS cordons such a node and excludes it from load
+// balancers, and has also been known to taint it.
 func closedByEKS(ctx context.Context, cluster client.Reader, read cloud.Group) (string, error) {
 	var list corev1.NodeList
 	if err := cluster.List(ctx, &list, client.MatchingLabels{cloud.NodeGroupLabel: read.NodeGroup.Name}); err != nil {

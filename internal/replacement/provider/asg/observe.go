@@ -19,13 +19,15 @@ const (
 	freshInstance = 150 * time.Millisecond
 	// detachedAfter is how long a running instance must be missing from its group to count as detached.
 	detachedAfter = time.Minute
-	// promptEnd is how long a termination may take before the group is asked why, and slowestEndRead how old its answer may get.
+	// If a termination takes longer than promptEnd, the group is read to find out
+	// what holds it up. Those reads slow down to one in slowestEndRead.
 	promptEnd, slowestEndRead = 2 * time.Second, 30 * time.Second
 	// watchedFor is how long an instance is included in reads of EC2 after the last question about it.
 	watchedFor = 30 * time.Second
 )
 
-// sighting is what has been seen of one instance. It is lost in a restart, which only makes a wait longer.
+// observation is what this process has seen of one instance. It is lost in a
+// restart, which only makes a wait longer.
 type observation struct {
 	lifecycle      provider.Lifecycle
 	since, askedAt time.Time
@@ -35,9 +37,11 @@ type observation struct {
 	unlistedSince, unknownSince time.Time
 	// backSince is when the group began to count it again after it was told to terminate it.
 	backSince time.Time
-	// nextHeartbeat is when Berth's termination hook is due another.
+	// nextHeartbeat is when the next heartbeat is due for Berth's termination
+	// hook.
 	nextHeartbeat time.Time
-	// ended is EC2's word that it is shutting down or has terminated, which no later read can take back.
+	// ended is EC2's report that the instance is shutting down or has terminated.
+	// It is kept so that a later, stale read cannot undo it.
 	ended cloud.Instance
 }
 
@@ -89,8 +93,10 @@ func (g *group) instance(ctx context.Context, id string, maxAge time.Duration) (
 	return instance, known, nil
 }
 
-// watchForEnd asks EC2 about instances that are ending until it is stopped, as their command would if it were not
-// waiting for another call. The command's next Observe gets the answer, or meets the error again.
+// watchForEnd polls EC2 in the background about instances that are terminating,
+// until stop is called. That keeps the cached answer fresh while their command
+// is busy with other calls. The command's next Observe gets the answer, or
+// meets the same error.
 func (g *group) watchForEnd(ctx context.Context, ids []string) (stop func()) {
 	stopped := make(chan struct{})
 	var watching sync.WaitGroup
@@ -124,7 +130,8 @@ func (g *group) watched() (ids []string) {
 	return ids
 }
 
-// sinceWhen keeps the time at which a condition began to hold.
+// sinceWhen returns the time at which a condition began to hold, given the
+// previous answer. It is zero while the condition does not hold.
 func sinceWhen(since time.Time, holds bool) time.Time {
 	if !holds {
 		return time.Time{}
@@ -149,6 +156,8 @@ func (p *Provider) Observe(ctx context.Context, machine provider.Machine) (provi
 	return status, err
 }
 
+// observe combines what the group and EC2 say about an instance into its
+// Status. It asks each only as often as the instance's state calls for.
 func (g *group) observe(ctx context.Context, id string) (provider.Status, error) {
 	j, err := g.store.load(ctx)
 	if err != nil {
@@ -182,7 +191,8 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 	var instance cloud.Instance
 	switch {
 	case !member.Counts():
-		// A wait for the end begins when the instance stops counting.
+		// Poll EC2 quickly at first, counting from when the instance stopped being
+		// part of the group's capacity.
 		since := last.since
 		if last.lifecycle == provider.InService || last.lifecycle == provider.Pending {
 			since = time.Now()
@@ -231,7 +241,8 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 	return status, nil
 }
 
-// reusedStatus is for an instance that its group was told to terminate, and may put back in its warm pool instead.
+// reusedStatus returns the status of an instance that Berth told its group to
+// terminate, where the group may put it back in its warm pool instead.
 func (s *observation) reusedStatus(group string, instance cloud.Instance, otherwise provider.Status) provider.Status {
 	switch {
 	case !s.unlistedSince.IsZero() && instance.Stopped, lasted(s.unlistedSince, detachedAfter):
@@ -243,7 +254,9 @@ func (s *observation) reusedStatus(group string, instance cloud.Instance, otherw
 	return otherwise
 }
 
-// status never concludes anything from one read that leaves the instance out.
+// status derives an instance's Status from the group's and EC2's answers. One
+// read that leaves the instance out proves nothing, so an absence counts only
+// once it has lasted.
 func (s *observation) status(group, id string, member cloud.Member, instance cloud.Instance, hook string) provider.Status {
 	is := func(lifecycle provider.Lifecycle, format string, args ...any) provider.Status {
 		return provider.Status{Lifecycle: lifecycle, Message: "instance " + id + " " + fmt.Sprintf(format, args...)}
@@ -300,7 +313,8 @@ func (p *Provider) Drift(ctx context.Context, machine provider.Machine) (string,
 	return g.pooledImageDrift(ctx, read, drifted, id)
 }
 
-// drift judges every instance of a read.
+// drift returns whether each instance in a read of the group has drifted, from
+// a shared read.
 func (g *group) drift(ctx context.Context, read cloud.Group, maxAge time.Duration) (driftRead, error) {
 	covers := func(r driftRead) bool {
 		return !slices.ContainsFunc(read.Members, func(m cloud.Member) bool { _, judged := r[m.ID]; return !judged })

@@ -32,7 +32,9 @@ func newSharedRead[T any]() *sharedRead[T] {
 	return s
 }
 
-// get returns the last value if its read began no earlier than notBefore and covers, if set, accepts it. Otherwise it reads.
+// get returns the cached value if its read began no earlier than notBefore, and
+// if covers is nil or accepts it. Otherwise it calls read. Only one read runs
+// at a time, and callers that wait for it use its result if they can.
 func (s *sharedRead[T]) get(ctx context.Context, notBefore time.Time, covers func(T) bool, read func(last T) (T, error)) (value T, _ error) {
 	usable := func(r *reading[T]) bool {
 		if r.err != nil {
@@ -55,7 +57,7 @@ func (s *sharedRead[T]) get(ctx context.Context, notBefore time.Time, covers fun
 	if next.value, next.err = read(last.value); next.err != nil {
 		next.at = time.Now()
 	}
-	// One caller's cancellation is no answer for the others.
+	// Do not cache a failure that was only this caller's cancellation.
 	if next.err == nil || ctx.Err() == nil {
 		s.last.Store(next)
 	}
@@ -74,7 +76,8 @@ const (
 	longestPause = 10 * time.Second
 )
 
-// retries keeps what has just failed from being tried again at once. The zero value is ready for use.
+// retries applies an exponential back-off to named pieces of work that have
+// failed. The zero value is ready for use.
 type retries struct {
 	mu       sync.Mutex
 	failures map[string]failure
@@ -86,7 +89,8 @@ type failure struct {
 	until time.Time
 }
 
-// try returns the last error of the work with this name while its pause lasts, and otherwise does the work.
+// try does the named work, unless it failed recently. During the back-off it
+// returns the last error instead.
 func (r *retries) try(name string, work func() error) error {
 	r.mu.Lock()
 	last := r.failures[name]

@@ -19,6 +19,9 @@ func (p *Provider) Protect(ctx context.Context, command provider.Command, machin
 	return g.retries.try("protect "+id, func() error { return g.protect(ctx, command, id) })
 }
 
+// protect records that a command needs an instance, and sets scale-in
+// protection on it once it is in service. Protection that the group's owner has
+// set is left alone, and is never removed later.
 func (g *group) protect(ctx context.Context, command provider.Command, id string) error {
 	j, err := g.store.load(ctx)
 	if err != nil {
@@ -99,7 +102,8 @@ func (j *journal) unneededProtection() []string {
 	return ids
 }
 
-// unprotect takes Berth's protection off an instance that no command needs it for.
+// unprotect removes Berth's scale-in protection from an instance that no
+// command needs protected any more.
 func (g *group) unprotect(ctx context.Context, id string) []obstacle {
 	what := "instance " + id + " stays protected from scale-in"
 	g.mu.Lock()
@@ -115,7 +119,8 @@ func (g *group) unprotect(ctx context.Context, id string) []obstacle {
 		delete(g.unprotecting, id)
 	}()
 	return obstacleOf(what, g.retries.try("unprotect "+id, func() error {
-		// A command that wants it from now on waits for this to end.
+		// Check again now that unprotecting is set. A command that wants the
+		// instance from here on waits until this has ended.
 		j, err := g.store.load(ctx)
 		if err != nil || !slices.Contains(j.unneededProtection(), id) {
 			return err

@@ -28,20 +28,22 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// Config is a Provider's way to the world.
+// Config holds a Provider's dependencies.
 type Config struct {
 	// Client reads from the API server, not from a cache.
 	Client client.Client
 	// Cloud returns a client for the zone's region, as cloud.Lazy's InZone does.
 	Cloud func(ctx context.Context, zone string) (*cloud.Client, error)
-	// Hook names the termination hook that is Berth's. It never completes any other.
+	// Hook is the name of Berth's own termination lifecycle hook. Berth completes
+	// no other termination hook.
 	Hook string
 	// Wake, if set, is called when a queue moves, so that waiting commands ask again at once. It must not block.
 	Wake func()
 }
 
-// Provider implements provider.Provider and provider.Inspector for Auto Scaling groups. It keeps what it has
-// stored in memory, so only the leader may call anything but Inspect.
+// Provider implements provider.Provider and provider.Inspector for Auto Scaling
+// groups. It caches the journals that it writes, so only the leader may call
+// any method but Inspect.
 type Provider struct {
 	config Config
 	// listed is set once Sweep has found the records that an earlier leader left.

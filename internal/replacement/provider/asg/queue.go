@@ -8,7 +8,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// silenceLimit is how long a command keeps its place without asking, so that one which forgets to leave stops nobody.
+// silenceLimit is how long a command keeps its place in a queue without asking
+// again. One that forgets to leave therefore cannot block the others for good.
 const silenceLimit = time.Minute
 
 // place identifies a launch or a termination in a queue.
@@ -25,7 +26,9 @@ type queue struct {
 
 	mu      sync.Mutex
 	entries []entry
-	// locked is set while somebody changes the group's processes or MaxSize, and wanted if somebody else then tried to.
+	// locked is set while somebody changes the group's processes or MaxSize.
+	// wanted is set if tryLock failed meanwhile, so that unlock wakes the
+	// commands.
 	locked, wanted bool
 }
 
@@ -36,7 +39,9 @@ type entry struct {
 	blocked bool
 }
 
-// enter takes a place at the end, unless the caller has one, and reports whether nobody is ahead of it.
+// enter adds a place at the end of the queue, unless it is already there. It
+// reports whether only blocked entries are ahead of it, and whether it is
+// blocked itself.
 func (q *queue) enter(p place) (first, blocked bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -78,7 +83,8 @@ func (q *queue) block(p place) {
 	})
 }
 
-// finish follows a resize. What was blocked may now be possible, and has its old place again.
+// finish removes a place after its resize. The group has changed, so every
+// blocked entry is unblocked and takes up its old position.
 func (q *queue) finish(p place) {
 	q.mu.Lock()
 	q.entries = slices.DeleteFunc(q.entries, func(e entry) bool { return e.place == p })
@@ -92,7 +98,9 @@ func (q *queue) finish(p place) {
 	}
 }
 
-// tryLock keeps one command from resuming a process or lowering MaxSize just as another relies on the opposite.
+// tryLock takes the lock on the group's settings, if it is free. The lock keeps
+// one command from resuming a process or lowering MaxSize just as another
+// relies on that setting.
 func (q *queue) tryLock() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

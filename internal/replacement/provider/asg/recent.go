@@ -22,8 +22,9 @@ const (
 	maxSet              changeKind = "MaxSize"
 )
 
-// change is something that Berth has done to a group, or may have done. Until a read must show
-// it, a read that does not is taken to be from before it.
+// change is something that Berth has done to a group, or may have done. Reads
+// of a group are eventually consistent, so until the time Until, a read that
+// does not show the change is assumed to be stale.
 type change struct {
 	Kind changeKind `json:"kind"`
 	// Subject is an instance or a process. From and To are sizes.
@@ -38,7 +39,8 @@ func (c change) same(other change) bool {
 	return c == other
 }
 
-// intend records changes whose call is about to be made, and allows for the time that the call takes.
+// intend records changes before their call is made. They stay recent for twice
+// as long as usual, to allow for the time that the call takes.
 func (j *journal) intend(changes ...change) {
 	for _, c := range changes {
 		c.Until = time.Now().Add(2 * readLag)
@@ -93,8 +95,9 @@ func (j *journal) listsLaunched(read cloud.Group) bool {
 	})
 }
 
-// corrected returns a read with Berth's recent terminations and sizes in it. A size
-// that Berth has not lately replaced is left alone, since somebody else has set it.
+// corrected returns a copy of a read with Berth's recent terminations and size
+// changes applied. A size is corrected only if it has a value that Berth has
+// just replaced. Any other value was set by somebody else.
 func (j *journal) corrected(read cloud.Group) cloud.Group {
 	group := read
 	group.Members = slices.Clone(read.Members)

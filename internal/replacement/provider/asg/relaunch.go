@@ -15,17 +15,24 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// When something else ends a command's new instance, as a launch hook does at its time-out, the group soon launches
-// another. Desired capacity can be lowered only once that relaunch has gone too. It is removed without a decrement,
-// while Launch is suspended, so the call is safe to repeat and the lowering goes on as if there had been no relaunch.
+// When something else ends a command's new instance, as a launch hook does at
+// its time-out, the group soon launches another, called the relaunch here.
+// Desired capacity can be lowered only once the relaunch has gone too. Berth
+// removes it without a decrement, while Launch is suspended. The call is
+// therefore safe to repeat, and the lowering then goes on as if there had been
+// no relaunch.
 
-// relaunchLimit takes the place of loweringLimit once there is a relaunch, which may have to boot before AWS lets it go.
+// relaunchLimit replaces loweringLimit once there is a relaunch, which may have
+// to boot before AWS lets it be terminated.
 const relaunchLimit = 2 * time.Minute
 
-// errStillLaunching is an error only so that the next look is put off.
+// errStillLaunching means that the relaunch cannot be removed yet. It is an
+// error only so that the next try gets a back-off.
 var errStillLaunching = errors.New("it is still launching")
 
-// removeRelaunch works on a lowering whose group is not short of an instance. It reports whether the group may yet be.
+// removeRelaunch tries to remove the relaunch, for a lowering whose group is
+// not an instance short. hopeful reports whether the group may still become
+// short, so that the lowering should wait.
 func (w terminator) removeRelaunch(ctx context.Context, j *journal, read cloud.Group) (hopeful bool, err error) {
 	g := w.group
 	if !j.Commands[w.command].launched(w.instance) || len(read.Counted()) != int(read.Desired) {
@@ -35,7 +42,8 @@ func (w terminator) removeRelaunch(ctx context.Context, j *journal, read cloud.G
 	if err != nil {
 		return false, err
 	}
-	// Only one is ever removed, even if a read goes back to before that.
+	// Remove at most one instance, even if a stale read shows the group as it was
+	// before that.
 	chosen := w.in(j).Lowering.Relaunch
 	if chosen != "" {
 		candidates = slices.DeleteFunc(candidates, func(m cloud.Member) bool { return m.ID != chosen })
@@ -46,7 +54,7 @@ func (w terminator) removeRelaunch(ctx context.Context, j *journal, read cloud.G
 	}
 	if member.ID == "" {
 		if at := slices.IndexFunc(candidates, func(m cloud.Member) bool { return !m.InService() }); at >= 0 {
-			// Its hook may abandon it too.
+			// Wait for it: its launch hook may abandon it too.
 			return true, w.inItsPlace(candidates[at], errStillLaunching)
 		}
 		return false, nil
@@ -68,7 +76,8 @@ func (w terminator) inItsPlace(relaunch cloud.Member, obstacle error) error {
 	return fmt.Errorf("the group has launched %s in place of %s, and %w", relaunch.ID, w.instance, obstacle)
 }
 
-// launchedLater returns the members that EC2 started after the instance that has ended, and that are no command's.
+// launchedLater returns the members that could be the relaunch. EC2 started
+// them after the instance that has ended, and no command uses them.
 func (w terminator) launchedLater(ctx context.Context, j *journal, read cloud.Group) ([]cloud.Member, error) {
 	aws, err := w.group.cloud(ctx, w.group.zone)
 	if err != nil {
@@ -94,7 +103,9 @@ func (j *journal) involves(instance string) bool {
 	return j.keeps(instance)
 }
 
-// firstUnused returns a member that has no Node, or that is in a launch hook with no pod that would have to move. It has no ID if there is none.
+// firstUnused returns the first member that is safe to terminate without a
+// drain: it has no Node, or it is in a launch hook and has no pod that would
+// have to move. The result has no ID if there is none.
 func (g *group) firstUnused(ctx context.Context, members []cloud.Member) (cloud.Member, error) {
 	if len(members) == 0 {
 		return cloud.Member{}, nil
@@ -122,7 +133,8 @@ func (g *group) firstUnused(ctx context.Context, members []cloud.Member) (cloud.
 	return cloud.Member{}, nil
 }
 
-// remove ends an instance, and leaves desired capacity alone. An error continues a sentence about the instance.
+// remove terminates an instance, and leaves desired capacity alone. Its errors
+// are worded to continue the sentence in inItsPlace.
 func (g *group) remove(ctx context.Context, member cloud.Member) (err error) {
 	switch {
 	case member.InService():

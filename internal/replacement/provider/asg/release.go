@@ -16,13 +16,16 @@ import (
 )
 
 const (
-	// releaseTimeout is how long Release tries what may yet work, before it leaves that to Sweep.
+	// releaseTimeout is how long Release retries what may still work, before it
+	// leaves that to Sweep.
 	releaseTimeout = 30 * time.Second
-	// A group that is owed something is looked at between these intervals, the less often the longer nothing changes.
+	// A group with settings to restore is retried at an interval between these
+	// two, which grows while the group does not change.
 	quickestSweep, slowestSweep = time.Second, time.Minute
 )
 
-// Release implements provider.Provider. It passes over the machines of other providers.
+// Release implements provider.Provider. It ignores the machines of other
+// providers.
 func (p *Provider) Release(ctx context.Context, request provider.ReleaseRequest) (provider.Release, error) {
 	var groups []*group
 	for _, machine := range slices.Concat(request.Machines, request.Kept) {
@@ -43,6 +46,7 @@ func (p *Provider) Release(ctx context.Context, request provider.ReleaseRequest)
 	return all, errors.Join(failures...)
 }
 
+// instancesIn returns the IDs of those machines that belong to this group.
 func (g *group) instancesIn(machines []provider.Machine) (ids []string) {
 	for _, machine := range machines {
 		if id := nodes.InstanceOf(machine.ProviderID); machine.Kind == provider.AutoScalingGroup && machine.Group == g.name && id != "" {
@@ -86,7 +90,8 @@ func (g *group) release(ctx context.Context, request provider.ReleaseRequest) (p
 	for _, o := range obstacles {
 		switch {
 		case o.kind == obstacleBusy && j.hasRunningCommands():
-			// The group's last command to end restores everything.
+			// Do not wait for other commands. The last one to end on this group
+			// restores everything.
 		case o.kind != obstacleLasting && patient:
 			return provider.Release{Message: o.text}, nil
 		default:
@@ -96,7 +101,8 @@ func (g *group) release(ctx context.Context, request provider.ReleaseRequest) (p
 	return provider.Release{Done: true, Notes: notes}, nil
 }
 
-// release ends a command's claim on the group's settings, and remembers the instances that it kept.
+// release marks a command as released, so that its changes to the group may be
+// undone, and records the new instances that it kept in service.
 func (j *journal) release(c *command, all, keptInstances []string) {
 	c.ReleasedAt = time.Now()
 	beside := slices.DeleteFunc(without(all, keptInstances...), j.terminated)
@@ -115,7 +121,9 @@ func (j *journal) keeps(instance string) bool {
 	return slices.ContainsFunc(j.Kept, func(k kept) bool { return k.Instance == instance })
 }
 
-// closeCalls settles the launches and terminations that a command left in the middle, since they hold the group.
+// closeCalls settles the launches and terminations that a command left
+// unfinished, since they keep other commands from resizing the group. Unless
+// patient is set, it gives up on a launch whose outcome is unknown.
 func (g *group) closeCalls(ctx context.Context, id provider.Command, c *command, patient bool) (wait string, err error) {
 	for token, l := range c.Launches {
 		if !l.open() {
@@ -149,7 +157,8 @@ func (g *group) closeCalls(ctx context.Context, id provider.Command, c *command,
 	return g.lowerDesired(ctx, func(other provider.Command) bool { return other == id })
 }
 
-// sweep releases the commands that have ended, and retries what the group is owed.
+// sweep releases the commands that have ended, and retries the settings that
+// could not be restored.
 func (g *group) sweep(ctx context.Context, running func(provider.Command) bool) error {
 	g.forgetIdle(running)
 	if !g.store.inUse.Load() {
@@ -165,11 +174,14 @@ func (g *group) sweep(ctx context.Context, running func(provider.Command) bool) 
 			failures = append(failures, g.dropCommand(ctx, id))
 		}
 	}
-	// A command that waits for the group may be waiting for this.
+	// Advance the lowerings of running commands too, since one of them may be
+	// blocking the group's queue.
 	_, err = g.lowerDesired(ctx, running)
 	return errors.Join(append(failures, err, g.retryRestore(ctx))...)
 }
 
+// dropCommand removes a command that has ended from the journal. It releases
+// the command first if that has not been done.
 func (g *group) dropCommand(ctx context.Context, id provider.Command) error {
 	j, err := g.store.load(ctx)
 	if err != nil || j.Commands[id] == nil {
@@ -195,13 +207,16 @@ func (c *command) unsettled() bool {
 		slices.ContainsFunc(slices.Collect(maps.Values(c.Terminations)), func(t *termination) bool { return t.holdsGroup() })
 }
 
+// retryRestore tries again, with a back-off, to restore the settings that no
+// command needs any more.
 func (g *group) retryRestore(ctx context.Context) error {
 	j, err := g.store.load(ctx)
 	if err != nil {
 		return err
 	}
 	if len(j.Commands) == 0 && len(j.recent()) == 0 {
-		// With nothing else left, this deletes the object.
+		// If nothing else is left in the journal, this deletes the
+		// ScalingGroupRestore.
 		if j, err = g.store.update(ctx, func(j *journal) { j.Recent = nil }); err != nil {
 			return err
 		}
@@ -210,7 +225,8 @@ func (g *group) retryRestore(ctx context.Context) error {
 		return nil
 	}
 	if len(j.Commands) == 0 {
-		// Deleting the object is how a user tells Berth to leave the group as it is.
+		// Read the ScalingGroupRestore again, because a user deletes it to tell
+		// Berth to leave the group as it is.
 		g.store.forget()
 	}
 	if _, err := g.restore(ctx); err != nil {
@@ -247,14 +263,16 @@ func (g *group) dropDepartedKept(ctx context.Context) error {
 	return err
 }
 
-// forgetIdle bounds what is kept in memory.
+// forgetIdle drops the in-memory state of commands that have ended, and of
+// instances that nobody has asked about for a while.
 func (g *group) forgetIdle(running func(provider.Command) bool) {
 	g.mu.Lock()
 	maps.DeleteFunc(g.observations, func(_ string, s *observation) bool { return time.Since(s.askedAt) > 2*listingLag })
 	maps.DeleteFunc(g.deferrals, func(_ place, d deferral) bool { return time.Since(d.until) > time.Minute })
 	commands := slices.Collect(maps.Values(g.protectedFor))
 	g.mu.Unlock()
-	// The caller's function may take its own locks, so it runs without any of these.
+	// running may take locks of its own, so call it with none of the group's
+	// held.
 	ended := slices.DeleteFunc(append(commands, g.queue.commands()...), running)
 	g.queue.leaveIf(func(p place) bool { return slices.Contains(ended, p.command) })
 	g.mu.Lock()

@@ -21,11 +21,12 @@ type obstacle struct {
 type obstacleKind int
 
 const (
-	// passing is another command's call, or a stale read.
+	// obstacleBusy is another command's call or a stale read, which will pass.
 	obstacleBusy obstacleKind = iota
-	// failing is an error that may go away by itself.
+	// obstacleError is an error that may go away by itself.
 	obstacleError
-	// lasting stays until somebody changes the group or Berth's permissions.
+	// obstacleLasting stays until somebody changes the group or Berth's
+	// permissions.
 	obstacleLasting
 )
 
@@ -62,13 +63,16 @@ func (j *journal) hasSettingsToRestore() bool {
 	return len(j.unneededProcesses()) > 0 || j.mayLowerMax()
 }
 
-// restore puts back whatever no command needs any more, and stores what it could not.
+// restore undoes the changes to the group that no command needs any more. It
+// returns what it could not undo, and stores that for the ScalingGroupRestore's
+// status.
 func (g *group) restore(ctx context.Context) ([]obstacle, error) {
 	j, err := g.store.load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// These do not depend on each other, and a command is waiting to finish.
+	// Run these in parallel: they do not depend on each other, and a command is
+	// waiting to finish.
 	instances := j.unneededProtection()
 	found := make([][]obstacle, 1+len(instances))
 	var restoring sync.WaitGroup
@@ -93,7 +97,8 @@ func describe(obstacles []obstacle) string {
 	return strings.Join(texts, "; ")
 }
 
-// resumeTerminate lets the group terminate again after a launch.
+// resumeTerminate resumes the Terminate process as soon as no launch needs it
+// suspended.
 func (g *group) resumeTerminate(ctx context.Context) {
 	needsRestore := func() bool {
 		j, err := g.store.load(ctx)
@@ -134,10 +139,12 @@ func (g *group) restoreSettings(ctx context.Context, maxAge time.Duration) []obs
 	return append(obstacles, g.resume(ctx, processes)...)
 }
 
-// checkZones says why AZRebalance must stay suspended: with uneven zones it would terminate some node undrained.
+// checkZones returns an obstacle if AZRebalance must stay suspended. With
+// uneven zones it would terminate some node without draining it.
 func (g *group) checkZones(ctx context.Context) []obstacle {
 	const what = rebalanceProcess + " stays suspended"
-	// The read from just before a termination serves, once that termination is allowed for.
+	// A read from just before a termination is good enough, since corrected
+	// applies the termination to it.
 	read, err := g.readSince(ctx, time.Now().Add(-waitingRead))
 	if err != nil {
 		return obstacleOf(what, err)
@@ -185,7 +192,8 @@ func (g *group) resume(ctx context.Context, processes []string) []obstacle {
 	}))
 }
 
-// lowerMax takes MaxSize back as far as the group's size allows. Any lower, and AWS would terminate an instance of its own choice.
+// lowerMax lowers MaxSize towards its original value, but not below the group's
+// size. Any lower, and AWS would terminate an instance of its own choice.
 func (g *group) lowerMax(ctx context.Context, maxAge time.Duration) []obstacle {
 	const what = "MaxSize could not be lowered"
 	read, err := g.read(ctx, maxAge)
@@ -205,7 +213,8 @@ func (g *group) lowerMax(ctx context.Context, maxAge time.Duration) []obstacle {
 	original := j.MaxSize.Original
 	size := max(read.Desired, int32(len(read.Counted())))
 	if read.LaunchesFirst {
-		// The instances that it has beyond desired capacity are its own affair, and MaxSize does not bind them.
+		// Such a group may run instances beyond desired capacity by itself, and
+		// MaxSize does not limit those.
 		size = read.Desired
 	}
 	target := min(max(original, size), read.Max)
@@ -220,11 +229,14 @@ func (g *group) lowerMax(ctx context.Context, maxAge time.Duration) []obstacle {
 	return nil
 }
 
-// leaveMax gives up a raised MaxSize that the group no longer has.
+// leaveMax forgets that Berth raised MaxSize, once the group's MaxSize is no
+// longer a value that Berth set. If somebody else changed it, the commands get
+// a note.
 func (j *journal) leaveMax(group string, read cloud.Group) {
 	raised := j.MaxSize
 	j.MaxSize = nil
-	// The original value is no news after a call of Berth's own that was in doubt.
+	// If a call of Berth's had an unknown outcome, the original value is probably
+	// its result, and needs no note.
 	if raised == nil || read.Name == "" || read.Max == raised.Original && raised.From != raised.To {
 		return
 	}

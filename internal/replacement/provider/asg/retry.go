@@ -13,13 +13,16 @@ import (
 // The pause after a lack of capacity doubles from the first to the longest. The command's own time-out ends the tries.
 const firstCapacityPause, longestCapacityPause = 5 * time.Second, time.Minute
 
-// retry is a launch that LaunchInstances has refused without making anything, and that will begin again. It holds
-// nothing meanwhile, so the group has its processes, and other commands their turns. The zero value is a first try.
+// retry records that LaunchInstances refused a launch without making an
+// instance, and that the launch will begin again. Meanwhile the group's
+// processes are resumed, and other commands may resize it. The zero value is a
+// first try.
 type retry struct {
-	// Count is how many tries have been refused, and Why what the last one met.
+	// Count is how many tries have been refused, and Why describes the last
+	// refusal.
 	Count int    `json:"count"`
 	Why   string `json:"why"`
-	// At is the earliest time for the next.
+	// At is the earliest time for the next try.
 	At time.Time `json:"at,omitzero"`
 	// ByDesiredCapacity means that IAM denies LaunchInstances.
 	ByDesiredCapacity bool `json:"byDesiredCapacity,omitempty"`
@@ -40,7 +43,8 @@ func (r retry) clientToken(first string) string {
 	return fmt.Sprintf("%s-%d", first, r.Count+1)
 }
 
-// after returns the try that follows a refusal, and reports whether there is any use in one.
+// after returns the try that follows a refusal. It reports false if another try
+// would be refused in the same way.
 func (r retry) after(group string, refusal error) (next retry, worthIt bool) {
 	next.Count = r.Count + 1
 	failure, _ := errors.AsType[*cloud.Error](refusal)
@@ -59,7 +63,8 @@ func (r retry) after(group string, refusal error) (next retry, worthIt bool) {
 	return next, true
 }
 
-// scheduleRetry forgets a launch that has made nothing, so that it begins again from a new read of the group.
+// scheduleRetry replaces the record of a launch that made nothing with a retry,
+// so that the launch begins again from a new read of the group.
 func (w launcher) scheduleRetry(ctx context.Context, next retry) error {
 	_, err := w.group.store.update(ctx, w.editing(func(j *journal, _ *launch) {
 		c := j.Commands[w.command]

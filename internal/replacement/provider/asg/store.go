@@ -27,26 +27,32 @@ import (
 type store struct {
 	client client.Client
 	spec   v1alpha1.ScalingGroupRestoreSpec
-	// journal is what the API server holds, or nil if that must be read. It is replaced, never changed.
+	// journal caches what the API server holds, and is nil if that must be read
+	// again. A journal is never modified once it is stored here.
 	journal atomic.Pointer[journal]
-	// inUse means that there may be a ScalingGroupRestore, and overdue that its message is set.
+	// inUse means that a ScalingGroupRestore may exist, and overdue that its
+	// status reports something that could not be restored.
 	inUse, overdue atomic.Bool
 
-	// writing guards the requests, and metadata. The resourceVersion in that is empty if there is no object.
+	// writing serialises the requests to the API server, and guards metadata. The
+	// resourceVersion in metadata is empty if there is no object.
 	writing  *semaphore.Weighted
 	metadata metav1.ObjectMeta
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// objectName ends in a hash, because a group's name may hold nearly any character.
+// objectName returns the name of a group's ScalingGroupRestore. It ends in a
+// hash, because a group's name may hold characters that an object's name
+// cannot.
 func objectName(group string) string {
 	sum := sha256.Sum256([]byte(group))
 	readable := fmt.Sprintf("%.50s", notInName.ReplaceAllString(strings.ToLower(group), "-"))
 	return strings.TrimLeft(fmt.Sprintf("%s-%x", strings.Trim(readable, "-"), sum[:5]), "-")
 }
 
-// fetch reads the journal. Without an object, or without its CRD, that is empty.
+// fetch reads the journal from the API server. If the object or its CRD does
+// not exist, the journal is empty.
 func (s *store) fetch(ctx context.Context) (*journal, metav1.ObjectMeta, error) {
 	var object v1alpha1.ScalingGroupRestore
 	name, j := objectName(s.spec.Group), &journal{Version: journalVersion}
@@ -63,7 +69,8 @@ func (s *store) fetch(ctx context.Context) (*journal, metav1.ObjectMeta, error) 
 	if err != nil {
 		return nil, metav1.ObjectMeta{}, fmt.Errorf("reading ScalingGroupRestore %s: %w", name, err)
 	}
-	// Whatever call the last writer made has ended by now.
+	// Any call that the last writer was about to make has ended by now, so its
+	// changes need only the usual time to show.
 	for i, c := range j.Recent {
 		if latest := time.Now().Add(readLag); c.Until.After(latest) {
 			j.Recent[i].Until = latest
@@ -85,7 +92,8 @@ func (j *journal) check() error {
 	return nil
 }
 
-// peek returns the journal without keeping it, so that it is also right in a process that is not the leader.
+// peek returns the journal without caching it, so that it also stays correct in
+// a process that is not the leader.
 func (s *store) peek(ctx context.Context) (*journal, error) {
 	if j := s.journal.Load(); j != nil {
 		return j, nil

@@ -13,13 +13,16 @@ import (
 )
 
 const (
-	// refusalGrace is how long a refused termination is only deferred. AWS answers the same for "no" and for "already done".
+	// refusalGrace is how long a refused termination is retried before the
+	// refusal counts as final. AWS gives the same error for "not allowed" and for
+	// "already done".
 	refusalGrace = time.Minute
 	// firstDeferral is how long a termination stays out of the queue once it has been deferred. That doubles up to longestDeferral.
 	firstDeferral, longestDeferral = time.Second, 20 * time.Second
 )
 
-// deferral is the answer that a termination gets until a time.
+// deferral is the back-off of a termination that was deferred or refused. Until
+// the time until, PrepareTermination repeats answer without asking AWS.
 type deferral struct {
 	answer provider.Termination
 	pause  time.Duration
@@ -54,7 +57,8 @@ func (w terminator) entry(j *journal) *termination {
 	return c.Terminations[w.instance]
 }
 
-// LeaveQueue implements provider.Provider. A termination that is in doubt holds the group through the journal.
+// LeaveQueue implements provider.Provider. A termination whose outcome is
+// unknown keeps blocking the group, through the journal.
 func (p *Provider) LeaveQueue(request provider.TerminationRequest) {
 	w := p.terminator(request)
 	w.group.queue.leave(w.place())
@@ -76,6 +80,9 @@ func (p *Provider) Terminate(ctx context.Context, request provider.TerminationRe
 	return w.terminate(ctx, read)
 }
 
+// prepare reports how a termination stands. If it is first in the queue,
+// prepare reads the group and judges whether the call may be made, and also
+// returns that read.
 func (w terminator) prepare(ctx context.Context, maxAge time.Duration) (result provider.Termination, read cloud.Group, err error) {
 	g := w.group
 	if w.instance == "" {
@@ -117,8 +124,9 @@ func (w terminator) prepare(ctx context.Context, maxAge time.Duration) (result p
 	return result, read, err
 }
 
-// judge decides on a termination that is first in the queue. With Clear it returns the call to make.
-// It gives no state for an instance that no longer counts in the group.
+// judge decides whether a termination that is first in the queue may go ahead.
+// With the state Clear it also returns the call to make. It returns no state
+// for an instance that no longer counts towards the group's capacity.
 func (w terminator) judge(j *journal, read cloud.Group) (provider.Termination, termination) {
 	g, call := w.group, termination{State: inDoubt, Zone: w.zone, Shrinks: w.shrinks, Desired: read.Desired}
 	answer := func(state provider.TerminationState, format string, args ...any) (provider.Termination, termination) {
@@ -134,8 +142,10 @@ func (w terminator) judge(j *journal, read cloud.Group) (provider.Termination, t
 		return provider.Termination{}, call
 	}
 	c := j.enter(w.command)
-	// Instances are counted only where the journal cannot say what desired capacity includes, and never
-	// in a group that has some of its own beyond that.
+	// hasExcess means that the group has more instances than desired capacity
+	// includes. Instances are counted only if the journal cannot tell. In a group
+	// that may run extra instances by itself, the count is trusted only if the
+	// command has one that desired capacity leaves out.
 	journalKnows := j.Desired != nil && c.raisedDesired()
 	hasExcess := !journalKnows && len(read.Counted()) > int(read.Desired) && (!read.LaunchesFirst || c.surplus() > 0 && !c.raisedDesired())
 	j.observeDesired(read.Desired)
@@ -153,7 +163,8 @@ func (w terminator) judge(j *journal, read cloud.Group) (provider.Termination, t
 			return answer(provider.Refused, "%s", zonesUneven(g.name, member.Zone))
 		}
 	}
-	// If desired capacity does not include the extra instance, taking it off would cost a node.
+	// If desired capacity does not include the extra instance, a decrement would
+	// leave the group one node smaller than before.
 	call.Decrements = c.Resized == nil && read.Desired > read.Min && (w.shrinks || !hasExcess)
 	if c.Resized != nil {
 		call.Note = c.Resized.describe(g.name) + ", so Berth did not lower it again"
@@ -176,6 +187,9 @@ func (t termination) changes(instance string) []change {
 	return changes
 }
 
+// terminate judges the termination once more, stores the intent, and makes the
+// call. If the outcome is unknown, the record stays in doubt until resolve has
+// found it out.
 func (w terminator) terminate(ctx context.Context, read cloud.Group) (result provider.Termination, err error) {
 	g := w.group
 	var call termination
@@ -208,7 +222,9 @@ func (w terminator) terminate(ctx context.Context, read cloud.Group) (result pro
 	return provider.Termination{}, errors.Join(outcome, err)
 }
 
-// accept records that the instance is on its way out.
+// accept records that the instance is terminating, and lets the next command
+// go. If the instance is ending without the decrement that the command needs,
+// it begins a lowering.
 func (w terminator) accept(ctx context.Context, read cloud.Group) (provider.Termination, error) {
 	j, err := w.group.store.update(ctx, func(j *journal) {
 		t, c := w.entry(j), j.enter(w.command)
@@ -238,20 +254,22 @@ func (w terminator) accept(ctx context.Context, read cloud.Group) (provider.Term
 	if err != nil {
 		return provider.Termination{}, err
 	}
-	// What waited for the zones to change may go now.
+	// Terminations that were deferred to keep the zones even may be possible now.
 	w.group.mu.Lock()
 	clear(w.group.deferrals)
 	w.group.mu.Unlock()
 	w.group.queue.finish(w.place())
 	if w.in(j).Lowering != nil {
-		// The group must not launch in the meantime. Release and Sweep do the rest, and meet any error again.
+		// Suspend Launch at once, before the group replaces the instance. Release
+		// and Sweep finish the lowering, and meet any error again.
 		_, _ = w.lower(ctx)
 	}
 	return provider.Termination{State: provider.Accepted}, nil
 }
 
-// takeBack ends a decision that has not taken effect, so that the group is free and every check is made again.
-// A refusal that has lasted is final.
+// takeBack withdraws a termination that has not taken effect, so that other
+// commands can use the group and the next try makes every check again. It
+// reports Deferred, or Refused once refusals have gone on for refusalGrace.
 func (w terminator) takeBack(ctx context.Context, why string, refused bool) (provider.Termination, error) {
 	result := provider.Termination{State: provider.Deferred, Message: why}
 	_, err := w.group.store.update(ctx, func(j *journal) {
@@ -273,6 +291,8 @@ func (w terminator) takeBack(ctx context.Context, why string, refused bool) (pro
 	return result, nil
 }
 
+// stepAside takes a termination out of the queue for a back-off, during which
+// it gets this answer.
 func (w terminator) stepAside(answer provider.Termination) {
 	g := w.group
 	g.mu.Lock()
@@ -282,7 +302,9 @@ func (w terminator) stepAside(answer provider.Termination) {
 	g.queue.leave(w.place())
 }
 
-// resolve finds out what came of a call with an unknown outcome. A repeat of one that worked might lower desired capacity again.
+// resolve finds out whether a termination call with an unknown outcome took
+// effect. The call cannot simply be repeated, since that might lower desired
+// capacity twice.
 func (w terminator) resolve(ctx context.Context) (provider.Termination, error) {
 	g := w.group
 	j, err := g.store.load(ctx)
@@ -314,8 +336,10 @@ func (w terminator) resolve(ctx context.Context) (provider.Termination, error) {
 	return w.takeBack(ctx, fmt.Sprintf("the call to terminate instance %s has had no effect", w.instance), false)
 }
 
-// outOfGroup accepts an instance that no longer counts in the group only if it is ending.
-// One that somebody has detached or put on standby is theirs, and would be awaited for ever.
+// outOfGroup handles the termination of an instance that no longer counts
+// towards the group's capacity. It accepts the termination only if the instance
+// is ending. One that somebody has detached or put on standby is left to them,
+// since it would never end.
 func (w terminator) outOfGroup(ctx context.Context, read cloud.Group) (provider.Termination, error) {
 	g := w.group
 	if member, _ := read.Member(w.instance); member.Terminating() {

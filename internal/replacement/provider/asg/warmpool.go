@@ -15,7 +15,9 @@ import (
 // from. A replacement for drift does not say which of the two has drifted. If the old instance has the group's template,
 // it can only be the image, so then images are judged too. Otherwise they are not, since few policies ask for that.
 
-// outdatedPool says, for each of some instances, why the group's warm pool would defeat its replacement for drift.
+// outdatedPool returns, for each of the instances that are to be replaced for
+// drift, a message if the group's warm pool would supply a replacement that has
+// drifted too.
 func (g *group) outdatedPool(ctx context.Context, read cloud.Group, ids []string) (map[string]string, error) {
 	if !read.HasWarmPool || read.ReusesInstances {
 		return nil, nil
@@ -86,7 +88,9 @@ func (g *group) pooledImageDrift(ctx context.Context, read cloud.Group, drifted 
 	return "", nil
 }
 
-// driftedImages finds nothing without the right to resolve images, since then no policy has found them drifted either.
+// driftedImages returns the members whose AMI differs from the one that the
+// group would launch. Without permission to resolve images it finds none, since
+// no policy can have found them drifted either.
 func (g *group) driftedImages(ctx context.Context, of cloud.Group) (map[string]string, error) {
 	aws, err := g.cloud(ctx, g.zone)
 	if err != nil {

@@ -14,7 +14,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// searchPause is the least time between two calls that ask whether an instance which has appeared is a withdrawn launch's.
+// searchPause is the least time between two repeats of a withdrawn launch's
+// call, which are made to learn whether a new instance came from it.
 const searchPause = 15 * time.Second
 
 // withdrawn is the failure of a launch that ended only because it was no longer wanted.
@@ -51,7 +52,9 @@ func withdrawalResult(l *launch) provider.Launch {
 	return provider.Launch{}
 }
 
-// withdraw works towards closing an open launch. Without mayRepeat it starts no instance, since nobody would remove that.
+// withdraw takes an open launch one step towards a known outcome. Unless
+// mayRepeat is set it does not repeat LaunchInstances, which could start an
+// instance that nobody would remove.
 func (w launcher) withdraw(ctx context.Context, mayRepeat bool) (wait string, err error) {
 	g := w.group
 	j, err := w.edit(ctx, func(*journal, *launch) {})
@@ -88,14 +91,18 @@ func (w launcher) withdraw(ctx context.Context, mayRepeat bool) (wait string, er
 	default:
 		return "", w.abandon(ctx, l, read, "the outcome of the launch in group "+g.name+" is unknown")
 	}
-	// A first failure may pass, and a read may not show the instance yet.
+	// Keep trying for now after a refusal, which advance deals with, and after an
+	// early failure, which may pass or have made an instance that reads do not
+	// show yet.
 	if err == nil || errors.Is(err, cloud.ErrRefused) && read.Name != "" || time.Since(l.StartedAt) <= readLag {
 		return wait, err
 	}
 	return w.stepAside(ctx, read, err)
 }
 
-// stepAside gives the group back to its owner and to other commands, when AWS keeps failing the calls of a withdrawn launch.
+// stepAside stops a withdrawn launch from blocking the group when AWS keeps
+// failing its calls. The launch moves to the state searching, or to noRoom if
+// its instance is known.
 func (w launcher) stepAside(ctx context.Context, read cloud.Group, cause error) (wait string, err error) {
 	j, err := w.edit(ctx, func(*journal, *launch) {})
 	if err != nil {
@@ -127,7 +134,10 @@ func (w launcher) watching(l *launch) string {
 	return fmt.Sprintf("group %s has its processes back, and is being watched in case the failed launch made an instance after all (%s)", w.group.name, l.Failure)
 }
 
-// search watches the group for an instance that a launch may have made. If one appears, or time is up, it takes the group again.
+// search watches the group for an instance that a withdrawn launch may have
+// made. If one appears in the launch's zone, the launch queues again and
+// returns to the state launching, to find out whether that is its own. If none
+// has appeared when time is up, the launch ends.
 func (w launcher) search(ctx context.Context, j *journal, mayRepeat bool) (wait string, err error) {
 	g, l := w.group, w.in(j)
 	over := !mayRepeat || !time.Now().Before(l.SearchUntil)
@@ -157,7 +167,9 @@ func (w launcher) search(ctx context.Context, j *journal, mayRepeat bool) (wait 
 	return g.busy(), nil
 }
 
-// abandon ends a launch that has no instance known to be its own. An earlier call may still have made one.
+// abandon ends a launch that has no instance known to be its own. An earlier
+// call may still have made one, so if the group has changed, the user is told
+// to check its desired capacity.
 func (w launcher) abandon(ctx context.Context, l *launch, read cloud.Group, failure string) error {
 	if err := w.raiseDesiredIfExceeded(ctx, l, read); err != nil {
 		return err
@@ -172,7 +184,9 @@ func (w launcher) abandon(ctx context.Context, l *launch, read cloud.Group, fail
 	return err
 }
 
-// cover raises desired capacity for an instance that may be the launch's, so that the group has no reason to scale in.
+// raiseDesiredIfExceeded raises desired capacity if the group has an extra
+// instance that the launch may have made, so that the group has no reason to
+// scale in.
 func (w launcher) raiseDesiredIfExceeded(ctx context.Context, l *launch, read cloud.Group) error {
 	if l.CalledAt.IsZero() || !l.exceedsDesired(read) {
 		return nil
@@ -189,6 +203,8 @@ func (l *launch) mayHaveLaunched(read cloud.Group) bool {
 	return !l.CalledAt.IsZero() && (read.Desired != l.Desired || len(l.newcomers(read)) > 0)
 }
 
+// newcomers returns the members that have appeared since the launch began, and
+// that are not known to come from another launch.
 func (l *launch) newcomers(read cloud.Group) []cloud.Member {
 	others := sets.New(l.Others...)
 	return slices.DeleteFunc(slices.Clone(read.Members), func(m cloud.Member) bool { return !m.Counts() || others.Has(m.ID) })

@@ -60,7 +60,9 @@ func (z zoneCounts) remove(zone string) {
 	}
 }
 
-// mayRetireFromFullest reports whether a command has an instance in a fullest zone that it may retire with nothing in its place.
+// mayRetireFromFullest reports whether a running command may be about to retire
+// an instance from one of the fullest zones. A command with more than two
+// instances for each launch has an old node that nothing replaces.
 func (j *journal) mayRetireFromFullest(read cloud.Group, zones zoneCounts) bool {
 	for _, c := range j.Commands {
 		if !c.released() && len(c.Instances) > 2*len(c.Launches) && slices.ContainsFunc(c.Instances, func(id string) bool {
@@ -73,8 +75,11 @@ func (j *journal) mayRetireFromFullest(read cloud.Group, zones zoneCounts) bool 
 	return false
 }
 
-// unbalancing returns the positions of the planned retirements that can never go, and takes the others off the
-// counts. Those that run side by side may end in any order, since each waits until its zone is a fullest one.
+// unbalancing simulates the retirement of one instance from each zone in
+// planned. It returns the positions of those that would leave the zones uneven,
+// and subtracts the others from the counts. Retirements that run in parallel
+// may finish in any order, since each waits until its zone is one of the
+// fullest.
 func (z zoneCounts) unbalancing(planned []string, parallelism int) (refused []int) {
 	var running []int
 	for next := 0; next < len(planned) || len(running) > 0; {

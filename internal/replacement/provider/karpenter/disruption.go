@@ -12,7 +12,8 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
-// Disruption is when Karpenter itself removes the nodes of a NodePool. The zero value means never.
+// Disruption says when Karpenter itself would remove the nodes of a NodePool.
+// The zero value means never.
 type Disruption struct {
 	Pool string
 	// OnDrift means that at some time the pool's budgets let Karpenter disrupt a node that has drifted.
@@ -32,7 +33,9 @@ func (b budget) alwaysStopsDrift() bool {
 	return b.Schedule == "" && b.Nodes != "" && strings.Trim(b.Nodes, "0%") == "" && (b.Reasons == nil || slices.Contains(b.Reasons, "Drifted"))
 }
 
-// ReadDisruption reads a NodePool. One that does not exist, or whose nodes Berth never replaces, disrupts nothing.
+// ReadDisruption reads a NodePool's disruption settings. It reports none for a
+// pool that does not exist, or for one with fixed replicas, whose nodes Berth
+// never replaces.
 func ReadDisruption(ctx context.Context, reader client.Reader, name string) (Disruption, error) {
 	pool, err := read(ctx, reader, poolKind, name)
 	if pool == nil || pool.Spec.Replicas != nil {
@@ -45,7 +48,8 @@ func ReadDisruption(ctx context.Context, reader client.Reader, name string) (Dis
 // Conflict is a reason for which Karpenter would remove a node before a policy could.
 type Conflict struct{ Problem, Remedy string }
 
-// Conflicts returns those with a policy that selects some of the pool's nodes.
+// Conflicts returns the ways in which Karpenter would act before a policy that
+// selects some of the pool's nodes.
 func (d Disruption) Conflicts(spec v1alpha1.ReplacementPolicySpec) (conflicts []Conflict) {
 	if spec.Drift && d.OnDrift {
 		conflicts = append(conflicts, Conflict{

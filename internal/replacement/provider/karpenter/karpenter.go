@@ -28,7 +28,8 @@ type Provider struct {
 	mu sync.Mutex
 	// observed holds the last read of each claim that is being asked about.
 	observed map[string]observation
-	// launches remembers each token's claim, so that one which Karpenter has since deleted is not made again.
+	// launches remembers each token's claim, so that a claim which Karpenter has
+	// since deleted is not created again.
 	launches map[launchKey]launch
 	// refused holds the API server's refusals to delete a claim.
 	refused map[provider.TerminationRequest]refusal
@@ -65,13 +66,16 @@ func read(ctx context.Context, reader client.Reader, kind, name string) (*object
 	return parse(untyped)
 }
 
-// Protect does nothing: a new claim is created with its shield, and the caller marks the Nodes.
+// Protect does nothing. A new claim is created with the annotation
+// karpenter.sh/do-not-disrupt, and the caller annotates the Nodes.
 func (p *Provider) Protect(context.Context, provider.Command, provider.Machine) error { return nil }
 
-// Reuse does nothing, since a NodePool is owed nothing for a kept claim.
+// Reuse does nothing, since Berth changes no setting of a NodePool for a claim
+// that it keeps.
 func (p *Provider) Reuse(context.Context, provider.Command, provider.Machine) error { return nil }
 
-// Release takes Berth's shield off the claims that it created.
+// Release removes the annotation karpenter.sh/do-not-disrupt that Berth put on
+// the claims which it created.
 func (p *Provider) Release(ctx context.Context, request provider.ReleaseRequest) (provider.Release, error) {
 	var notes []string
 	for _, machine := range request.Machines {

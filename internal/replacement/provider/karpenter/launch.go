@@ -20,7 +20,8 @@ type launchKey struct {
 	token   string
 }
 
-// launch has its machine once the claim is known to have been made.
+// launch is what this process knows of one token's launch. machine is set once
+// the claim is known to exist.
 type launch struct {
 	machine provider.Machine
 	// doubtedAt is when a create ended with an unknown outcome.
@@ -29,7 +30,8 @@ type launch struct {
 
 // Launch creates the token's NodeClaim.
 func (p *Provider) Launch(ctx context.Context, request provider.LaunchRequest) (provider.Launch, error) {
-	// Once the claim has been made, it no longer matters what has become of its sources.
+	// Look for the claim first, which is all that Withdraw does. If it exists,
+	// the old claim and the NodePool are no longer needed.
 	if made, err := p.Withdraw(ctx, request); err != nil || made.State == provider.Launched {
 		return made, err
 	}
@@ -62,7 +64,8 @@ func (p *Provider) Launch(ctx context.Context, request provider.LaunchRequest) (
 	return p.remember(request, where.added, "", !shieldedByOwner(old, pool)), nil
 }
 
-// Withdraw looks for the token's NodeClaim.
+// Withdraw reports whether the token's NodeClaim has been created. It changes
+// nothing.
 func (p *Provider) Withdraw(ctx context.Context, request provider.LaunchRequest) (provider.Launch, error) {
 	p.mu.Lock()
 	known := p.launches[launchKey{request.Command, request.Token}]
@@ -96,10 +99,12 @@ func (p *Provider) sources(ctx context.Context, machine provider.Machine) (claim
 	return claim, pool, err
 }
 
+// remember records that a token's claim exists, and returns the result of its
+// launch.
 func (p *Provider) remember(request provider.LaunchRequest, required requirements, providerID string, shielded bool) provider.Launch {
 	zone := request.Like.Zone
 	if required.allowAbsent(corev1.LabelTopologyZone) || !required.allow(corev1.LabelTopologyZone, zone) {
-		// Karpenter chooses.
+		// The claim does not fix the zone, so Karpenter chooses it.
 		zone = ""
 	}
 	machine := provider.Machine{

@@ -56,11 +56,13 @@ type object struct {
 		Conditions []metav1.Condition `json:"conditions"`
 	} `json:"status"`
 
-	// whole is copied from, so that fields of a newer Karpenter carry over.
+	// whole is the complete object. A new claim is copied from it, so that the
+	// fields of a newer Karpenter carry over.
 	whole *unstructured.Unstructured
 }
 
-// claimSpec is that of a NodeClaim, or of a NodePool's template.
+// claimSpec is the part of a NodeClaim's spec, or of a NodePool's template,
+// that Berth reads.
 type claimSpec struct {
 	Requirements  requirements   `json:"requirements"`
 	Taints        []corev1.Taint `json:"taints"`
@@ -108,7 +110,8 @@ func shieldedByOwner(old, pool *object) bool {
 	return old != nil && pods.IsTrue(old.Annotations[pods.KarpenterDoNotDisrupt])
 }
 
-// fixedLabels returns those that a new claim has from its pool, or from the old claim if there is no pool.
+// fixedLabels returns the labels that a new claim gets from its pool, or from
+// the old claim if there is no pool.
 func fixedLabels(old, pool *object) map[string]string {
 	labels, class := map[string]string{}, old.Spec.NodeClassRef
 	if pool == nil {
@@ -159,7 +162,8 @@ func newClaim(name string, old, pool *object, where placement, held []*corev1.Po
 		if err != nil {
 			return nil, err
 		}
-		// A claim without a pool is copied at each replacement, and would otherwise grow each time.
+		// Skip duplicates. A claim without a pool is copied at each replacement, so
+		// its requirements would otherwise keep growing.
 		if !slices.ContainsFunc(entries, func(other any) bool { return reflect.DeepEqual(other, entry) }) {
 			entries = append(entries, entry)
 		}

@@ -10,16 +10,18 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// A claim is read often just after it has changed, and less often the longer it has not. One that is
-// neither starting nor ending has nothing to wait for.
+// These bound how long a read of a claim is cached. A claim is read often just
+// after it has changed, and less often the longer it has not. One that is in
+// service is read only every restingRead.
 const (
 	quickestRead = 100 * time.Millisecond
 	waitingRead  = time.Second
 	restingRead  = 5 * time.Second
 )
 
-// launchFailureTimeout is how long a claim may fail to launch. Karpenter would try for five minutes, and
-// meanwhile provisions nothing for any pool.
+// launchFailureTimeout is how long a claim may fail to launch before Berth
+// gives up on it. Karpenter would try for five minutes, and meanwhile
+// provisions nothing for any pool.
 const launchFailureTimeout = time.Minute
 
 // observation is a read of a claim, which is nil if it does not exist.
@@ -71,7 +73,9 @@ func (p *Provider) changed(name string) {
 	delete(p.observed, name)
 }
 
-// Observe relies on Karpenter, which lets a claim go only once its instance has terminated.
+// Observe reports on a machine from its NodeClaim. A claim that has gone counts
+// as Terminated, because Karpenter removes one only after its instance has
+// terminated.
 func (p *Provider) Observe(ctx context.Context, machine provider.Machine) (provider.Status, error) {
 	claim, err := p.observe(ctx, machine.NodeClaim)
 	if err != nil {
@@ -120,7 +124,8 @@ func describe(condition *metav1.Condition) string {
 	return condition.Message + " (" + condition.Reason + ")"
 }
 
-// Drift reports Karpenter's own judgement.
+// Drift returns a message if Karpenter has marked the machine's NodeClaim as
+// Drifted, or "".
 func (p *Provider) Drift(ctx context.Context, machine provider.Machine) (string, error) {
 	claim, err := p.observe(ctx, machine.NodeClaim)
 	if claim == nil || !meta.IsStatusConditionTrue(claim.Status.Conditions, "Drifted") {

@@ -13,10 +13,12 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/pods"
 )
 
-// pinned are the labels that a new node shares with the old one for as long as the pool allows that.
+// pinned lists the labels for which a new node gets the old one's value, as
+// long as the pool still allows that value.
 var pinned = []string{corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelTopologyZone}
 
-// placement is what a new claim needs, beside its template, to take an old node's pods and not be born drifted.
+// placement is what a new claim needs besides its template, so that it can take
+// an old node's pods and Karpenter does not at once find it drifted.
 type placement struct {
 	// labels are the claim's: the template's, and a value for each custom key of its requirements.
 	labels map[string]string
@@ -24,7 +26,8 @@ type placement struct {
 	added requirements
 	// dropped are those of the pinned labels, as key=value, that the pool no longer allows.
 	dropped []string
-	// conflicts name what a pod or a volume needs, and the pool no longer gives.
+	// conflicts describe what a pod or a volume needs but the pool no longer
+	// offers.
 	conflicts []string
 }
 
@@ -33,11 +36,14 @@ type placer struct {
 	// old holds the old claim's labels, and fixed those that the new one has whatever its pods need.
 	old, fixed map[string]string
 	template   requirements
-	// base is the template with what follows from it, and added what has been added to that so far.
+	// base is the template's requirements with those that they imply. added is
+	// what has been added for pods, volumes and pinned labels so far.
 	base, added requirements
 }
 
-// place is given the old claim's pool, or nil if it has none, and the pods and volumes that will move.
+// place works out the labels and requirements of a new claim that can take the
+// pods and volumes which will move. pool is the old claim's NodePool, or nil if
+// it has none.
 func place(old, pool *object, zone string, moving []*corev1.Pod, volumes []*corev1.PersistentVolume) placement {
 	p := &placer{old: map[string]string{}, fixed: fixedLabels(old, pool), template: old.Spec.Requirements}
 	if maps.Copy(p.old, old.Labels); zone != "" {
@@ -78,7 +84,8 @@ func place(old, pool *object, zone string, moving []*corev1.Pod, volumes []*core
 	return result
 }
 
-// byName gives preflight and the launch the same order, and so the same result.
+// byName sorts objects, so that preflight and the launch go through them in the
+// same order and get the same result.
 func byName[T interface {
 	GetNamespace() string
 	GetName() string
@@ -102,7 +109,8 @@ func newTaint(pod *corev1.Pod, old, pool *object) string {
 	return ""
 }
 
-// open reports whether the claim's requirements have a say in a label.
+// open reports whether a label's value is chosen through the claim's
+// requirements, and not fixed by the template.
 func (p *placer) open(key string) bool {
 	_, fixed := p.fixed[key]
 	return !fixed && (wellKnownLabel.MatchString(key) || len(p.template.on(key)) > 0)
@@ -115,11 +123,15 @@ func (p *placer) foreign(key string) bool {
 	return !fixed && !p.open(key) && (!had || berthKey(key) || key == corev1.LabelHostname || strings.HasPrefix(key, "eks.amazonaws.com/"))
 }
 
-// narrow adds the first alternative that the new node can meet, trying first those that the old one met. If it
-// can meet none, and the old one did, narrow returns the requirement that stands in the way.
+// narrow takes a pod's or volume's node selector terms, of which one must be
+// met, and adds the first that the new node can meet. It tries those that the
+// old node met first. If the new node can meet none although the old one did,
+// narrow returns the requirement that stands in the way.
 func (p *placer) narrow(terms []requirements) (lacking string) {
 	var met, others []requirements
-	// A foreign label cannot be judged. It is taken to be there only if the claim's own do not explain why the pod is on the old node.
+	// Berth cannot tell whether the new node will have a foreign label. It
+	// assumes so only if the old claim's labels meet no term, so that such a
+	// label must be why the pod is on the old node.
 	explained := slices.ContainsFunc(terms, func(term requirements) bool { return term.metBy(p.old) })
 	for _, term := range terms {
 		if explained && !term.where(func(r requirement) bool { return p.foreign(r.Key) }).metBy(p.old) {
@@ -166,7 +178,8 @@ func (p *placer) add(more requirements) {
 	}
 }
 
-// labels gives each custom key the old node's value, if that is still allowed.
+// labels returns the new claim's labels. Each custom key gets the old node's
+// value if that is still allowed, and otherwise the first allowed value.
 func (p *placer) labels() map[string]string {
 	labels, all := maps.Clone(p.fixed), slices.Concat(p.base, p.added)
 	for _, r := range p.template {
@@ -182,8 +195,9 @@ func (p *placer) labels() map[string]string {
 	return labels
 }
 
-// requirements returns what was added on well-known keys, with one entry for a key wherever its values can
-// be listed: a claim can have only 100 entries.
+// requirements returns the added requirements on well-known keys. It merges
+// those on one key into a single In rule where it can, because a claim can have
+// only 100 requirements.
 func (p *placer) requirements() (result requirements) {
 	var keys []string
 	for _, r := range p.added {

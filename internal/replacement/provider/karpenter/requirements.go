@@ -20,7 +20,8 @@ const (
 var wellKnownLabel = regexp.MustCompile(`^(kubernetes\.io/(arch|os)|topology\.kubernetes\.io/(zone|region)|node\.kubernetes\.io/(instance-type|windows-build)|` +
 	`karpenter\.sh/capacity-type|topology\.k8s\.aws/zone-id|karpenter\.k8s\.aws/.*|eks\.amazonaws\.com/(instance|capacity-reservation)-.*)$`)
 
-// aliases are the keys that Karpenter reads as others.
+// aliases maps old or driver-specific label keys to the keys that Karpenter
+// reads them as.
 var aliases = map[string]string{
 	corev1.LabelFailureDomainBetaZone: corev1.LabelTopologyZone, "topology.ebs.csi.aws.com/zone": corev1.LabelTopologyZone,
 	corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion, corev1.LabelInstanceType: corev1.LabelInstanceTypeStable,
@@ -114,7 +115,8 @@ func (all requirements) pick(key string) (value string, found bool) {
 			starts = append(starts, bound)
 		}
 	}
-	// No more numbers in a row can be ruled out than values are listed.
+	// Each listed value can rule out at most one number, so trying one more than
+	// that from each start is enough.
 	candidates := listed
 	for _, start := range starts {
 		for step := range len(listed) + 1 {
@@ -136,7 +138,8 @@ func (all requirements) satisfiable(key string) bool {
 // graviton matches the families and types with Arm processors, which AWS names with a g after the generation.
 var graviton = regexp.MustCompile(`^(a1|[a-z]+[0-9]+g)`)
 
-// withImplied adds what follows from a pool's requirements for other labels of a node like the old one.
+// withImplied adds the requirements that a pool's requirements imply for other
+// labels, given the labels of the old node.
 func (all requirements) withImplied(old map[string]string) requirements {
 	implied := slices.Clone(all)
 	// A zone has two names, and a pool may rule it out by either.
@@ -163,7 +166,8 @@ func (all requirements) withImplied(old map[string]string) requirements {
 	return implied
 }
 
-// needsOfPod returns the alternatives, of which a pod's node must meet one.
+// needsOfPod returns a pod's node selector and required node affinity as
+// alternatives, of which its node must meet one.
 func needsOfPod(pod *corev1.Pod) []requirements {
 	var selected requirements
 	for key, value := range pod.Spec.NodeSelector {
