@@ -14,7 +14,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// do carries out an action for a state that has been stored, and adds its result to the facts.
+// do carries out one action that machine.Next has asked for, and adds its
+// result to the facts. The state s must already be stored.
 func (c *command) do(ctx context.Context, s *machine.State, action machine.Action, facts *machine.Facts) (err error) {
 	ctx, cancel := untilOverdue(ctx, action, facts)
 	defer cancel()
@@ -84,7 +85,9 @@ func (c *command) do(ctx context.Context, s *machine.State, action machine.Actio
 	return err
 }
 
-// untilOverdue ends an action, such as a call that AWS does not answer, when a pod of an interrupted node must be evicted.
+// untilOverdue returns a context for an action that is cancelled when the next
+// pod of an interrupted node must be evicted. A call that AWS does not answer
+// then cannot delay that eviction.
 func untilOverdue(ctx context.Context, action machine.Action, facts *machine.Facts) (context.Context, context.CancelFunc) {
 	const leastTime = 500 * time.Millisecond
 	limit := passLimit
@@ -96,7 +99,8 @@ func untilOverdue(ctx context.Context, action machine.Action, facts *machine.Fac
 	return context.WithTimeout(ctx, limit)
 }
 
-// inspect finds the owner of a node whose drain has begun without waiting for that.
+// inspect finds out who owns an interrupted node's instance. Such a node's
+// drain begins at once, without the preflight that would have found this.
 func (c *command) inspect(ctx context.Context, s *machine.State, ref machine.Ref) (machine.Inspection, error) {
 	node, err := c.node(ctx, s, ref, rereadAfter)
 	if err != nil || node == nil {
@@ -113,7 +117,8 @@ func (c *command) inspect(ctx context.Context, s *machine.State, ref machine.Ref
 	return machine.Inspection{Machine: p.Machine, LoadBalancerDelay: p.LoadBalancerDelay.Duration, Kept: keptNode(p), Refusal: plan.Explain(p.Blockers())}, err
 }
 
-// known makes a fact of a result, unless the call failed.
+// known returns a pointer to a call's result, or nil if the call failed. In
+// machine.Facts, nil means that a result is not known yet.
 func known[T any](result T, err error) (*T, error) {
 	if err != nil {
 		return nil, err
@@ -121,6 +126,8 @@ func known[T any](result T, err error) (*T, error) {
 	return &result, nil
 }
 
+// check turns an obstacle, which is empty if there is none, into a
+// machine.Check.
 func check(obstacle string, err error) (machine.Check, error) {
 	return machine.Check{OK: obstacle == "", Obstacle: obstacle}, err
 }
@@ -153,6 +160,8 @@ func terminationOf(s *machine.State, ref machine.Ref) provider.TerminationReques
 	return provider.TerminationRequest{Command: s.Command, Machine: s.Node(ref).Machine, Shrinks: !ref.New && ref.Index >= len(s.New)}
 }
 
+// terminate calls the provider's PrepareTermination or Terminate, as the action
+// says. It notes that the command may now have a place in the group's queue.
 func (c *command) terminate(ctx context.Context, s *machine.State, action machine.Action) (report machine.TerminationReport, err error) {
 	call := c.provider().PrepareTermination
 	if action.Verb == machine.Terminate {

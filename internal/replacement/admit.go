@@ -16,7 +16,8 @@ import (
 
 const retryingPreflight = "preflight will be tried again: "
 
-// reasonPreflightError is that of the blocker for a cluster or an AWS that stays out of reach.
+// reasonPreflightError is the blocker reason when preflight keeps failing to
+// reach the API server or AWS.
 const reasonPreflightError = "PreflightError"
 
 func (c *Controller) sources(ctx context.Context) (from preflight.Sources, err error) {
@@ -25,7 +26,10 @@ func (c *Controller) sources(ctx context.Context) (from preflight.Sources, err e
 	return from, err
 }
 
-// preflight makes a cluster or an AWS that stays out of reach a blocker in the end, and shows the error until then.
+// preflight runs preflight for the named nodes. If that fails, it shows the
+// error in the status and returns it for a retry. Once the initialization
+// time-out has passed, counted from since, it blocks every node with the error
+// instead.
 func (c *Controller) preflight(ctx context.Context, nr *v1alpha1.NodeReplacement, names []string, since time.Time) (plans []preflight.NodePlan, err error) {
 	from, err := c.sources(ctx)
 	if err == nil {
@@ -43,7 +47,8 @@ func (c *Controller) preflight(ctx context.Context, nr *v1alpha1.NodeReplacement
 		return plans, nil
 	}
 	_, unwritten := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
-		// Each write wakes this reconciler at once, so an error whose text varies would defeat the back-off.
+		// Write only the first error. Each write wakes this reconciler at once, so
+		// an error whose text varies would defeat the back-off.
 		if !strings.HasPrefix(live.Status.Message, retryingPreflight) {
 			live.Status.Message = clip(retryingPreflight + err.Error())
 		}
@@ -52,7 +57,9 @@ func (c *Controller) preflight(ctx context.Context, nr *v1alpha1.NodeReplacement
 	return nil, errors.Join(err, unwritten)
 }
 
-// admit checks every node before any is touched, and either takes them all or fails.
+// admit runs preflight on all of a new replacement's nodes before any is
+// touched, and writes the first status, with an entry for each node. Nodes that
+// are blocked are failed or skipped there.
 func (c *Controller) admit(ctx context.Context, nr *v1alpha1.NodeReplacement) (*v1alpha1.NodeReplacement, []preflight.NodePlan, error) {
 	if err := c.setFinalizer(ctx, nr, controllerutil.AddFinalizer); err != nil {
 		return nil, nil, err
@@ -93,13 +100,15 @@ func (c *Controller) admit(ctx context.Context, nr *v1alpha1.NodeReplacement) (*
 
 var errChanged = errors.New("it changed during preflight")
 
+// openStatus gives a replacement its initial status.
 func openStatus(nr *v1alpha1.NodeReplacement) {
 	nr.Status = v1alpha1.NodeReplacementStatus{Phase: v1alpha1.PhasePending}
 	setCondition(nr, v1alpha1.ConditionSucceeded, metav1.ConditionUnknown, "InProgress", "")
 	setCondition(nr, v1alpha1.ConditionPreflightPassed, metav1.ConditionTrue, "Passed", "")
 }
 
-// blockedPrefix starts the message of a node that skipBlocked has left.
+// blockedPrefix starts the message of a node that was skipped because it is
+// blocked and the spec sets skipBlocked.
 const blockedPrefix = "blocked: "
 
 // refuse fails a node that preflight has blocked, or skips it if the spec says so.
@@ -109,7 +118,8 @@ func refuse(nr *v1alpha1.NodeReplacement, p preflight.NodePlan) {
 	reason := blockers[0].Reason
 	if nr.Spec.SkipBlocked && reason != reasonPreflightError {
 		n.Phase, n.Message = v1alpha1.PhaseSkipped, clipTo(maxRefusal, blockedPrefix+plan.Explain(blockers))
-		// These stay to the end, so half of the room is kept for the blockers of the nodes that run.
+		// The blockers of skipped nodes stay in the status to the end, so they may
+		// fill only half of the list. The rest is for the nodes that run.
 		blockers = blockers[:min(len(blockers), max(0, maxBlockers/2-len(nr.Status.Blockers)))]
 	}
 	setBlockers(&nr.Status, p.Name, blockers)

@@ -11,21 +11,24 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/nodecall"
 )
 
-// callPause spaces out the attempts at a call, however often the watches ask for a pass.
+// callPause is the least time between two attempts at an HTTP call to a node,
+// however often the watches trigger a pass.
 const callPause = 2 * time.Second
 
-// attempt is the last round of some calls to a node.
+// attempt is the result of the last round of HTTP calls for one action.
 type attempt struct {
 	answers []v1alpha1.NodeAnswer
 	ended   time.Time
 }
 
-// callNode makes calls to a node side by side, and returns their answers in order.
+// callNode makes HTTP calls to a node in parallel, and returns their answers in
+// order. Within callPause of the last round, it returns that round's answers.
 func (c *command) callNode(ctx context.Context, s *machine.State, action machine.Action, method string, calls ...v1alpha1.NodeCall) ([]v1alpha1.NodeAnswer, error) {
 	if last := c.attempts[action]; time.Since(last.ended) < callPause {
 		return last.answers, nil
 	}
-	// An address can pass to another instance, so it comes from the API server each time.
+	// Read the Node from the API server each time, since its address can pass to
+	// another instance.
 	node, err := c.node(ctx, s, action.Node, 0)
 	if err != nil {
 		return nil, err
@@ -43,6 +46,7 @@ func (c *command) callNode(ctx context.Context, s *machine.State, action machine
 	return answers, ctx.Err()
 }
 
+// only returns the single answer of a callNode that made one call.
 func only(answers []v1alpha1.NodeAnswer, err error) (*v1alpha1.NodeAnswer, error) {
 	if err != nil {
 		return nil, err

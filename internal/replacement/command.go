@@ -25,19 +25,25 @@ import (
 )
 
 const (
-	// passLimit ends a pass whose calls hang. The next one takes up from the stored state.
+	// passLimit is the time-out of a pass, in case its calls hang. The next pass
+	// goes on from the stored state.
 	passLimit = 3 * time.Minute
-	// errorPause keeps the watches from cutting short the queue's back-off after an error.
+	// errorPause is the least time between a failed pass and the next. Without
+	// it, watch events would cut short the queue's back-off.
 	errorPause = time.Second
-	// messagePause spaces out the writes that change nothing but what the user is shown. A later pass makes up for one that is skipped.
+	// messagePause is the least time between status writes that change only what
+	// the user is shown. A later pass makes up for a write that is skipped.
 	messagePause = 500 * time.Millisecond
 )
 
-// command is one entry of a NodeReplacement's status while it runs. It is the shell around
-// machine.Next: it stores each state, and carries out the actions. Its passes never overlap.
+// command is the running replacement of one node, which has one entry in a
+// NodeReplacement's status.nodes. It does the I/O for machine.Next: in each
+// pass it stores the next state and carries out the actions. Its passes never
+// overlap.
 type command struct {
 	controller *Controller
-	// nr is the NodeReplacement as it was when the command began. Only its spec and identity count.
+	// nr is the NodeReplacement as it was when the command began. Only its spec,
+	// name and UID may be relied on.
 	nr *v1alpha1.NodeReplacement
 	// entry is the name of the node in the status.
 	entry  string
@@ -46,10 +52,12 @@ type command struct {
 	drains map[machine.Ref]*drain.Drain
 
 	cancelled, paused atomic.Bool
-	// stored is what the API server has. It is replaced, never changed.
+	// stored is the state that the API server has. Other goroutines read it, so
+	// it is replaced and never modified.
 	stored atomic.Pointer[machine.State]
 	shown  report
-	// migrate, if set, must succeed before anything else is done.
+	// migrate is set if the journal came from an earlier version of Berth. It
+	// must succeed before anything else is done.
 	migrate func(context.Context) error
 
 	// These are lost in a restart, at the cost of a few requests.
@@ -79,6 +87,8 @@ func (c *Controller) limits(spec v1alpha1.NodeReplacementSpec) machine.Limits {
 	}
 }
 
+// newCommand builds the command for a node's entry from its journal, whether
+// the node has just started or a new leader is resuming it.
 func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodeProgress, opened journal.Opened) *command {
 	s := opened.State
 	cmd := &command{
@@ -108,12 +118,14 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 		}
 	}
 	if s.Old[0].Succession == machine.Uninspected {
-		// The inspection may add a new node, and other goroutines read the map by then.
+		// Add the drain for a new node now, although the inspection has yet to
+		// decide on one. Other goroutines read the map by then.
 		addDrain(machine.Ref{New: true}, drain.Record{})
 	}
 	method := strings.ToLower(string(cmp.Or(nr.Spec.Reason, v1alpha1.ReasonRequested)))
 	cmd.queued = orchestration.NewCommand(replacements, candidates, types.UID(s.Command), method, "")
-	// The machine keeps the deadlines, since it knows which waits count against them.
+	// Turn off the queue's time-outs. Package machine keeps the deadlines, since
+	// it knows which waits count against them.
 	cmd.queued.InitializationTimeout, cmd.queued.RetireTimeout = orchestration.NoTimeout, orchestration.NoTimeout
 	if s.Phase != v1alpha1.PhaseLaunching {
 		cmd.queued.Restore(orchestration.Checkpoint{RetireStarted: s.Since})
@@ -121,7 +133,9 @@ func (c *Controller) newCommand(nr *v1alpha1.NodeReplacement, n v1alpha1.NodePro
 	return cmd
 }
 
-// provider goes by the stored state, since a command for a notice learns its machine's owner only after it has begun.
+// provider returns the provider that owns the command's old machine. It looks
+// at the stored state each time, since a command for an interruption learns the
+// owner only after it has begun.
 func (c *command) provider() provider.Provider {
 	if c.stored.Load().Old[0].Machine.Kind == provider.Karpenter {
 		return c.controller.config.Claims
@@ -129,14 +143,16 @@ func (c *command) provider() provider.Provider {
 	return c.controller.config.Groups
 }
 
-// follow takes in whether the NodeReplacement has been deleted or paused, and reports whether that is news.
+// follow records whether the NodeReplacement has been deleted or paused, and
+// reports whether either has changed.
 func (c *command) follow(nr *v1alpha1.NodeReplacement) (changed bool) {
 	deleted, paused := nr.DeletionTimestamp != nil, policy.Paused(nr)
 	wasDeleted, wasPaused := c.cancelled.Swap(deleted), c.paused.Swap(paused)
 	return deleted != wasDeleted || paused != wasPaused
 }
 
-// advance makes a pass, and says when the next is due.
+// advance runs one pass, and returns what the command waits for and when the
+// next pass is due.
 func (c *command) advance(ctx context.Context) (reason string, after time.Duration, _ error) {
 	if left := errorPause - time.Since(c.lastError); left > 0 {
 		return c.shown.message, left, nil
@@ -146,7 +162,8 @@ func (c *command) advance(ctx context.Context) (reason string, after time.Durati
 	defer cancel()
 	wait, err := c.pass(ctx)
 	if err != nil && c.beforeAWSDeadline() {
-		// The queue's back-off could let a pod's last moment go by.
+		// Retry soon instead of returning the error. The queue's back-off could
+		// outlast the time by which a pod must be evicted.
 		c.controller.logError(ctx, err, "Replacing node "+c.entry+", which AWS is taking")
 		wait.After, err = min(cmp.Or(wait.After, errorPause), errorPause), nil
 	}
@@ -157,13 +174,15 @@ func (c *command) advance(ctx context.Context) (reason string, after time.Durati
 	return wait.Message, min(cmp.Or(wait.After, time.Hour), c.pollInterval()), err
 }
 
-// hurried reports whether AWS is taking one of the command's nodes, and has not yet.
+// beforeAWSDeadline reports whether one of the command's nodes has an
+// interruption deadline that is still in the future.
 func (c *command) beforeAWSDeadline() bool {
 	s := c.stored.Load()
 	return slices.ContainsFunc(s.Refs(), func(ref machine.Ref) bool { return time.Now().Before(s.Node(ref).Mode.Deadline) })
 }
 
-// pace polls quickly while things are moving, and less often the longer they have not.
+// pollInterval returns the longest time between two passes. It is short just
+// after a change, and grows while nothing changes.
 func (c *command) pollInterval() time.Duration {
 	const quickest, usual, slowest, longWait = 100 * time.Millisecond, time.Second, 5 * time.Second, 5 * time.Minute
 	still := time.Since(c.lastChange)
@@ -173,6 +192,10 @@ func (c *command) pollInterval() time.Duration {
 	return min(max(still/10, quickest), usual)
 }
 
+// pass calls machine.Next, stores the state, and carries out the actions, until
+// Next asks for nothing new. Each action is tried at most once in a pass. A
+// failed action does not stop the others, and the first error is returned at
+// the end.
 func (c *command) pass(ctx context.Context) (machine.Wait, error) {
 	if err := c.finishMigration(ctx); err != nil {
 		return machine.Wait{}, err
@@ -199,14 +222,17 @@ func (c *command) pass(ctx context.Context) (machine.Wait, error) {
 				failed, facts.Error = err, err.Error()
 			}
 		}
-		// A pass that was cut short by the controller's end proves nothing.
+		// The controller is stopping. Return now, so that cancelled calls are not
+		// taken for real failures.
 		if errors.Is(ctx.Err(), context.Canceled) {
 			return wait, ctx.Err()
 		}
 	}
 }
 
-// finishMigration hands what an older journal recorded to its new keepers, and only then overwrites that journal.
+// finishMigration imports what an earlier version's journal recorded about the
+// Auto Scaling group, and only then overwrites that journal. If the import
+// keeps failing for machine.FinishLimit, the node fails.
 func (c *command) finishMigration(ctx context.Context) error {
 	if c.migrate == nil {
 		return nil
@@ -228,7 +254,9 @@ func (c *command) finishMigration(ctx context.Context) error {
 	return errors.Join(err, unwritten)
 }
 
-// reportOn returns what to show beside a state. What it waits for is known only at the end of a pass.
+// reportOn returns the message and blockers to show with a state. What the
+// command waits for is known only in the last round of a pass, so earlier
+// rounds mostly keep what is shown.
 func (c *command) reportOn(s machine.State, facts machine.Facts, wait machine.Wait, lastOfPass bool) report {
 	r, entered := c.shown, s.Phase != c.stored.Load().Phase
 	switch {
@@ -247,7 +275,7 @@ func (c *command) reportOn(s machine.State, facts machine.Facts, wait machine.Wa
 	old := facts.Nodes[machine.Ref{}]
 	switch progress := cmp.Or(old.Drain, old.Successors); {
 	case s.Failure != "" && progress != nil:
-		// The blockers that ended it stay.
+		// After a failure, keep showing the blockers that caused it.
 		r.blockers = progress.Blockers
 	case s.Failure == "" && (lastOfPass && facts.Error == "" || entered):
 		r.blockers = wait.Blockers
@@ -255,6 +283,9 @@ func (c *command) reportOn(s machine.State, facts machine.Facts, wait machine.Wa
 	return r
 }
 
+// store writes a state and its report to the node's entry in the status. It
+// skips the write if nothing has changed, or if only the report has and the
+// last write was within messagePause.
 func (c *command) store(ctx context.Context, s machine.State, r report) error {
 	encoded := journal.Encode(s)
 	r.journal, r.message, r.blockers = encoded.Raw, clip(r.message), r.blockers[:min(len(r.blockers), maxBlockersPerNode)]
@@ -281,7 +312,8 @@ func (c *command) store(ctx context.Context, s machine.State, r report) error {
 	return nil
 }
 
-// leaveQueues gives up the command's places in its groups' queues once it waits for something else.
+// leaveQueues gives up the command's places in its Auto Scaling groups' queues
+// once it waits for something else, so that it does not hold up other commands.
 func (c *command) leaveQueues(wait machine.Wait) {
 	s := c.stored.Load()
 	for ref := range c.inQueue {

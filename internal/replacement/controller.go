@@ -1,8 +1,13 @@
-// Package replacement runs NodeReplacements.
+// Package replacement is the controller for NodeReplacements.
 //
-// The reconciler admits a NodeReplacement, and starts a command for each of its nodes in turn. A command runs in an
-// orchestration.Queue. The package machine decides each of its steps, and this package carries them out, keeping
-// the machine's state in the NodeReplacement's status so that a new leader can go on.
+// The reconciler admits a NodeReplacement by running preflight on its nodes,
+// and then starts a command for each node in turn. A command is the replacement
+// of one node: it launches the new node, drains the old one and terminates it,
+// or rolls back. Commands run in an orchestration.Queue.
+//
+// Package machine decides each step of a command, and this package carries the
+// steps out. It stores the machine's state, called the journal, in the
+// NodeReplacement's status, so that a new leader can go on from there.
 package replacement
 
 import (
@@ -39,7 +44,8 @@ import (
 	"github.com/berth-k8s/berth/pkg/orchestration"
 )
 
-// Config is what a Controller needs. Every write through it must be fenced by the caller.
+// Config is what a Controller needs. The caller must make sure that every write
+// through it fails once this process is no longer the leader.
 type Config struct {
 	// Client reads from the API server, and Cache reads Nodes and NodeReplacements from the manager's cache.
 	Client client.Client
@@ -47,32 +53,38 @@ type Config struct {
 	State  *state.Watcher
 	Groups *asg.Provider
 	Claims *karpenter.Provider
-	// Evict makes one attempt, and does not wait out a refusal.
+	// Evict sends one eviction request, and does not retry after a refusal.
 	Evict    func(context.Context, *policyv1.Eviction) error
 	Events   record.EventRecorder
 	Log      logr.Logger
 	Watchdog *watchdog.Watchdog
-	// Prepare, if set, has network resources made ready on a node for pods like
-	// these, and reports whether they are. It does not block.
+	// Prepare, if set, asks the pod network to get ENIs and addresses ready on a
+	// node for pods like these, and reports whether they are ready. It does not
+	// block.
 	Prepare func(ctx context.Context, node string, expected []*corev1.Pod) bool
 	// DeadAfter is how long a node or a pod must have been unready before Berth stops counting
 	// on it, and how long past its deletion time a pod on a dead node is waited for.
 	DeadAfter time.Duration
-	// SettlingTime is the least time from tainting a node to the last look at its pods.
+	// SettlingTime is the least time between tainting a node and the final check
+	// of its pods, so that the check sees any pod which the scheduler was still
+	// binding.
 	SettlingTime time.Duration
 	// ScheduledEventLead is how long before a scheduled event its node is drained, whatever would block that.
 	ScheduledEventLead time.Duration
 	// KeepWatching keeps the cluster's state watched while nothing runs, since a Spot warning leaves no time to list every pod.
 	KeepWatching bool
-	// Policies, if set, decide when a node is replaced for a notice that leaves time.
+	// Policies, if set, decide when a node is replaced for an interruption notice
+	// that is not urgent.
 	Policies Policies
 }
 
 // Policies answers for the ReplacementPolicies that select a node.
 type Policies interface {
-	// Holds says why they would not replace the node now, or returns "" and reserves a place in their budgets.
+	// Holds says why the policies would not replace the node now. If they would,
+	// it returns "" and reserves a share of their budgets.
 	Holds(context.Context, *corev1.Node) (why string, err error)
-	// Options returns their time-outs, checks and consents.
+	// Options returns the time-outs, checks and consents that the policies set
+	// for the node.
 	Options(context.Context, *corev1.Node) (v1alpha1.ReplacementOptions, error)
 }
 
@@ -81,16 +93,19 @@ type Controller struct {
 	config   Config
 	journals journal.Reader
 	queue    *orchestration.Queue
-	// restored is closed once every command of the last leader is back.
+	// restored is closed once the commands that the last leader was running have
+	// been rebuilt.
 	restored chan struct{}
 	sweepNow chan struct{}
 
 	turns       drain.Turns
 	statusLocks keymutex.KeyMutex
-	// startLocks, by node, make looking for a command on a node and starting one a single step.
+	// startLocks has a lock for each node, which is held from checking that no
+	// command is working on the node until one has been started.
 	startLocks keymutex.KeyMutex
 	notices    notices
-	// takeLock makes looking for a node's holder and taking the node one step.
+	// takeLock is held from checking that no other replacement has a node until
+	// the status shows that this one has it.
 	takeLock sync.Mutex
 
 	mu       sync.Mutex
@@ -132,6 +147,8 @@ func (c *Controller) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 			}).Complete(reconcile.Func(c.reconcile)))
 }
 
+// lead runs while this process is the leader. It restores the commands, and
+// then runs them and the sweeps until ctx ends.
 func (c *Controller) lead(ctx context.Context) error {
 	c.restore(ctx)
 	// The first sweep takes over what an earlier version left on pods and nodes, so it comes before any command.
@@ -156,7 +173,9 @@ func (c *Controller) keepWatching(ctx context.Context) {
 	}, time.Minute)
 }
 
-// restore brings back the last leader's commands. None runs until all are back, since they share their groups.
+// restore rebuilds the commands that the last leader was running. None runs
+// until all are rebuilt, since commands on the same Auto Scaling group depend
+// on each other's records.
 func (c *Controller) restore(ctx context.Context) {
 	var all v1alpha1.NodeReplacementList
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) { // It fails only when ctx ends.
@@ -178,7 +197,9 @@ func (c *Controller) logError(ctx context.Context, err error, doing string) {
 	}
 }
 
-// syncCommands gives each of a replacement's nodes in flight a command, and forgets the commands that have ended.
+// syncCommands makes the running commands match a replacement's status. It
+// creates a command for each started node that has none, tells the others of a
+// pause or deletion, and forgets those that have finished.
 func (c *Controller) syncCommands(ctx context.Context, nr *v1alpha1.NodeReplacement) (err error) {
 	running := map[string]*command{}
 	for _, cmd := range c.allCommands() {
@@ -200,6 +221,7 @@ func (c *Controller) syncCommands(ctx context.Context, nr *v1alpha1.NodeReplacem
 	return err
 }
 
+// resume builds a node's command from the journal in its entry, and queues it.
 func (c *Controller) resume(ctx context.Context, nr *v1alpha1.NodeReplacement, n v1alpha1.NodeProgress) error {
 	opened, err := c.journals.Open(nr.Spec, n, c.limits(nr.Spec), time.Now())
 	if errors.Is(err, journal.ErrUnreadable) {
@@ -232,7 +254,8 @@ func (c *Controller) allCommands() []*command {
 	return slices.Collect(maps.Values(c.commands))
 }
 
-// holderOf returns the command that is working on a node, and would answer a notice about it, or nil.
+// holderOf returns the command that is working on a node and would handle an
+// interruption notice about it, or nil.
 func (c *Controller) holderOf(node *corev1.Node) *command {
 	for _, cmd := range c.allCommands() {
 		s := cmd.stored.Load()
@@ -257,6 +280,7 @@ func (c *Controller) forget(cmd *command) {
 	}
 }
 
+// announce logs a node's new phase, and records it as an event.
 func (c *Controller) announce(nr *v1alpha1.NodeReplacement, n v1alpha1.NodeProgress) {
 	kind, message := corev1.EventTypeNormal, "Node "+n.Name
 	if n.Phase.Finished() || n.Phase == v1alpha1.PhaseRollingBack {

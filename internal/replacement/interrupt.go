@@ -23,19 +23,25 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// A NodeReplacement for a notice from AWS differs from others in how it starts. Nobody is there to try again, so
-// whatever would fail another leaves this one Pending, with the reason, until the node has gone or the notice has lapsed.
+// This file starts the NodeReplacements that record an interruption notice from
+// AWS. No user is there to try again, so whatever would fail another
+// replacement leaves this one Pending, with the reason, until the node has gone
+// or the notice has expired.
 
 const (
-	// noticeLife is how long a notice that has no deadline waits to be able to start.
+	// noticeLife is how long a notice that has no deadline stays Pending before
+	// it expires.
 	noticeLife = time.Hour
-	// attemptPause follows a failed attempt for a scheduled event, which may have launched an instance for nothing.
+	// attemptPause is the wait after a failed attempt for a scheduled event. It
+	// is long because each attempt may launch an instance for nothing.
 	attemptPause = 6 * time.Hour
-	// slowestNoticePoll is how often a notice that has waited for long is looked at.
+	// slowestNoticePoll is the longest time between two checks of a Pending
+	// notice.
 	slowestNoticePoll = time.Minute
 )
 
-// forcedFrom returns when a notice's node is drained whatever would block that. It is zero if that time never comes.
+// forcedFrom returns the time from which a notice's node is drained whatever
+// would block that. It is zero if the drain is never forced.
 func (c *Controller) forcedFrom(nr *v1alpha1.NodeReplacement) time.Time {
 	switch notice := nr.Spec.Interruption; {
 	case notice.Deadline == nil:
@@ -46,7 +52,8 @@ func (c *Controller) forcedFrom(nr *v1alpha1.NodeReplacement) time.Time {
 	return time.Unix(0, 0)
 }
 
-// modeOf returns the mode that a notice gives its node now.
+// modeOf returns the deadline against which a notice's node must be drained
+// now. It is the zero Mode while the drain is not forced.
 func (c *Controller) modeOf(nr *v1alpha1.NodeReplacement) machine.Mode {
 	notice, from := nr.Spec.Interruption, c.forcedFrom(nr)
 	switch {
@@ -58,7 +65,9 @@ func (c *Controller) modeOf(nr *v1alpha1.NodeReplacement) machine.Mode {
 	return machine.Mode{Cause: notice.Cause, Deadline: notice.Deadline.Time}
 }
 
-// answerNotice is advance for an unfinished NodeReplacement that records a notice.
+// answerNotice reconciles an unfinished NodeReplacement that records an
+// interruption notice. It takes the place of advance, and likewise returns when
+// to look again.
 func (c *Controller) answerNotice(ctx context.Context, nr *v1alpha1.NodeReplacement) (again time.Duration, err error) {
 	if err := c.syncCommands(ctx, nr); err != nil {
 		return 0, err
@@ -100,7 +109,8 @@ func (c *Controller) interruptedNode(ctx context.Context, nr *v1alpha1.NodeRepla
 	return nil, nil
 }
 
-// giveNotice has the command that is working on a node, if there is one, adopt a notice. It returns that command.
+// giveNotice makes a notice known to all commands, and wakes the one that is
+// working on its node. It returns that command, or nil.
 func (c *Controller) giveNotice(nr *v1alpha1.NodeReplacement, node *corev1.Node, mode machine.Mode) *command {
 	c.notices.put(nr.Name, nr.Spec.Interruption.InstanceID, mode)
 	holder := c.holderOf(node)
@@ -123,7 +133,9 @@ func (c *Controller) tryNotice(ctx context.Context, nr *v1alpha1.NodeReplacement
 	if time.Now().After(lapse) && c.holderOf(node) == nil {
 		return c.endNotice(ctx, nr, v1alpha1.PhaseFailed, "the notice has lapsed, and the node is still there")
 	}
-	// Whoever else drains the node would not complete Berth's hook. And cluster-autoscaler is no faster for a notice.
+	// Leave the node to another controller that is already removing it, with two
+	// exceptions. No other controller would complete Berth's termination hook,
+	// and cluster-autoscaler does not drain any faster because of a notice.
 	if other := nodes.Disruptor(node); other != "" && other != nodes.ClusterAutoscaler && notice.Cause != v1alpha1.CauseTerminationHook && c.holderOf(node) == nil {
 		return c.keepPending(ctx, nr, "left to "+other+", which has begun to remove the node", nil)
 	}
@@ -147,7 +159,8 @@ func (c *Controller) tryNotice(ctx context.Context, nr *v1alpha1.NodeReplacement
 	return c.startOrdinary(ctx, nr, node)
 }
 
-// takeOptions gives a notice's replacement the options of the policy that selects its node, if that has any.
+// takeOptions copies the options of the policy that selects a node, if it sets
+// any, into the spec of the notice's replacement.
 func (c *Controller) takeOptions(ctx context.Context, nr *v1alpha1.NodeReplacement, node *corev1.Node) error {
 	if c.config.Policies == nil {
 		return nil
@@ -165,7 +178,9 @@ func (c *Controller) takeOptions(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	return nil
 }
 
-// lastingData returns what ending a node would destroy for good, without consent. A scheduled event may be only a reboot.
+// lastingData returns a blocker for each thing that replacing a node would
+// destroy for good, and that the user has not consented to lose. A scheduled
+// event may be only a reboot, which would have preserved it.
 func (c *Controller) lastingData(ctx context.Context, nr *v1alpha1.NodeReplacement, node *corev1.Node) ([]v1alpha1.Blocker, error) {
 	cluster, planner, err := c.plan(ctx)
 	if err != nil {
@@ -175,7 +190,8 @@ func (c *Controller) lastingData(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	return plan.Blockers(slices.DeleteFunc(objections, func(o plan.Objection) bool { return !o.Irreplaceable() })), nil
 }
 
-// startForced begins a drain at once. It asks nothing of AWS, and writes the status once.
+// startForced begins a drain at once, without preflight. To save time it asks
+// AWS nothing, and writes the status only once.
 func (c *Controller) startForced(ctx context.Context, nr *v1alpha1.NodeReplacement, node *corev1.Node, mode machine.Mode) error {
 	defer c.lockStart(node.Name)()
 	if holder := c.giveNotice(nr, node, mode); holder != nil {
@@ -216,7 +232,8 @@ func (c *Controller) startOrdinary(ctx context.Context, nr *v1alpha1.NodeReplace
 		plans, err = preflight.Run(ctx, from, nr, nr.Spec.NodeNames)
 	}
 	if err != nil {
-		// The poll tries again. Returning the error would not wake the replacement when it is to be forced.
+		// Do not return the error: the poll tries again, and a back-off might miss
+		// the time from which the drain is forced.
 		return c.keepPending(ctx, nr, retryingPreflight+err.Error(), nil)
 	}
 	if blockers := plans[0].Blockers(); len(blockers) > 0 {
@@ -291,7 +308,8 @@ func (c *Controller) keepPending(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	return c.setFinalizer(ctx, nr, controllerutil.RemoveFinalizer)
 }
 
-// endNotice ends a notice's replacement that has no command running. The result keeps what it last waited for.
+// endNotice finishes a notice's replacement that has no command running. Its
+// message also says what the replacement last waited for.
 func (c *Controller) endNotice(ctx context.Context, nr *v1alpha1.NodeReplacement, phase v1alpha1.ReplacementPhase, why string) error {
 	nr, err := c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		if !isWaiting(live) {

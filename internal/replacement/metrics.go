@@ -90,12 +90,15 @@ func (c *Controller) gauges(ctx context.Context) gauges.Set {
 	}}
 }
 
-// timeoutsUsed goes by the time that is left, since a pause puts a time-out off.
+// timeoutsUsed returns, for the phases Launching and Draining, the largest
+// share of its time-out that any node has used. It works from the time that is
+// left, since a pause extends a time-out.
 func timeoutsUsed(all []v1alpha1.NodeReplacement, now time.Time) map[v1alpha1.ReplacementPhase]float64 {
 	used := map[v1alpha1.ReplacementPhase]float64{v1alpha1.PhaseLaunching: 0, v1alpha1.PhaseDraining: 0}
 	for i := range all {
 		spec := all[i].Spec
-		// These have minutes from the start, and no rollback that anybody could avert.
+		// Skip urgent interruptions. They have only minutes from the start, and an
+		// alert could prevent no rollback.
 		if policy.Urgent(spec.Interruption) {
 			continue
 		}
@@ -120,7 +123,8 @@ func countPaused(all []v1alpha1.NodeReplacement) (paused int) {
 	return paused
 }
 
-// pendingNodes includes those that preflight has yet to admit.
+// pendingNodes counts a replacement's nodes that have not started, including
+// those that preflight has yet to admit.
 func pendingNodes(nr *v1alpha1.NodeReplacement) int {
 	if len(nr.Status.Nodes) == 0 {
 		return len(nr.Spec.NodeNames)
@@ -128,7 +132,8 @@ func pendingNodes(nr *v1alpha1.NodeReplacement) int {
 	return count(nr.Status.Nodes, inPhase(v1alpha1.PhasePending))
 }
 
-// observePhase allows for a time that another machine's clock gave.
+// observePhase records how long a node spent in a phase. since may come from
+// another machine's clock, so a negative time counts as 0.
 func observePhase(phase v1alpha1.ReplacementPhase, since time.Time) {
 	phaseSeconds.WithLabelValues(string(phase)).Observe(max(time.Since(since), 0).Seconds())
 }

@@ -20,23 +20,29 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// rereadAfter is how long a command goes by the watches before it reads its own
-// nodes again. After an API server's restart, a watch can be a minute behind.
+// rereadAfter is how long a command relies on the watches before it reads its
+// own Nodes from the API server again. After an API server's restart, a watch
+// can be a minute behind.
 const rereadAfter = 10 * time.Second
 
-// nodeReading is what the API server last had under a node's name, which may be nothing.
+// nodeReading is the result of the last read of a Node from the API server.
+// node is nil if there was none.
 type nodeReading struct {
 	node *corev1.Node
 	at   time.Time
 }
 
-// runs reports whether a Node is that of a machine. Names are reused, so it goes by instance.
+// isNodeOf reports whether a Node runs on a machine. Node names are reused, so
+// it compares instances.
 func isNodeOf(node *corev1.Node, m provider.Machine) bool {
 	id := nodes.InstanceOf(m.ProviderID)
 	return node != nil && m.ProviderID != "" && (node.Spec.ProviderID == m.ProviderID || id != "" && nodes.InstanceID(node) == id)
 }
 
-// named returns the latest Node known under the name of a machine's Node, which may be another machine's by now.
+// nodeByName returns the newest known version of the Node that has the name of
+// a machine's Node, or nil. That name may belong to another machine by now. It
+// reads the API server if its last read is older than maxAge, or if the watch
+// disagrees about whether the Node exists.
 func (c *command) nodeByName(ctx context.Context, s *machine.State, ref machine.Ref, maxAge time.Duration) (*corev1.Node, error) {
 	cluster, err := c.controller.config.State.Get(ctx)
 	if err != nil {
@@ -93,8 +99,11 @@ func (c *command) readNode(ctx context.Context, s *machine.State, ref machine.Re
 	return reading, nil
 }
 
+// mark gives a machine's Node, if it has one, a set of Berth's taints, labels
+// and annotations in place of those that it had.
 func (c *command) mark(ctx context.Context, s *machine.State, ref machine.Ref, set marks.Set) (marked machine.Marked, _ error) {
-	// A Node that is behind may not show the marks yet, and the patch that removes them would be skipped.
+	// To remove marks, read the Node from the API server. A cached Node may not
+	// show them yet, and the patch would be skipped.
 	maxAge := rereadAfter
 	if set == marks.None || set == marks.Cordoned {
 		maxAge = 0
@@ -133,8 +142,10 @@ func keptFor(s *machine.State, old machine.Ref) *pods.Kept {
 	return nil
 }
 
-// editNode changes a node and returns it, unless it has gone or its name has passed to
-// another. It makes no request if the node, as it was last read, needs no change.
+// editNode applies an edit to a Node with a patch, retries on conflicts, and
+// returns the result. It stops if the Node has been deleted or its name has
+// passed to another instance. It makes no request if the edit changes nothing
+// in the Node as given.
 func (c *Controller) editNode(ctx context.Context, node *corev1.Node, edit func(*corev1.Node)) (*corev1.Node, error) {
 	name, providerID, stale := node.Name, node.Spec.ProviderID, false
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
@@ -179,7 +190,8 @@ func (c *command) deleteNode(ctx context.Context, s *machine.State, ref machine.
 	return nil
 }
 
-// searchNodes reads every Node, since the API server cannot select on the provider id.
+// searchNodes finds a machine's Node on the API server. It has to list every
+// Node, since there is no field selector for the provider ID.
 func (c *Controller) searchNodes(ctx context.Context, m provider.Machine) (*corev1.Node, error) {
 	const pageSize = 500
 	for next := ""; ; {

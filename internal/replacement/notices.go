@@ -7,11 +7,14 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/machine"
 )
 
-// notices tells commands which instances AWS is taking. It is rebuilt from the
-// NodeReplacements after a restart, and a command that has adopted a notice stores it. The zero value is ready for use.
+// notices holds the interruption notices that force a drain, so that commands
+// learn which of their instances AWS is taking. It is rebuilt from the
+// NodeReplacements after a restart, and a command that has adopted a notice
+// also stores it. The zero value is ready for use.
 type notices struct {
 	mu sync.Mutex
-	// byReplacement is by the name of the NodeReplacement that records the notice.
+	// byReplacement is keyed by the name of the NodeReplacement that records the
+	// notice.
 	byReplacement map[string]notice
 }
 
@@ -35,7 +38,8 @@ func (n *notices) remove(replacement string) {
 	delete(n.byReplacement, replacement)
 }
 
-// addTo gives each of a command's machines the most pressing notice about it whose deadline is still to come.
+// addTo adds to the facts, for each of a command's machines, the notice about
+// it with the earliest deadline that has not passed.
 func (n *notices) addTo(facts machine.Facts, s *machine.State) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

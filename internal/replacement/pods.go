@@ -34,7 +34,8 @@ func targetOf(s *machine.State, ref machine.Ref) (machine.Ref, bool) {
 
 var errTargetGone = errors.New("the new node has been deleted")
 
-// moveOf describes the emptying of a node, from readings of at most this age.
+// moveOf returns the plan.Move for draining a node: the node itself, and the
+// new node that takes its pods. The Nodes were read at most maxAge ago.
 func (c *command) moveOf(ctx context.Context, s *machine.State, ref machine.Ref, maxAge time.Duration) (move plan.Move, err error) {
 	if move.Node, err = c.node(ctx, s, ref, maxAge); err != nil {
 		return move, err
@@ -52,6 +53,8 @@ func (c *command) moveOf(ctx context.Context, s *machine.State, ref machine.Ref,
 	return move, err
 }
 
+// checkRoom says why a new node cannot take the old one's pods yet, or returns
+// "". It checks start-up taints, room and DaemonSets.
 func (c *command) checkRoom(ctx context.Context, s *machine.State, ref machine.Ref) (obstacle string, _ error) {
 	move, err := c.moveOf(ctx, s, machine.Ref{Index: s.Node(ref).Launch.Like}, rereadAfter)
 	if err != nil {
@@ -68,6 +71,8 @@ func (c *command) checkRoom(ctx context.Context, s *machine.State, ref machine.R
 	return cmp.Or(plan.Explain(planner.RoomToBegin(move, movers)), planner.MissingDaemon(move)), nil
 }
 
+// warm asks the pod network to get ENIs and addresses ready on a new node for
+// the pods that will move. It returns "" once they are ready.
 func (c *command) warm(ctx context.Context, s *machine.State, ref machine.Ref) (obstacle string, _ error) {
 	prepare, n := c.controller.config.Prepare, s.Node(ref)
 	_, planner, err := c.controller.plan(ctx)
@@ -81,7 +86,9 @@ func (c *command) warm(ctx context.Context, s *machine.State, ref machine.Ref) (
 	return "the pods' ENIs and addresses are being made ready on " + n.Name, nil
 }
 
-// loadBalancers lists the TargetGroupBindings once. One that is made later has no traffic to lose yet.
+// loadBalancers returns what a drain must know of load balancers. It lists the
+// TargetGroupBindings only once for each command, since one that is created
+// later has no traffic to lose yet.
 func (c *command) loadBalancers(ctx context.Context, s *machine.State, ref machine.Ref) (drain.LoadBalancers, error) {
 	if c.bindings == nil {
 		bindings, err := preflight.ListBindings(ctx, c.controller.config.Client)
@@ -105,7 +112,8 @@ func (c *command) drainRequest(ctx context.Context, s *machine.State, action mac
 		request.Notice, request.Deadline = drain.Notice{Since: n.Mode.Since, Deadline: n.Mode.CutOff()}, n.Mode.Deadline
 	}
 	if action.Node.New {
-		// Consent to lose pods and data was given for the old node, not for whatever has landed here.
+		// A rollback is draining the new node. Consent to lose pods and data was
+		// given for the old node, not for whatever has landed here.
 		request.Consent = plan.Consent{Scratch: request.Consent.Scratch, ControlPlane: request.Consent.ControlPlane}
 	}
 	cluster, err := c.controller.config.State.Get(ctx)
@@ -127,6 +135,8 @@ func (c *command) drain(ctx context.Context, s *machine.State, action machine.Ac
 	return &progress, err
 }
 
+// successors reports whether the pods of a node that has been removed have
+// Ready successors.
 func (c *command) successors(ctx context.Context, s *machine.State, ref machine.Ref) (drain.Progress, error) {
 	n := s.Node(ref)
 	cluster, err := c.controller.config.State.Get(ctx)
@@ -149,18 +159,24 @@ func (c *command) stopDrain(ctx context.Context, s *machine.State, ref machine.R
 	return &progress, err
 }
 
+// checkDrainable says why a rollback could not finish draining a new node, or
+// returns "".
 func (c *command) checkDrainable(ctx context.Context, s *machine.State, action machine.Action) (obstacle string, _ error) {
 	cluster, request, err := c.drainRequest(ctx, s, action, rereadAfter)
 	if err != nil {
 		return "", err
 	}
-	// The node may not have been marked yet, and a shield that Karpenter copied to it is no user's objection.
+	// Judge a copy that has Berth's marks. Otherwise the do-not-disrupt
+	// annotation that Karpenter copied from Berth's NodeClaim would look like a
+	// user's.
 	request.Move.Node = request.Move.Node.DeepCopy()
 	marks.Shielded.Apply(request.Move.Node, c.nr.Name, s.Node(action.Node).Machine.Shielded)
 	return c.drains[action.Node].Obstacle(cluster, request), nil
 }
 
-// lastLook reads again, from the API server and the provider, all that a termination rests on.
+// lastLook is the final check before a termination. It confirms with the API
+// server and the provider, and not from the watches, that the node is drained
+// and that its new node is in service.
 func (c *command) lastLook(ctx context.Context, s *machine.State, action machine.Action) (machine.Look, error) {
 	look := machine.Look{At: time.Now(), Orders: action.Orders}
 	cluster, request, err := c.drainRequest(ctx, s, action, 0)

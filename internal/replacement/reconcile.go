@@ -17,7 +17,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 )
 
-// needsReconciling leaves out most of the commands' own writes, which change only a journal or a message.
+// needsReconciling filters out most of the commands' own status writes, which
+// change only a journal or a message.
 var needsReconciling = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*v1alpha1.NodeReplacement), e.ObjectNew.(*v1alpha1.NodeReplacement)
 	return before.UID != after.UID || before.Generation != after.Generation || !before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
@@ -34,7 +35,8 @@ func (c *Controller) reconcile(ctx context.Context, req reconcile.Request) (resu
 	defer c.config.Watchdog.Begin("NodeReplacement " + req.Name)()
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
-	// The cache is good enough to skip those long finished. Anything else is decided on the object as it is.
+	// Trust the cache only for a replacement that has finished and lost its
+	// finalizer. Read any other from the API server.
 	nr := &v1alpha1.NodeReplacement{}
 	if c.config.Cache.Get(ctx, req.NamespacedName, nr) != nil || !nr.Status.Phase.Finished() || controllerutil.ContainsFinalizer(nr, v1alpha1.RollBackFinalizer) {
 		nr = &v1alpha1.NodeReplacement{}
@@ -67,7 +69,9 @@ func (c *Controller) reconcile(ctx context.Context, req reconcile.Request) (resu
 	return reconcile.Result{RequeueAfter: again}, nil
 }
 
-// advance returns when to look at a replacement again, or 0 if only a change to it can matter.
+// advance admits a replacement, starts the nodes whose turn has come, and
+// removes the finalizer at the end. It returns when to look again, or 0 if only
+// a change to the object can matter.
 func (c *Controller) advance(ctx context.Context, nr *v1alpha1.NodeReplacement) (again time.Duration, err error) {
 	var plans []preflight.NodePlan
 	if len(nr.Status.Nodes) == 0 && nr.DeletionTimestamp == nil {

@@ -33,7 +33,9 @@ const (
 
 var errDeleted = errors.New("the NodeReplacement no longer exists")
 
-// writeStatus is the only writer of status. It changes the object as it is now, and returns it.
+// writeStatus is the only writer of a NodeReplacement's status. It applies
+// change to the latest version of the object, and returns the result. change
+// may be called more than once.
 func (c *Controller) writeStatus(ctx context.Context, nr *v1alpha1.NodeReplacement, change func(*v1alpha1.NodeReplacement) error) (*v1alpha1.NodeReplacement, error) {
 	c.statusLocks.LockKey(nr.Name)
 	defer func() { _ = c.statusLocks.UnlockKey(nr.Name) }() // It never fails.
@@ -60,7 +62,9 @@ func (c *Controller) writeStatus(ctx context.Context, nr *v1alpha1.NodeReplaceme
 		observeWrite(before.Nodes, live)
 		return true, nil
 	}
-	// The cache usually has the latest version, and an update that succeeds proves that. Nothing else read from it counts.
+	// Try the cached version first, which is usually the latest. Only a
+	// successful update proves that it was, so on any other outcome start again
+	// from the API server.
 	if written, _ := edit(c.config.Cache); written {
 		return live, nil
 	}
@@ -77,7 +81,8 @@ func (c *Controller) writeStatus(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	return live, nil
 }
 
-// editEntry changes a node's entry while that is unfinished.
+// editEntry changes a node's entry in status.nodes. It fails if the entry is
+// missing or has finished.
 func editEntry(nr *v1alpha1.NodeReplacement, name string, edit func(*v1alpha1.NodeProgress)) error {
 	switch n := entry(nr, name); {
 	case n == nil:
@@ -98,7 +103,9 @@ func entry(nr *v1alpha1.NodeReplacement, name string) *v1alpha1.NodeProgress {
 	return nil
 }
 
-// showState puts a command's state in its entry. A finished one needs no journal.
+// showState writes a command's state to its entry in status.nodes, as the
+// journal and as the fields for users. The journal is dropped once the node has
+// finished.
 func showState(n *v1alpha1.NodeProgress, s machine.State, limits machine.Limits, message string) {
 	old := s.Old[0].Machine
 	n.Phase, n.Message, n.Journal = s.Phase, message, journal.Encode(s)
@@ -118,6 +125,7 @@ func showState(n *v1alpha1.NodeProgress, s machine.State, limits machine.Limits,
 	}
 }
 
+// inFlight reports whether a node has started and not finished.
 func inFlight(n v1alpha1.NodeProgress) bool {
 	return n.Phase != v1alpha1.PhasePending && !n.Phase.Finished()
 }
@@ -136,7 +144,8 @@ func count(nodes []v1alpha1.NodeProgress, match func(v1alpha1.NodeProgress) bool
 	return n
 }
 
-// summarize derives the top of the status from its nodes. Only conclude sets a final phase.
+// summarize derives the replacement's overall phase, message and progress from
+// its nodes. It never sets a final phase, which only conclude does.
 func summarize(s *v1alpha1.NodeReplacementStatus) {
 	if len(s.Nodes) == 0 {
 		return
@@ -164,7 +173,8 @@ func summarize(s *v1alpha1.NodeReplacementStatus) {
 	}
 }
 
-// showPause says whether a pause has taken effect.
+// showPause sets the Paused condition, which says whether a requested pause has
+// taken effect on every running node.
 func showPause(nr *v1alpha1.NodeReplacement) {
 	busy := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return inFlight(n) && !n.Paused })
 	switch {

@@ -10,15 +10,19 @@ import (
 	"github.com/berth-k8s/berth/pkg/orchestration"
 )
 
-// steps runs commands for an orchestration.Queue. Each step makes a pass if the
-// command is in a phase that belongs to it, and reports the phase that results.
+// steps adapts commands to the interfaces that an orchestration.Queue calls.
+// Each method runs a pass if the command is in one of the phases that the
+// method covers, and reports whether it has left them.
 type steps struct{ controller *Controller }
 
-// step returns a failure as an unrecoverable error, so that the queue turns to RollBack.
+// step runs a pass if the command is in one of the phases. When the command
+// fails, step returns an unrecoverable error, which makes the queue call
+// RollBack from then on.
 func (s steps) step(ctx context.Context, queued *orchestration.Command, phases ...v1alpha1.ReplacementPhase) (progress orchestration.Progress, err error) {
 	cmd := s.controller.command(provider.Command(queued.ID()))
 	if cmd == nil {
-		// The write that finished it landed, and yet reported an error.
+		// The command has already been forgotten: the write that finished it took
+		// effect, although it returned an error.
 		return orchestration.Progress{Done: true}, nil
 	}
 	if slices.Contains(phases, cmd.stored.Load().Phase) {

@@ -19,9 +19,12 @@ import (
 )
 
 const (
-	// The cluster's sweep runs soon again while it is finding things, and seldom otherwise: it makes the API server scan every pod.
+	// These are the intervals between sweeps of the cluster for leftovers, after
+	// a sweep that found some and after one that did not. The second is long
+	// because a sweep makes the API server scan every pod.
 	busySweep, idleSweep = 10 * time.Second, 30 * time.Minute
-	// providerSweep is how soon what a group is still owed is tried again.
+	// providerSweep is how often the providers' Sweep is called, to restore group
+	// settings that finished commands left changed.
 	providerSweep = 3 * time.Second
 )
 
@@ -39,7 +42,8 @@ func (c *Controller) requestSweep() {
 	}
 }
 
-// sweepClusterUntil goes on from a sweep that has just been made, and that found something or not.
+// sweepClusterUntil sweeps the cluster repeatedly until ctx ends. busy is the
+// result of the sweep that the caller has just made.
 func (c *Controller) sweepClusterUntil(ctx context.Context, busy bool) {
 	for {
 		next := idleSweep
@@ -56,7 +60,8 @@ func (c *Controller) sweepClusterUntil(ctx context.Context, busy bool) {
 	}
 }
 
-// sweepCluster reports whether it should be run again soon.
+// sweepCluster removes leftovers once. It returns true if it found any or
+// failed, so that it should run again soon.
 func (c *Controller) sweepCluster(ctx context.Context) (busy bool) {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
@@ -67,7 +72,8 @@ func (c *Controller) sweepCluster(ctx context.Context) (busy bool) {
 
 // undoLeftovers undoes the Surges and marks of replacements that have ended, as when a finalizer was removed by hand.
 func (c *Controller) undoLeftovers(ctx context.Context) (found bool, err error) {
-	// Marks are read before their owners, so that none can be newer than the list of owners.
+	// Read the Surges and Nodes before the NodeReplacements. Otherwise the marks
+	// of a replacement that has just begun could seem to have no owner.
 	var (
 		surges v1alpha1.SurgeList
 		nodes  corev1.NodeList

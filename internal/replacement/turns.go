@@ -25,8 +25,10 @@ import (
 // turnPoll is how often a replacement looks again while it waits for another one.
 const turnPoll = 2 * time.Second
 
-// proceed starts the nodes whose turn has come, or skips them after a failure, and concludes once none is left.
-// plans, if any, are fresh from admit. It returns when to look again, if no change to the object will ask for that.
+// proceed starts the nodes whose turn has come, or skips them after a failure,
+// and concludes the replacement once none is left. plans is set if admit has
+// just run preflight, which then need not run again. It returns when to look
+// again, or 0 if a change to the object will trigger that.
 func (c *Controller) proceed(ctx context.Context, nr *v1alpha1.NodeReplacement, plans []preflight.NodePlan) (_ *v1alpha1.NodeReplacement, again time.Duration, err error) {
 	turn, err := preflight.TurnOf(ctx, c.config.Client, nr)
 	if err != nil {
@@ -60,7 +62,8 @@ func (c *Controller) proceed(ctx context.Context, nr *v1alpha1.NodeReplacement, 
 		again = turnPoll
 	}
 	if hold != "" || policy.Paused(nr) || meta.FindStatusCondition(nr.Status.Conditions, v1alpha1.ConditionPaused) != nil {
-		// Any node that runs takes the place of this phase and message.
+		// If a node is running, summarize overwrites this phase and message with
+		// that node's.
 		nr, err = c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 			if hold != "" && !live.Status.Phase.Finished() {
 				live.Status.Phase, live.Status.Message = v1alpha1.PhasePending, hold
@@ -79,7 +82,8 @@ func (c *Controller) nextNode(nr *v1alpha1.NodeReplacement, turn preflight.Turn)
 	if turn.Wait != "" {
 		return -1, turn.Wait
 	}
-	// A notice from AWS takes a node that waits its turn, and the others go first meanwhile.
+	// A replacement for an interruption notice can take over a node that waits
+	// its turn. The other nodes go first meanwhile.
 	taken := map[string]string{}
 	for _, cmd := range c.allCommands() {
 		if cmd.nr.Spec.Interruption != nil {
@@ -108,10 +112,13 @@ func (c *Controller) finish(ctx context.Context, nr *v1alpha1.NodeReplacement) (
 	return nr, c.syncCommands(ctx, nr)
 }
 
+// freePlaces returns how many more nodes the spec's parallelism lets start now.
 func freePlaces(nr *v1alpha1.NodeReplacement) int {
 	return max(1, int(nr.Spec.Parallelism)) - count(nr.Status.Nodes, inFlight)
 }
 
+// stopReason says why no further node may start, because the replacement was
+// deleted or a node has failed, or returns "".
 func stopReason(nr *v1alpha1.NodeReplacement) string {
 	if nr.DeletionTimestamp != nil {
 		return machine.Cancellation
@@ -124,6 +131,9 @@ func stopReason(nr *v1alpha1.NodeReplacement) string {
 	return ""
 }
 
+// start begins the command for the node at a position in status.nodes, or fails
+// or skips the node if it is blocked. If plans is nil it runs preflight for the
+// node again, since the cluster may have changed while the node waited.
 func (c *Controller) start(ctx context.Context, nr *v1alpha1.NodeReplacement, at int, plans []preflight.NodePlan) (_ *v1alpha1.NodeReplacement, err error) {
 	if plans != nil {
 		plans = plans[at:]
@@ -192,7 +202,8 @@ func (c *Controller) showStart(nr *v1alpha1.NodeReplacement, s machine.State) er
 	})
 }
 
-// noticeAbout names a NodeReplacement for a notice from AWS about a node, unless that had finished by a given time.
+// noticeAbout returns the name of a NodeReplacement for an interruption notice
+// about a node, or "". It ignores those that finished before since.
 func (c *Controller) noticeAbout(ctx context.Context, node string, since time.Time) (string, error) {
 	var all v1alpha1.NodeReplacementList
 	if err := c.config.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
@@ -207,7 +218,8 @@ func (c *Controller) noticeAbout(ctx context.Context, node string, since time.Ti
 	return "", nil
 }
 
-// skipInterrupted counts a node that AWS took before its turn as done, so that one interruption does not stop a roll.
+// skipInterrupted marks as Succeeded a node that AWS took before its turn, so
+// that one interruption does not stop the other nodes.
 func (c *Controller) skipInterrupted(ctx context.Context, nr *v1alpha1.NodeReplacement, node, notice string) (*v1alpha1.NodeReplacement, error) {
 	return c.writeStatus(ctx, nr, func(live *v1alpha1.NodeReplacement) error {
 		return editEntry(live, node, func(n *v1alpha1.NodeProgress) {
@@ -226,6 +238,7 @@ func keptNode(p preflight.NodePlan) *machine.Node {
 	return &machine.Node{Name: p.Kept.Node, Machine: m, Launch: machine.Launch{Reused: true}}
 }
 
+// begin returns the first state of a node's command.
 func (c *Controller) begin(spec v1alpha1.NodeReplacementSpec, p preflight.NodePlan) machine.State {
 	id := uuid.NewString()
 	var fresh []machine.Node
@@ -237,6 +250,8 @@ func (c *Controller) begin(spec v1alpha1.NodeReplacementSpec, p preflight.NodePl
 	return machine.Begin(provider.Command(id), []machine.Node{{Name: p.Name, Machine: p.Machine}}, fresh, p.LoadBalancerDelay.Duration, c.limits(spec), time.Now())
 }
 
+// lastFinish returns when the replacement's latest node finished, or its
+// creation time if none has.
 func lastFinish(nr *v1alpha1.NodeReplacement) time.Time {
 	last := nr.CreationTimestamp.Time
 	for _, n := range nr.Status.Nodes {
@@ -247,7 +262,9 @@ func lastFinish(nr *v1alpha1.NodeReplacement) time.Time {
 	return last
 }
 
-// markWaiting taints the nodes that must wait their turn. Those about to start are spared the extra write.
+// markWaiting puts a PreferNoSchedule taint on the nodes that must wait their
+// turn, so that moving pods avoid them. It skips the nodes that are about to
+// start, which saves a write. held means that none is about to.
 func (c *Controller) markWaiting(ctx context.Context, nr *v1alpha1.NodeReplacement, held bool) error {
 	starting := freePlaces(nr)
 	if held {
@@ -270,6 +287,8 @@ func (c *Controller) markWaiting(ctx context.Context, nr *v1alpha1.NodeReplaceme
 	return ctx.Err()
 }
 
+// skipRest marks every node that has not started as Skipped, and removes its
+// waiting taint.
 func (c *Controller) skipRest(ctx context.Context, nr *v1alpha1.NodeReplacement, why string) (*v1alpha1.NodeReplacement, error) {
 	for _, n := range nr.Status.Nodes {
 		if n.Phase == v1alpha1.PhasePending {

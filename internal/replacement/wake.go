@@ -14,14 +14,16 @@ import (
 // wakeDelay lets one pass serve a burst of changes.
 const wakeDelay = 10 * time.Millisecond
 
-// Wake has every command make a pass, as when a group's queue has moved. It does not block.
+// Wake makes every command run a pass, as when a group's queue has moved. It
+// does not block.
 func (c *Controller) Wake() {
 	for _, cmd := range c.allCommands() {
 		c.queue.Wake(cmd.queued)
 	}
 }
 
-// changed wakes the commands that a change in the cluster may let go on.
+// changed is called for each change to a watched object. It wakes the commands
+// that may be waiting for that change.
 func (c *Controller) changed(object state.Object) {
 	for _, cmd := range c.allCommands() {
 		s := cmd.stored.Load()

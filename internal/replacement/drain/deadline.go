@@ -16,8 +16,11 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-// Notice says that AWS will take a node. Its pods still get stand-ins, take turns and keep to their budgets, but only
-// until each one's last moment, which leaves it its grace period before the deadline. Nothing forbids such a drain.
+// Notice says that AWS will take a node at a deadline. Its pods still get
+// stand-ins, leave one at a time for each owner, and respect their budgets. But
+// each pod waits only until the last moment that leaves it its grace period
+// before the deadline, and is then stopped regardless. Nothing forbids such a
+// drain.
 type Notice struct {
 	// Since is when the drain learned of it, and Deadline when every pod must have stopped.
 	Since, Deadline time.Time
@@ -28,7 +31,8 @@ const (
 	evictionTime = 2 * time.Second
 	// spotNotice is the length of a Spot warning.
 	spotNotice = 2 * time.Minute
-	// markedStart is how long before its last moment a pod with a do-not-disrupt mark gets a stand-in.
+	// markedStart is how long before its forced eviction a pod with a
+	// do-not-disrupt annotation gets a stand-in.
 	markedStart = 5 * time.Minute
 )
 
@@ -39,15 +43,18 @@ func gracePeriod(pod *corev1.Pod) time.Duration {
 	return time.Duration(min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds), longest)) * time.Second
 }
 
-// evictBy returns when a pod is evicted whatever holds it.
+// evictBy returns when a pod of an interrupted node is evicted regardless of
+// what holds it. That is normally its grace period before the deadline.
 func (v *nodeView) evictBy(pod *corev1.Pod) time.Time {
 	notice, reserved := v.request.Notice, gracePeriod(pod)
-	// A grace period that cannot be given in full, or that would use up most of a long notice, gets
-	// half of the notice. Otherwise the pod would go at once, past its budget and before any stand-in.
+	// If the grace period is longer than the notice, or would use up most of a
+	// long notice, reserve only half of the notice for it. Otherwise the pod
+	// would be evicted at once, past its budget and before any stand-in is Ready.
 	if length := max(notice.Deadline.Sub(notice.Since), 0); reserved > min(length, max(length/2, spotNotice)) {
 		reserved = length / 2
 	}
-	// Berth's own pod may be the only one that can evict the others.
+	// Evict Berth's own pod last, since it may be the only one that can evict the
+	// others.
 	if pod.Labels["app.kubernetes.io/name"] == "berth" {
 		reserved = 0
 	}
@@ -58,7 +65,10 @@ func (v *nodeView) overdue(pod *corev1.Pod) bool {
 	return v.interrupted() && !v.now.Before(v.evictBy(pod))
 }
 
-// timeUp reports whether the deadline alone decides what happens to a pod for now, and adds that to the decision.
+// timeUp applies AWS's deadline to a pod, and reports whether nothing else is
+// to be done for the pod now. That is so if it is overdue, or if it has a
+// do-not-disrupt annotation and its stand-in is not due yet. It records either
+// in the decision.
 func (v *nodeView) timeUp(d *decision, podPlan plan.PodPlan) bool {
 	pod := podPlan.Pod
 	if !pods.Live(pod) {
@@ -79,7 +89,9 @@ func (v *nodeView) timeUp(d *decision, podPlan plan.PodPlan) bool {
 	return false
 }
 
-// awaitsMark says how a do-not-disrupt mark holds a pod of an interrupted node, or returns "". On any other node it is an objection.
+// awaitsMark returns a message if a do-not-disrupt annotation keeps a pod of an
+// interrupted node running until evictBy, or "". On any other node the
+// annotation forbids the whole drain instead.
 func (v *nodeView) awaitsMark(pod *corev1.Pod) string {
 	if key, _ := pods.PodMark(pod, v.now); key != "" && v.interrupted() {
 		return "the pod has the annotation " + key + ", and so runs until " + clock(v.evictBy(pod))
@@ -87,8 +99,10 @@ func (v *nodeView) awaitsMark(pod *corev1.Pod) string {
 	return ""
 }
 
-// shortenedGrace returns the seconds that are left if those are fewer than a pod's grace period, or nil. A kubelet that has
-// stopped the pod in time also unmounts its volumes and removes it, which a StatefulSet's next pod waits for.
+// shortenedGrace returns the seconds left until AWS's deadline if that is less
+// than the pod's grace period, or nil. A kubelet that stops the pod in time can
+// also unmount its volumes and remove it, which a StatefulSet's next pod waits
+// for.
 func (v *nodeView) shortenedGrace(pod *corev1.Pod) *int64 {
 	if left := v.request.Notice.Deadline.Sub(v.now); v.interrupted() && left >= time.Second && left < gracePeriod(pod) {
 		return new(int64(left / time.Second))
@@ -96,8 +110,10 @@ func (v *nodeView) shortenedGrace(pod *corev1.Pod) *int64 {
 	return nil
 }
 
-// evictOverdue stops the pods whose last moment has come, and returns what holds those that it could not stop.
-// There is no rollback that could need to know of them, so it does not wait for the record to be stored first.
+// evictOverdue stops the pods that have reached evictBy, and returns a blocker
+// for each that it could not stop. Unlike evict, it does not wait for the
+// record to be stored first, since no rollback could need to know of these
+// evictions.
 func (d *Drain) evictOverdue(ctx context.Context, v *nodeView, overdue []plan.PodPlan, progress *Progress) (held []v1alpha1.Blocker) {
 	var evictions []eviction
 	for _, podPlan := range overdue {

@@ -17,7 +17,7 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-// The reasons of the blockers that only a drain gives.
+// The blocker reasons that a running drain reports.
 const (
 	reasonSuccessor     = "SuccessorNotReady"
 	reasonUnschedulable = "SuccessorUnschedulable"
@@ -33,26 +33,29 @@ const (
 )
 
 const (
-	// followWait is how long a Workload has to put a pod on the new node before its old one goes anyway.
+	// followWait is how long a Workload has to create a pod on the new node
+	// before its old pod is evicted anyway.
 	followWait = 30 * time.Second
-	// newPodWait is how long a new pod that is not Ready is left alone. At each handover a ReplicaSet
-	// makes a pod and deletes it again, and one that tolerates the taint may land here meanwhile.
+	// newPodWait is how long a new pod that is not Ready is left alone. When a
+	// stand-in is handed over, the ReplicaSet creates a pod and deletes it again,
+	// and if that tolerates the taint it may land on this node meanwhile.
 	newPodWait = 3 * time.Second
 	// resurgeWait is how long a Surge that has failed is kept before the pod gets another.
 	resurgeWait = 10 * time.Second
 )
 
-// survey is one look at a node. Its methods do no I/O.
+// nodeView is the node that is being drained and its pods, at one moment. A
+// drain's decisions are its methods, which do no I/O.
 type nodeView struct {
 	request Request
 	state   *state.State
 	planner *plan.Planner
 	now     time.Time
-	// id names the drain's Surges.
+	// id is the drain's ID, from which its Surges get their names.
 	id string
-	// present holds the node's pods that still matter.
+	// present holds the node's pods, without those for which over is true.
 	present []*corev1.Pod
-	// local is what localEndpoints has found.
+	// local caches the result of localEndpoints.
 	local map[types.UID]localEndpoint
 }
 
@@ -62,10 +65,13 @@ func newNodeView(s *state.State, request Request, id string, onNode []*corev1.Po
 	return v
 }
 
-// over reports whether a pod no longer matters. On a dead node nothing will finish a deletion.
+// over reports whether the drain can ignore a pod: it has finished, or it is
+// long past its deletion time on a dead node, where no kubelet will ever remove
+// it.
 func (v *nodeView) over(pod *corev1.Pod) bool {
 	overdue := pod.DeletionTimestamp != nil && v.now.Sub(pod.DeletionTimestamp.Time) > v.request.DeadAfter
-	// Its kubelet has yet to remove it, and a StatefulSet's next pod waits for that.
+	// A finished pod still counts while its kubelet has yet to remove it, since a
+	// StatefulSet's next pod waits for that.
 	beingRemoved := pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && !overdue
 	return pods.Finished(pod) && !beingRemoved || v.request.Dead && overdue
 }
@@ -74,7 +80,9 @@ func (v *nodeView) block(pod *corev1.Pod, reason, format string, args ...any) v1
 	return plan.Block(v.request.Move.Node.Name, pod, reason, fmt.Sprintf(format, args...))
 }
 
-// objections returns what forbids every eviction. The node cannot go, so moving the other pods would gain nothing.
+// objections returns what forbids the drain as a whole. While there is any, no
+// pod is evicted: the node cannot be terminated, so moving the other pods would
+// gain nothing.
 func (v *nodeView) objections() []v1alpha1.Blocker {
 	if v.interrupted() {
 		return nil
@@ -87,7 +95,9 @@ func (v *nodeView) surgeOf(pod *corev1.Pod) *v1alpha1.Surge {
 	return v.state.Surges.Get(pod.Namespace, surgeName(v.id, pod))
 }
 
-// fates returns the fate of each live pod. One that has a Surge goes by that, since its stand-in has changed the cluster.
+// podPlans returns the plan for each live pod. A pod that already has a Surge
+// is not planned again, since its own stand-in would now distort the planner's
+// view.
 func (v *nodeView) podPlans() []plan.PodPlan {
 	var (
 		podPlans  []plan.PodPlan
@@ -115,7 +125,9 @@ func (v *nodeView) cameBack(podPlan plan.PodPlan) bool {
 		v.lastAttempt(podPlan.Pod) == ""
 }
 
-// due returns the pods that have yet to leave, which includes those that are stopping, and the pods that came back.
+// due returns the plans of the pods that have yet to leave the node, including
+// those that are terminating. It returns separately the pods for which cameBack
+// is true.
 func (v *nodeView) due() (due []plan.PodPlan, back []*corev1.Pod) {
 	for _, podPlan := range v.podPlans() {
 		if v.cameBack(podPlan) {
@@ -132,7 +144,9 @@ func (v *nodeView) due() (due []plan.PodPlan, back []*corev1.Pod) {
 	return due, back
 }
 
-// wave orders pods so that each outlasts those that may depend on it.
+// wave returns a pod's rank in the order of eviction, the lowest first.
+// Workload pods, critical pods and pods that tolerate the taint go later, so
+// that each outlasts the pods that may depend on it.
 func (v *nodeView) wave(podPlan plan.PodPlan) int {
 	n := 0
 	if podPlan.Action == plan.EvictLast {
@@ -154,22 +168,27 @@ type decision struct {
 	// discard holds Surges that have failed, so that their pods can have others.
 	discard  []*v1alpha1.Surge
 	blockers []v1alpha1.Blocker
-	// stopping holds the blockers that will pass by themselves.
+	// stopping holds the blockers for pods that are already terminating.
 	stopping []v1alpha1.Blocker
-	// overdue holds the pods that can wait no longer for AWS's deadline, and nextOverdue is when another joins them.
+	// overdue holds the pods that must be stopped now because of AWS's deadline,
+	// and nextOverdue is when the next pod must be.
 	overdue     []plan.PodPlan
 	nextOverdue time.Time
-	// moving means that a pause has yet to take effect for some pod.
+	// moving means that the drain is paused, but some pod is still in the middle
+	// of its move.
 	moving bool
 }
 
+// eviction is a pod that is ready to be evicted.
 type eviction struct {
 	podPlan plan.PodPlan
-	// standIn, if set, names the pod that must be Ready at that moment.
+	// standIn, if set, names the stand-in that must still be Ready when the
+	// eviction is sent.
 	standIn string
 }
 
-// decide takes the first wave of the pods that are due one step further.
+// decide works out the next step for each pod in the lowest wave of those that
+// are due: create its Surge, evict it, or wait.
 func (v *nodeView) decide(due []plan.PodPlan) decision {
 	var d decision
 	first := v.wave(slices.MinFunc(due, func(a, b plan.PodPlan) int { return v.wave(a) - v.wave(b) }))
@@ -188,7 +207,8 @@ func (v *nodeView) decide(due []plan.PodPlan) decision {
 			running = append(running, podPlan.Pod)
 		}
 	}
-	// The node cannot go unless these finish. If they do not, a rollback is clean only while no other pod has moved.
+	// These Jobs may not be evicted, so the node cannot go unless they finish.
+	// Move no other pod until then, so that a rollback has nothing to undo.
 	if len(d.blockers) > 0 {
 		return d
 	}
@@ -196,7 +216,8 @@ func (v *nodeView) decide(due []plan.PodPlan) decision {
 		if v.interrupted() && v.timeUp(&d, podPlan) {
 			continue
 		}
-		// When time is short, no stand-in waits for an earlier wave.
+		// On an interrupted node time is short, so stand-ins do not wait for
+		// earlier waves.
 		early := v.interrupted() && podPlan.Action == plan.Surge
 		if v.wave(podPlan) != first && !early && !v.goesEarly(podPlan.Pod, leading) {
 			continue
@@ -218,8 +239,9 @@ func (v *nodeView) decide(due []plan.PodPlan) decision {
 	return d
 }
 
-// keepMoving returns the pods whose move a pause lets finish: those that are stopping, and those that have a stand-in.
-// A Surge that still waits for its turn is discarded, and made again after the pause.
+// keepMoving returns the pods that may finish their move during a pause: those
+// that are terminating, and those that have a stand-in. A Surge that has no
+// stand-in yet is discarded, and created again after the pause.
 func (v *nodeView) keepMoving(d *decision, due []plan.PodPlan) (moving []plan.PodPlan) {
 	for _, podPlan := range due {
 		switch surge := v.surgeOf(podPlan.Pod); {
@@ -237,8 +259,10 @@ func (v *nodeView) keepMoving(d *decision, due []plan.PodPlan) (moving []plan.Po
 	return moving
 }
 
-// goesEarly reports whether a pod of a later wave holds up those of the first. Their successors may have
-// no place until it has moved, or they may wait for the node to leave a load balancer that needs the pod.
+// goesEarly reports whether a pod of a later wave must move together with the
+// leading wave, which would otherwise wait for it forever. Their successors may
+// have to run beside it, or they may wait for the node to leave a load balancer
+// that still needs this pod.
 func (v *nodeView) goesEarly(pod *corev1.Pod, leading []*corev1.Pod) bool {
 	endpoint, local := v.localEndpoints()[pod.UID]
 	return slices.ContainsFunc(leading, func(other *corev1.Pod) bool {
@@ -264,7 +288,9 @@ func (v *nodeView) awaitsJob(podPlan plan.PodPlan) string {
 	return ""
 }
 
-// lastAttempt says how stopping a pod would make its Job fail without consent, or returns "".
+// lastAttempt says how evicting a pod would make its Job fail for good. It
+// returns "" if that would not happen, if the user has consented to it, or if
+// the node is dead.
 func (v *nodeView) lastAttempt(pod *corev1.Pod) string {
 	if v.request.Consent.JobFailure || v.request.Dead {
 		return ""
@@ -272,7 +298,8 @@ func (v *nodeView) lastAttempt(pod *corev1.Pod) string {
 	return v.planner.FailsJob(pod)
 }
 
-// timeLeft counts in minutes, since each change of a message is a write to the API server.
+// timeLeft says how long the drain has left. It rounds to minutes, since each
+// change of a message is a write to the API server.
 func (v *nodeView) timeLeft() string {
 	if v.interrupted() {
 		return "the drain has until " + clock(v.request.Notice.Deadline)
@@ -283,7 +310,9 @@ func (v *nodeView) timeLeft() string {
 	return "the drain has a minute or so left"
 }
 
-// prepare reports whether a pod can be evicted now. If not, it adds what is to be done first, or what holds the pod.
+// prepare reports whether a pod can be evicted now. If not, it adds to the
+// decision what must be done first, such as creating a Surge, and a blocker
+// that says what the pod waits for.
 func (v *nodeView) prepare(d *decision, podPlan plan.PodPlan) (eviction, bool) {
 	pod := podPlan.Pod
 	hold := func(reason, format string, args ...any) (eviction, bool) {
@@ -355,11 +384,13 @@ func (v *nodeView) chargedBudget(pod *corev1.Pod) *policyv1.PodDisruptionBudget 
 	return nil
 }
 
-// lackOfRoom checks that every pod whose successor has no node yet would find one.
+// lackOfRoom returns a blocker for each pod whose successor has no node yet and
+// would not find one.
 func (v *nodeView) lackOfRoom(due []plan.PodPlan) []v1alpha1.Blocker {
 	var movers []plan.PodPlan
 	for _, podPlan := range due {
-		// A ReplicaSet makes a pod's successor at once. Other controllers wait for the pod to have gone.
+		// A terminating pod may still need room. A ReplicaSet creates the successor
+		// at once, but other controllers wait until the pod has gone.
 		if !pods.Live(podPlan.Pod) && pods.OwnedBy(podPlan.Pod, "ReplicaSet") == nil && state.SurgeOfStandIn(podPlan.Pod) == nil && v.planner.Moves(podPlan.Pod) {
 			podPlan.Action = plan.Evict
 		}

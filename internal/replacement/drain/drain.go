@@ -1,7 +1,14 @@
-// Package drain empties one node. It knows nothing of NodeReplacements, and never marks or terminates a node.
+// Package drain empties one node, by Surges and evictions. It knows nothing of
+// NodeReplacements, and never taints or terminates a node.
 //
-// A drain goes by watched state, so one that only waits asks the API server nothing. It
-// reads from the API server just before it evicts, and in the last look before a termination.
+// A pod's successor is the pod that its controller creates in its place. A
+// stand-in is a successor that a Surge starts early, while the pod still runs.
+// The caller drives a drain by calling [Drain.Step] repeatedly, and stores the
+// [Record] that each step returns.
+//
+// A drain works from watched state, so one that only waits asks the API server
+// nothing. It reads from the API server just before it evicts, and in the final
+// check before a termination.
 package drain
 
 import (
@@ -27,9 +34,11 @@ import (
 )
 
 const (
-	// roomPause spaces out the checks for room while they keep failing. Each models the whole cluster.
+	// roomPause is the least time between checks for room while they keep
+	// failing. Each check builds a model of the whole cluster.
 	roomPause = time.Second
-	// recheck is how soon a step is due for the sake of a timer, when no watch has asked for one.
+	// recheck is the longest time between two steps if no watch triggers one. It
+	// lets the drain notice that a timed wait has ended.
 	recheck = time.Second
 	// atOnce asks for a step as soon as the record is stored.
 	atOnce = time.Millisecond
@@ -39,13 +48,13 @@ const (
 type Config struct {
 	// Client reads from the API server, not from a cache.
 	Client client.Client
-	// Evict makes one attempt, and does not wait out a refusal.
+	// Evict sends one eviction request, and does not retry after a refusal.
 	Evict  func(context.Context, *policyv1.Eviction) error
 	Events record.EventRecorder
 	Log    logr.Logger
 	// ID is unique to this drain, also through restarts, and is valid as a label's value.
 	ID string
-	// Requester goes in the drain's Surges.
+	// Requester is the value for spec.requester in the drain's Surges.
 	Requester string
 	// Turns is shared by all drains.
 	Turns *Turns
@@ -53,12 +62,14 @@ type Config struct {
 
 // Request says which node to drain, and how things stand.
 type Request struct {
-	// Move's Node holds only a name if the Node has been deleted.
+	// Move names the node and where its pods may go. If the Node has been
+	// deleted, Move.Node holds only its name.
 	Move    plan.Move
 	Consent plan.Consent
 	// Record is the one that was last stored.
 	Record Record
-	// Dead means that no kubelet will finish anything on the node.
+	// Dead means that the node's kubelet is gone, so that no pod on it will
+	// finish or complete its termination.
 	Dead bool
 	// DeadAfter is how long a pod must have been unready to count as down,
 	// and how long past its deletion time a pod on a dead node is waited for.
@@ -66,7 +77,7 @@ type Request struct {
 	// JobTimeout is how long after Started a pod that runs to completion may be evicted.
 	JobTimeout    time.Duration
 	LoadBalancers LoadBalancers
-	// Deadline is when the caller will give up.
+	// Started is when the drain began, and Deadline when the caller will give up.
 	Started, Deadline time.Time
 	// Notice is set for a node that AWS will take whatever Berth does.
 	Notice Notice
@@ -80,11 +91,15 @@ type Progress struct {
 	Record Record
 	// Done means that nothing on the node needs its instance any more.
 	Done bool
-	// Hopeless means that waiting would only keep a node that is in use out of service.
+	// Hopeless means that the caller should give up now: the node was to be
+	// retired for being empty, and is in use again.
 	Hopeless bool
-	// KeepInLoadBalancers means that the node has a Service's only endpoint that a load balancer can send to.
+	// KeepInLoadBalancers means that the node must not be excluded from load
+	// balancers yet, because it has the only endpoint of a Service that they can
+	// send to.
 	KeepInLoadBalancers bool
-	// Message sums up the Blockers, or says what else it waits for.
+	// Message sums up the Blockers or, if there are none, says what the drain
+	// waits for.
 	Message  string
 	Blockers []v1alpha1.Blocker
 	// After is when to step again if no watch has shown a change.
@@ -95,20 +110,25 @@ type Progress struct {
 	NextOverdue time.Time
 }
 
-// Drain empties one node. Only Concerns and Observe are safe to call beside its other methods.
-// What it holds between steps is lost in a restart, at the cost of a few requests.
+// Drain empties one node. Only Concerns and Observe are safe to call
+// concurrently with its other methods. What it holds between steps is lost in a
+// restart, at the cost of a few requests.
 type Drain struct {
 	config Config
-	// namespaces holds those of the pods that the drain has seen on its node.
+	// namespaces holds the namespaces of the pods that the drain has seen on its
+	// node.
 	namespaces atomic.Pointer[map[string]bool]
 	evictions  evictionLog
 
-	// untried holds the pods that the last step added to the record. During
-	// the next they are in lapsing, until an eviction may have happened.
+	// newIntents holds the pods that the last step added to Record.Evicting. The
+	// next step moves them to expiringIntents, and at its end takes them out of
+	// the record again unless their eviction may have happened.
 	newIntents, expiringIntents map[types.UID]bool
 	// inherited holds the pods that the record had when this process took over.
 	inherited []types.UID
-	// setbacks holds the last refusal for each pod, and sent when a request that the watches should show was made.
+	// refusals holds the last refused request for each pod. sent holds when each
+	// successful request was made, so that it is not repeated before the watches
+	// show its effect.
 	refusals  map[types.UID]refusedRequest
 	sent      map[requestKey]time.Time
 	lastRetry time.Time
@@ -120,7 +140,9 @@ type Drain struct {
 	stopped bool
 }
 
-// New returns a Drain that goes on from a stored Record, which is zero at first. Close it when its node needs no more waiting for.
+// New returns a Drain that goes on from a stored Record, which is zero at
+// first. Call Close once nothing needs to wait for the successors of its pods
+// any more.
 func New(config Config, stored Record) *Drain {
 	d := &Drain{config: config, inherited: stored.Evicting, newIntents: map[types.UID]bool{}, refusals: map[types.UID]refusedRequest{}, sent: map[requestKey]time.Time{}}
 	d.namespaces.Store(&map[string]bool{})
@@ -137,6 +159,7 @@ func (d *Drain) Close() { d.config.Turns.leave(d.config.ID) }
 // Concerns reports whether a change to an object of this namespace may let the drain go on.
 func (d *Drain) Concerns(namespace string) bool { return (*d.namespaces.Load())[namespace] }
 
+// follow adds the namespaces of these pods to those for which Concerns is true.
 func (d *Drain) follow(present []*corev1.Pod) {
 	namespaces := maps.Clone(*d.namespaces.Load())
 	for _, pod := range present {
@@ -151,13 +174,15 @@ func (d *Drain) Step(ctx context.Context, s *state.State, request Request) (Prog
 	onNode := s.PodsOn(request.Move.Node.Name)
 	d.follow(onNode)
 	d.stopped = false
-	// An intent is acted on by the step after the one that made it, or not at all.
+	// An intent to evict is valid only for the step after the one that recorded
+	// it.
 	d.expiringIntents, d.newIntents = d.newIntents, map[types.UID]bool{}
 	v := newNodeView(s, request, d.config.ID, onNode, time.Now())
 	progress := Progress{Record: request.Record, After: recheck}
 	d.config.Turns.publish(d.config.ID, request.Record)
 	err := d.step(ctx, v, &progress)
-	// Forgetting a pod is not worth a write of its own.
+	// Prune the record only when it has changed anyway. Forgetting the pods that
+	// have gone is not worth a write of its own.
 	if progress.Record = progress.Record.without(d.expiringIntents); progress.Record.Revision != request.Record.Revision {
 		progress.Record = progress.Record.pruned(onNode)
 	}
@@ -199,7 +224,8 @@ func (d *Drain) step(ctx context.Context, v *nodeView, progress *Progress) error
 			return nil
 		}
 	}
-	// Surges go on without room. A stand-in that is Pending harms nothing, and has an autoscaler add a node.
+	// Without room, hold back only the evictions that have no stand-in. A Pending
+	// stand-in harms nothing, and makes an autoscaler add a node.
 	if len(lacking) > 0 {
 		decided.evict = slices.DeleteFunc(decided.evict, func(e eviction) bool { return e.podPlan.Action != plan.Surge })
 	}
@@ -209,7 +235,9 @@ func (d *Drain) step(ctx context.Context, v *nodeView, progress *Progress) error
 	return err
 }
 
-// needsRoomCheck spares stand-ins the wait for a model of the cluster when time is short. Want of room would not stop them.
+// needsRoomCheck reports whether the decided actions need a check for room
+// first. On an interrupted node, Surges skip it: building the model takes time,
+// and a lack of room would not stop them anyway.
 func (v *nodeView) needsRoomCheck(decided decision) bool {
 	if v.interrupted() {
 		return slices.ContainsFunc(decided.evict, func(e eviction) bool { return e.podPlan.Action != plan.Surge })
@@ -224,6 +252,8 @@ func (d *Drain) checkRoom(v *nodeView, due []plan.PodPlan) []v1alpha1.Blocker {
 	return d.noRoom
 }
 
+// finish handles a node on which no pod is due to leave. It sets Done once
+// nothing else needs the instance.
 func (d *Drain) finish(v *nodeView, back []*corev1.Pod, progress *Progress) {
 	if d.emptySince.IsZero() {
 		d.emptySince = v.now
@@ -238,8 +268,10 @@ func (d *Drain) finish(v *nodeView, back []*corev1.Pod, progress *Progress) {
 	progress.Done = true
 }
 
-// LastLook says, from the API server, why a node that a step found drained still needs its instance, or returns "".
-// The request's Node must have just been read from there too.
+// LastLook is the final check before a termination. It lists the node's pods
+// from the API server, and says why a node that a step found drained still
+// needs its instance, or returns "". The request's Node must have just been
+// read from the API server too.
 func (d *Drain) LastLook(ctx context.Context, s *state.State, request Request) (obstacle string, err error) {
 	if !marks.Tainted(request.Move.Node) {
 		return "the node has lost the taint " + marks.Taint.Key, nil
@@ -269,7 +301,8 @@ func (d *Drain) Obstacle(s *state.State, request Request) string {
 	return plan.Explain(append(blockers, v.lackOfRoom(due)...))
 }
 
-// liveNodeView is a survey of the pods that the API server has on the node now.
+// liveNodeView returns a nodeView with the pods that the API server has on the
+// node now.
 func (d *Drain) liveNodeView(ctx context.Context, s *state.State, request Request) (*nodeView, error) {
 	var list corev1.PodList
 	if err := d.config.Client.List(ctx, &list, client.MatchingFields{"spec.nodeName": request.Move.Node.Name}); err != nil {

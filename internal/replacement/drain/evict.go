@@ -22,9 +22,10 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-// dueEvictions leaves out the pods whose eviction the watches have yet to show, and those whose eviction was refused just now.
-// It also leaves out those that a budget would refuse, unless an operator may be waiting for the attempt.
-// That only saves requests: the eviction API has the last word.
+// dueEvictions filters the wanted evictions down to those worth sending now. It
+// drops those that were just sent or just refused, and those that a budget
+// would refuse, unless an operator may be waiting for the attempt. That only
+// saves requests: the eviction API enforces the budgets.
 func (d *Drain) dueEvictions(v *nodeView, wanted []eviction, blockers []v1alpha1.Blocker) ([]eviction, []v1alpha1.Blocker) {
 	spent := map[types.UID]int32{}
 	wanted = slices.DeleteFunc(wanted, func(e eviction) bool {
@@ -45,8 +46,11 @@ func (d *Drain) dueEvictions(v *nodeView, wanted []eviction, blockers []v1alpha1
 	return wanted, blockers
 }
 
-// evict takes two steps over each pod. The first learns by a dry run that the eviction would be allowed, and adds the
-// pod to the record. The second finds it there, stored, and evicts it. It returns what holds the pods that stay.
+// evict evicts each pod over two steps, so that the intent is stored before the
+// eviction is sent. The first step learns by a dry run that the eviction would
+// be allowed, and adds the pod to the record. The second finds the pod in the
+// stored record, and evicts it. evict returns a blocker for each pod that is
+// held back.
 func (d *Drain) evict(ctx context.Context, v *nodeView, evictions []eviction, progress *Progress) (held []v1alpha1.Blocker, _ error) {
 	var fresh, intended []eviction
 	for _, e := range evictions {
@@ -102,8 +106,10 @@ func (d *Drain) evict(ctx context.Context, v *nodeView, evictions []eviction, pr
 	return held, nil
 }
 
-// sideBySide makes a request for each eviction, and returns their errors in order. Pods that share a budget or an
-// owner go one after another: the API server answers two evictions that charge one budget at once with a long pause.
+// sideBySide makes a request for each eviction in parallel, and returns their
+// errors in order. Pods that share a budget or an owner go one after another,
+// because the API server pauses for a long time when two evictions update one
+// budget at once.
 func (v *nodeView) sideBySide(evictions []eviction, request func(eviction) error) []error {
 	const mostAtOnce = 8
 	related := map[types.UID][]int{}
@@ -129,7 +135,8 @@ func (v *nodeView) sideBySide(evictions []eviction, request func(eviction) error
 	return failures
 }
 
-// liveObjections asks the API server for whatever forbids evictions and the watches may not show yet.
+// liveObjections reads the nodes and the pods from the API server, and returns
+// whatever forbids evictions now. The watches may not show that yet.
 func (d *Drain) liveObjections(ctx context.Context, v *nodeView) ([]v1alpha1.Blocker, error) {
 	request := v.request
 	if name := request.Move.Node.Name; request.Move.Node.UID != "" {
@@ -154,9 +161,12 @@ func (d *Drain) liveObjections(ctx context.Context, v *nodeView) ([]v1alpha1.Blo
 	return live.objections(), nil
 }
 
-// errStandIn means that no eviction was sent, because of the pod's stand-in.
+// errStandIn means that no eviction was sent, because the pod's stand-in could
+// not be read or is not Ready. Its text begins the message.
 var errStandIn = errors.New("its stand-in")
 
+// evictNow sends an eviction. If the pod has a stand-in, it first confirms with
+// the API server that the stand-in is Ready.
 func (d *Drain) evictNow(ctx context.Context, v *nodeView, e eviction) error {
 	pod := e.podPlan.Pod
 	if e.podPlan.Action == plan.Surge {
@@ -173,7 +183,9 @@ func (d *Drain) evictNow(ctx context.Context, v *nodeView, e eviction) error {
 	return d.config.Evict(ctx, request)
 }
 
-// noteOutcome records what evictNow returned.
+// noteOutcome records the result of evictNow, and returns a blocker if the pod
+// was not evicted. The pod stays in the record unless its eviction is known not
+// to have happened.
 func (d *Drain) noteOutcome(v *nodeView, e eviction, err error) (_ v1alpha1.Blocker, evicted bool) {
 	pod := e.podPlan.Pod
 	if errors.Is(err, errStandIn) {
@@ -183,7 +195,9 @@ func (d *Drain) noteOutcome(v *nodeView, e eviction, err error) (_ v1alpha1.Bloc
 		delete(d.expiringIntents, pod.UID)
 		d.evictions.claim(pod.UID)
 	}
-	// The last process may have ended between an intent and its refusal. A pod that is refused now was not evicted then.
+	// The last process may have stopped between recording an intent and seeing it
+	// refused. A pod whose eviction is refused now was not evicted then either,
+	// so drop that intent.
 	if apierrors.IsTooManyRequests(err) && slices.Contains(d.inherited, pod.UID) {
 		d.expiringIntents[pod.UID] = true
 	}
@@ -199,7 +213,8 @@ func (d *Drain) noteOutcome(v *nodeView, e eviction, err error) (_ v1alpha1.Bloc
 	return v1alpha1.Blocker{}, true
 }
 
-// newEviction evicts the pod only as it was seen, so that a mark added since then stops it.
+// newEviction builds an eviction that applies only to this version of the pod,
+// so that a do-not-disrupt annotation added since then stops it.
 func newEviction(pod *corev1.Pod, dryRun ...string) *policyv1.Eviction {
 	return &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -209,8 +224,9 @@ func newEviction(pod *corev1.Pod, dryRun ...string) *policyv1.Eviction {
 	}
 }
 
-// asksToRetry reports whether a webhook has put an eviction off. Such a webhook
-// gets the pod ready to go, as KubeVirt's does, but only when the eviction is a real one.
+// asksToRetry reports whether a webhook, and not a budget, has answered 429.
+// Such a webhook may prepare the pod to leave, as KubeVirt's does, but only
+// when the eviction is not a dry run.
 func asksToRetry(err error) bool {
 	return apierrors.IsTooManyRequests(err) && !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause)
 }

@@ -24,7 +24,8 @@ func countPlaced(s *state.State, owner types.UID) (count int) {
 		}
 	}
 	for _, surge := range s.Surges.ControlledBy(owner) {
-		// A stand-in whose pod has gone is that pod's successor, though it has not been handed over yet.
+		// A stand-in whose pod has gone counts as that pod's successor, though it
+		// has not been handed over yet.
 		if old := s.Pods.Get(surge.Namespace, surge.Spec.Pod.Name); old == nil || !pods.Live(old) {
 			if slices.ContainsFunc(s.Pods.ControlledBy(surge.UID), placed) {
 				count++
@@ -34,13 +35,16 @@ func countPlaced(s *state.State, owner types.UID) (count int) {
 	return count
 }
 
-// unplacedSuccessors returns the pods that have no node, as far as they make up for evicted ones. An owner
-// that wanted more pods than had room before the drain holds it up no further, and nor does a scheduling gate.
+// unplacedSuccessors returns an owner's unscheduled pods, but only as many as
+// it needs to make up for evicted ones. Pods that had no room before the drain
+// therefore do not hold it up, and nor do pods with a scheduling gate.
 func (v *nodeView) unplacedSuccessors(owner Owner) []*corev1.Pod {
 	var unplaced []*corev1.Pod
 	short := v.shortBy(owner)
 	for _, pod := range v.state.Pods.ControlledBy(owner.UID) {
-		// A Workload's pod that has no node may be the one for this node, which goes with it. So does a Job's that is pinned to it.
+		// Also skip a Workload's pod, which may be the one meant for this very
+		// node, and a Job's pod that is pinned to this node. Neither needs a place
+		// elsewhere.
 		if !pods.Live(pod) || pod.Spec.NodeName != "" || len(pod.Spec.SchedulingGates) > 0 || v.state.WorkloadOf(pod) != "" ||
 			v.planner.EndsWithNode(pod, v.request.Move.Node.Name) {
 			continue
@@ -52,8 +56,10 @@ func (v *nodeView) unplacedSuccessors(owner Owner) []*corev1.Pod {
 	return unplaced
 }
 
-// backstop returns the successors of evicted pods that have no node. The check for room is a model, and can be
-// wrong. While the instance runs, a rollback can still give them their old place.
+// unscheduledSuccessors returns a blocker for each successor of an evicted pod
+// that has no node. This is the safety net for the check for room, which is a
+// model and can be wrong. While the instance runs, a rollback can still give
+// those pods their old node back.
 func (v *nodeView) unscheduledSuccessors() (blockers []v1alpha1.Blocker) {
 	for _, owner := range v.request.Record.Owners {
 		for _, pod := range v.unplacedSuccessors(owner) {
@@ -70,10 +76,13 @@ func (v *nodeView) unscheduledSuccessors() (blockers []v1alpha1.Blocker) {
 }
 
 const (
-	// These are how long an owner has to create the successors of its evicted pods, since it may want none.
-	// The longer covers the first back-off of a Job.
+	// These are how long an owner gets to create the successors of its evicted
+	// pods. The wait is bounded because it may want none. The longer one covers
+	// the first back-off of a Job.
 	replicaSetWait, otherOwnerWait = 3 * time.Second, 15 * time.Second
-	// A StatefulSet's pod that has been unready for startLimit, or Ready for settleTime, is no longer why the next is missing.
+	// A StatefulSet may be waiting for one pod before it creates the next. That
+	// is no longer assumed once the pod has been unready for startLimit, or Ready
+	// for settleTime.
 	startLimit, settleTime = 10 * time.Minute, time.Minute
 )
 
@@ -91,8 +100,10 @@ func (v *nodeView) successorWait() (wait time.Duration) {
 	return wait
 }
 
-// uncreatedSuccessors returns a blocker for each StatefulSet that has yet to come to an evicted pod. By default
-// it creates a pod only once those before it are available, which can take minutes.
+// uncreatedSuccessors returns a blocker for each StatefulSet that has not yet
+// recreated an evicted pod, and may be waiting for another pod first. By
+// default it creates a pod only once those before it are available, which can
+// take minutes.
 func (v *nodeView) uncreatedSuccessors() (blockers []v1alpha1.Blocker) {
 	for _, owner := range v.request.Record.Owners {
 		siblings := v.state.Pods.ControlledBy(owner.UID)
@@ -111,7 +122,8 @@ func (v *nodeView) uncreatedSuccessors() (blockers []v1alpha1.Blocker) {
 	return blockers
 }
 
-// overBudget returns the pods that came back after their eviction, and that their budget cannot afford to lose with the instance.
+// overBudget returns a blocker for each pod that came back to the node after an
+// eviction, if its budget does not allow it to stop with the instance.
 func (v *nodeView) overBudget(back []*corev1.Pod) (blockers []v1alpha1.Blocker) {
 	lost := map[types.UID]int32{}
 	for _, pod := range back {
@@ -128,7 +140,8 @@ func (v *nodeView) overBudget(back []*corev1.Pod) (blockers []v1alpha1.Blocker) 
 	return blockers
 }
 
-// attachedVolumes returns the volumes that have yet to detach. Those of the pods that remain never will.
+// attachedVolumes returns a blocker for each volume that has yet to detach from
+// the node. It ignores the volumes of the pods that stay, which never will.
 func (v *nodeView) attachedVolumes() (blockers []v1alpha1.Blocker) {
 	staying := map[string]bool{}
 	for _, pod := range v.present {

@@ -12,7 +12,8 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// evictionLog tells the drain's own evictions from those of others.
+// evictionLog records which of the node's pods have been evicted since the
+// drain was created, to tell the drain's own evictions from those of others.
 type evictionLog struct {
 	since time.Time
 	mu    sync.Mutex
@@ -29,7 +30,9 @@ func (l *evictionLog) claim(uids ...types.UID) {
 	}
 }
 
-// Observe takes each change to a pod of the drain's node. A pod can be evicted and gone between two steps.
+// Observe must be called for each change to a pod on the drain's node, and
+// notes whether the pod was evicted. Step cannot do that, because a pod can be
+// evicted and gone between two steps.
 func (d *Drain) Observe(pod *corev1.Pod) {
 	l := &d.evictions
 	if pod.DeletionTimestamp == nil || pods.BelongsToNode(pod) || state.SurgeOfStandIn(pod) != nil || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

@@ -10,13 +10,15 @@ import (
 )
 
 const (
-	// watchLag is how long the watches get to show what a request did before it is made again.
+	// watchLag is how long a successful request is not repeated, which gives the
+	// watches time to show its effect.
 	watchLag = 5 * time.Second
-	// retryPause spaces out the repeats of refused requests, over all of a drain's pods together.
+	// retryPause is the least time between two retries of refused requests, over
+	// all of a drain's pods together.
 	retryPause = 3 * time.Second
 )
 
-// sending is a kind of request about one object.
+// requestKey identifies one kind of request about one object.
 type requestKey struct {
 	uid  types.UID
 	kind requestKind
@@ -29,11 +31,12 @@ const (
 	evicting
 )
 
-// setback is a refusal of a request about a pod.
+// refusedRequest is the last refusal of a request about a pod.
 type refusedRequest struct {
 	blocker v1alpha1.Blocker
 	at      time.Time
-	// versions tells whether the pod or its budgets have changed since.
+	// versions holds the resourceVersions of the pod and its budgets at that
+	// time, to tell whether they have changed since.
 	versions string
 }
 
@@ -45,6 +48,8 @@ func versionsOf(v *nodeView, pod *corev1.Pod) string {
 	return versions
 }
 
+// noteRefusal records that a request about a pod was refused, and returns the
+// blocker to show for it.
 func (d *Drain) noteRefusal(v *nodeView, pod *corev1.Pod, reason, message string) v1alpha1.Blocker {
 	blocker := v.block(pod, reason, "%s", message)
 	d.refusals[pod.UID] = refusedRequest{blocker: blocker, at: time.Now(), versions: versionsOf(v, pod)}
@@ -61,7 +66,8 @@ func (d *Drain) heldBack(v *nodeView, pod *corev1.Pod, kind requestKind) (v1alph
 	if !refused || last.versions != versionsOf(v, pod) {
 		return v1alpha1.Blocker{}, false
 	}
-	// Each waits for as long as it takes to try them all, so that none can keep the others from their turn.
+	// Each pod waits for as long as it takes to retry them all, so that no pod
+	// can keep the others from their turn.
 	if v.now.Sub(d.lastRetry) < retryPause || v.now.Sub(last.at) < retryPause*time.Duration(d.refusedPods(v)) {
 		return last.blocker, true
 	}

@@ -15,15 +15,18 @@ import (
 type Record struct {
 	// Revision rises with each change.
 	Revision int `json:"revision,omitempty"`
-	// Evicting holds the pods on the node that may be evicted, or have been. No other pod ever is.
+	// Evicting holds the pods on the node that are about to be evicted, or have
+	// been. A pod is added before its eviction is sent.
 	Evicting []types.UID `json:"evicting,omitempty"`
 	// Evicted means that a pod which was in Evicting has gone.
 	Evicted bool `json:"evicted,omitempty"`
-	// Late counts the pods that AWS's deadline had Berth stop although something still held them.
+	// Late counts the pods that Berth stopped at AWS's deadline without a Ready
+	// stand-in.
 	Late int `json:"late,omitempty"`
 	// Owners holds the controllers of all those pods.
 	Owners []Owner `json:"owners,omitempty"`
-	// Ended means that Owners also holds those of the pods that stopped with the instance.
+	// Ended means that Owners also holds the controllers of the pods that stopped
+	// with the instance.
 	Ended bool `json:"ended,omitempty"`
 }
 
@@ -32,12 +35,15 @@ type Owner struct {
 	UID types.UID `json:"uid"`
 	// Pods are those of its pods which were on the node then, and still are.
 	Pods []types.UID `json:"pods,omitempty"`
-	// Placed is how many of its pods had a node, anywhere, or were about to get one. As many must have one again before this node goes.
+	// Placed is how many of its pods were scheduled to any node, or were about to
+	// be. As many must be scheduled again before this node is terminated.
 	Placed int `json:"placed,omitempty"`
-	// Ready is how many of its pods served before one was lost without a stand-in. As many must serve again before the next is.
+	// Ready is how many of its pods were Ready before one was evicted without a
+	// stand-in. As many must be serving again before the next is evicted.
 	Ready int `json:"ready,omitempty"`
-	// Names are those of its evicted pods, unless it is a ReplicaSet. A successor of
-	// the same name, as in a StatefulSet, is one that no other pod can make up for.
+	// Names holds the names of its evicted pods, unless it is a ReplicaSet. A
+	// StatefulSet recreates a pod under the same name, and no other pod can make
+	// up for that one.
 	Names []string `json:"names,omitempty"`
 }
 
@@ -59,7 +65,8 @@ func (r Record) owner(uid types.UID) *Owner {
 	return nil
 }
 
-// intending adds a pod that is about to be evicted, whose owner must come back to so many Ready pods.
+// intending returns the record with a pod added that is about to be evicted.
+// ready is the number of Ready pods that its owner must get back to.
 func (r Record) intending(s *state.State, pod *corev1.Pod, ready int) Record {
 	r.Revision, r.Evicting = r.Revision+1, append(slices.Clip(r.Evicting), pod.UID)
 	uid := pods.Controller(pod)
@@ -76,7 +83,8 @@ func (r Record) intending(s *state.State, pod *corev1.Pod, ready int) Record {
 	return r
 }
 
-// ended adds the owners of the pods that stopped with the instance.
+// ended returns the record with the owners added whose pods stopped with the
+// instance.
 func (r Record) ended(owners []Owner) Record {
 	if len(owners) == 0 {
 		return r
@@ -92,18 +100,23 @@ func (r Record) ended(owners []Owner) Record {
 	return r
 }
 
+// ownerOf describes a pod's controller as it is now, before the first of its
+// pods is evicted.
 func ownerOf(s *state.State, pod *corev1.Pod) Owner {
 	owner := Owner{UID: pods.Controller(pod), Placed: countPlaced(s, pods.Controller(pod))}
 	for _, sibling := range s.Pods.ControlledBy(owner.UID) {
 		if sibling.Spec.NodeName == pod.Spec.NodeName {
 			owner.Pods = append(owner.Pods, sibling.UID)
 		}
-		// Left out, a pod that another drain is moving would later pass for the successor of this one.
+		// Count a pod that is about to be scheduled, such as another drain's
+		// successor. Otherwise it would later be mistaken for the successor of this
+		// pod.
 		if awaitsScheduler(sibling) {
 			owner.Placed++
 		}
 	}
-	// At a handover a ReplicaSet has one pod more than it will keep.
+	// While a stand-in is being handed over, a ReplicaSet has one pod more than
+	// it will keep.
 	if set := s.ReplicaSetOf(pod); set != nil && set.Spec.Replicas != nil {
 		owner.Placed = min(owner.Placed, int(*set.Spec.Replicas))
 	}
@@ -122,7 +135,8 @@ func awaitsScheduler(pod *corev1.Pod) bool {
 		!slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
 }
 
-// without takes back the intent to evict pods that are known not to have been.
+// without returns the record without the intent to evict these pods, which are
+// known not to have been evicted.
 func (r Record) without(spared map[types.UID]bool) Record {
 	if evicting := slices.DeleteFunc(slices.Clone(r.Evicting), func(uid types.UID) bool { return spared[uid] }); len(evicting) < len(r.Evicting) {
 		r.Revision, r.Evicting = r.Revision+1, evicting

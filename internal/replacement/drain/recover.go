@@ -44,7 +44,8 @@ func (d *Drain) Successors(s *state.State, request Request) Progress {
 	return progress
 }
 
-// bindsToNode reports whether a pod's owner names the node that has gone, and so can make no successor that runs.
+// bindsToNode reports whether a pod's owner sets nodeName to the node that has
+// gone. No successor of it can run, so none is waited for.
 func (v *nodeView) bindsToNode(pod *corev1.Pod) bool {
 	name := v.request.Move.Node.Name
 	if set := v.state.ReplicaSetOf(pod); set != nil {
@@ -53,14 +54,17 @@ func (v *nodeView) bindsToNode(pod *corev1.Pod) bool {
 	return pod.Spec.NodeName == name && pod.CreationTimestamp.After(v.request.Started) && v.state.Nodes.Get("", name) == nil
 }
 
-// stoppedWithInstance reports whether a pod served to its instance's end, and has no successor yet.
-// A ReplicaSet has made the successor of a pod that is terminating. A StatefulSet waits for the pod to have gone.
+// stoppedWithInstance reports whether a pod was serving until its instance
+// ended, and has no successor yet. A ReplicaSet has already created the
+// successor of a terminating pod, whereas a StatefulSet waits until the pod has
+// gone.
 func (v *nodeView) stoppedWithInstance(pod *corev1.Pod) bool {
 	return v.needsReadySuccessor(pod) && state.SurgeOfStandIn(pod) == nil && plan.Served(pod, true) &&
 		(pods.Live(pod) || pods.OwnedBy(pod, "ReplicaSet") == nil)
 }
 
-// ownersOf returns the owners of pods that have stopped, each with how many Ready pods it had with them.
+// ownersOf returns the owners of the pods in left, which stopped with the
+// instance. Each has the number of Ready pods that it had, including those.
 func (v *nodeView) ownersOf(left []*corev1.Pod, stopped func(*corev1.Pod) bool) (owners []Owner) {
 	for _, pod := range left {
 		uid := pods.Controller(pod)

@@ -22,13 +22,16 @@ const idLabel = "berth.dev/drain"
 // Owns reports whether a drain made a Surge.
 func Owns(surge *v1alpha1.Surge) bool { return surge.Labels[idLabel] != "" }
 
-// surgeName is the same for each attempt of one drain, so that a repeated create makes nothing more.
+// surgeName returns the name of a drain's Surge for a pod. It is always the
+// same, so a repeated create makes no second Surge.
 func surgeName(id string, pod *corev1.Pod) string {
 	sum := sha256.Sum256([]byte(id + "/" + string(pod.UID)))
 	return fmt.Sprintf("%s-%x", strings.TrimRight(fmt.Sprintf("%.54s", pod.Name), "-."), sum[:4])
 }
 
-// dueSurges leaves out the pods whose Surge the watches have yet to show, and those whose Surge was refused just now.
+// dueSurges filters the pods that need a Surge down to those for which a create
+// is worth sending now. It drops those whose create was just sent or just
+// refused.
 func (d *Drain) dueSurges(v *nodeView, wanted []*corev1.Pod, blockers []v1alpha1.Blocker) ([]*corev1.Pod, []v1alpha1.Blocker) {
 	return slices.DeleteFunc(wanted, func(pod *corev1.Pod) bool {
 		held, waits := d.heldBack(v, pod, surging)

@@ -39,23 +39,29 @@ func (v *nodeView) notServing(pod *corev1.Pod) string {
 	return ""
 }
 
-// cover is how far other nodes can take a Service's traffic. A higher one is better.
+// cover says how well other nodes can take over a Service's traffic from this
+// one. A higher value is better.
 type cover int
 
 const (
 	uncovered cover = iota
-	// coveredSoon is an endpoint on another node that the load balancer's health checks may not have found yet.
+	// coveredSoon means that another node has an endpoint, but that the load
+	// balancer's health checks may not have found it yet.
 	coveredSoon
 	covered
 )
 
-// localEndpoint is a pod's part in a Service whose externalTrafficPolicy is Local.
+// localEndpoint describes a pod that is an endpoint of a Service whose
+// externalTrafficPolicy is Local. A load balancer reaches such a pod only
+// through the pod's own node.
 type localEndpoint struct {
 	service string
 	cover   cover
 }
 
-// localEndpoints returns the node's ready endpoints of such Services. A pod in several goes by the least covered.
+// localEndpoints returns the node's Ready pods that are endpoints of such
+// Services, by UID. For a pod in several Services it gives the one with the
+// least cover.
 func (v *nodeView) localEndpoints() map[types.UID]localEndpoint {
 	if v.local != nil {
 		return v.local
@@ -88,6 +94,8 @@ func (v *nodeView) localEndpoints() map[types.UID]localEndpoint {
 	return v.local
 }
 
+// coverOf returns how well a Service is covered by Ready pods on other nodes
+// that stay in its load balancer.
 func (v *nodeView) coverOf(service *corev1.Service) (best cover) {
 	// With no delay the user has said that no load balancer needs time.
 	warmUp := min(v.request.LoadBalancers.RegistrationDelay, v.request.LoadBalancers.Delay)
@@ -106,8 +114,9 @@ func (v *nodeView) coverOf(service *corev1.Service) (best cover) {
 	return best
 }
 
-// neededByLoadBalancer names a Service for whose sake the node must stay in its load balancers, or returns "".
-// A pod that is not due to leave will have no successor to wait for.
+// neededByLoadBalancer names a Service that needs the node to stay in its load
+// balancers until another node can take the traffic, or returns "". A pod that
+// is not due to leave gets no successor, so that is not waited for.
 func (v *nodeView) neededByLoadBalancer(due []plan.PodPlan) string {
 	for _, pod := range v.present {
 		endpoint, local := v.localEndpoints()[pod.UID]
@@ -134,7 +143,8 @@ func (v *nodeView) awaitsLoadBalancer(e eviction) string {
 	switch until := balancers.ExcludedAt.Add(balancers.Delay); {
 	case !local:
 	case endpoint.cover == uncovered && e.podPlan.Action != plan.Surge:
-		// Its successor starts only after it has gone, so it serves to the last moment.
+		// Do not wait. The pod's successor starts only after the pod has gone, so
+		// no other endpoint will appear first.
 	case endpoint.cover == uncovered && standIn != nil && excluded(v.state.Nodes.Get("", standIn.Spec.NodeName)):
 		return fmt.Sprintf("Service %s has the externalTrafficPolicy Local, and stand-in %s is on node %s, whose label %s keeps it out of the load balancer; keep the pods off that node",
 			endpoint.service, standIn.Name, standIn.Spec.NodeName, corev1.LabelNodeExcludeBalancers)

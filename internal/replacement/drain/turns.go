@@ -14,8 +14,10 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
-// Turns lets drains evict an owner's pods one at a time between them, each once the last one's successor
-// is Ready. It holds every running drain's Record, so a restart loses nothing. The zero value is ready for use.
+// Turns makes all drains together evict an owner's pods one at a time, each
+// only when the successor of the one before is Ready. It is built from the
+// running drains' Records, which are stored, so a restart loses nothing. The
+// zero value is ready for use.
 type Turns struct {
 	mu      sync.Mutex
 	records map[string]Record
@@ -32,7 +34,9 @@ func (t *Turns) join(id string, record Record) {
 	t.records[id] = record
 }
 
-// publish ignores a drain that has left. Its last step may still be running, and its record would hold up others for good.
+// publish shares a drain's latest record with the other drains. It ignores a
+// drain that has been closed: its last step may still be running, and its
+// record would hold up the others for good.
 func (t *Turns) publish(id string, record Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -54,7 +58,7 @@ func (t *Turns) leave(id string) {
 	delete(t.records, id)
 }
 
-// obstacle says what a pod that takes turns waits for, or returns "".
+// obstacle says why it is not yet a pod's turn to be evicted, or returns "".
 func (t *Turns) obstacle(v *nodeView, pod *corev1.Pod) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -85,8 +89,9 @@ func (t *Turns) evictingLocked(pod *corev1.Pod) bool {
 	return false
 }
 
-// awaitedLocked says what keeps an owner from having as many Ready pods as it had, with the pod that does if there is one.
-// An owner that creates nothing for a while is taken to want fewer.
+// awaitedLocked says why an owner does not yet have as many serving pods as it
+// had, and returns the pod to wait for if there is one. An owner that creates
+// no pod for a while is assumed to want fewer. The caller must hold the lock.
 func (t *Turns) awaitedLocked(v *nodeView, owner Owner, leaving func(*corev1.Pod) bool) (awaited *corev1.Pod, why string) {
 	siblings := v.state.Pods.ControlledBy(owner.UID)
 	wanted := owner.Ready
@@ -146,14 +151,17 @@ func (v *nodeView) takesTurns(podPlan plan.PodPlan) bool {
 	return podPlan.Action != plan.Surge && pods.Ready(pod) && v.needsReadySuccessor(pod) && !slices.Contains(v.request.Record.Evicting, pod.UID) && !v.goesWithSiblings(pod)
 }
 
+// goesWithSiblings reports whether a pod must share a node with another pod of
+// its owner, so that they cannot move one at a time.
 func (v *nodeView) goesWithSiblings(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(v.state.Pods.ControlledBy(pods.Controller(pod)), func(other *corev1.Pod) bool {
 		return other.UID != pod.UID && v.planner.SameNode(pod, other)
 	})
 }
 
-// unreadyPredecessor names a pod that must be Ready before this one's StatefulSet would replace it, or returns "".
-// One that can only start beside it cannot be waited for.
+// unreadyPredecessor names a pod that must be Ready before this pod's
+// StatefulSet would recreate it, or returns "". Pods that must share a node
+// have to move together, so they do not wait for each other.
 func (v *nodeView) unreadyPredecessor(pod *corev1.Pod) string {
 	if pods.OwnedBy(pod, "StatefulSet") == nil || v.goesWithSiblings(pod) {
 		return ""
@@ -175,8 +183,9 @@ func (v *nodeView) unreadyPredecessor(pod *corev1.Pod) string {
 
 func (v *nodeView) serving(pod *corev1.Pod) bool { return v.notServing(pod) == "" }
 
-// count returns how many of an owner's pods are up and not leaving. What an owner had is counted
-// by Ready and what it has by serving, so that a doubt about a pod always makes a drain wait.
+// count returns how many of an owner's pods are up and not leaving. Callers
+// count what an owner had with pods.Ready, and what it has now with the
+// stricter serving, so that any doubt about a pod makes a drain wait.
 func (v *nodeView) count(owner types.UID, up, leaving func(*corev1.Pod) bool) (count int) {
 	serves := func(pod *corev1.Pod) bool { return pods.Live(pod) && !leaving(pod) && up(pod) }
 	for _, pod := range v.state.Pods.ControlledBy(owner) {
@@ -185,7 +194,8 @@ func (v *nodeView) count(owner types.UID, up, leaving func(*corev1.Pod) bool) (c
 		}
 	}
 	for _, surge := range v.state.Surges.ControlledBy(owner) {
-		// A stand-in whose pod is leaving is that pod's successor, though it has not been handed over yet.
+		// A stand-in whose pod is leaving counts as that pod's successor, though it
+		// has not been handed over yet.
 		if old := v.state.Pods.Get(surge.Namespace, surge.Spec.Pod.Name); (old == nil || !pods.Live(old) || leaving(old)) &&
 			slices.ContainsFunc(v.state.Pods.ControlledBy(surge.UID), serves) {
 			count++
@@ -204,9 +214,10 @@ func (v *nodeView) countDied(like *corev1.Pod) (count int) {
 	return count
 }
 
-// dueTurns leaves out the pods that must wait for another of their owner's.
+// dueTurns filters out the evictions that must wait for another pod of the same
+// owner, and adds a blocker for each.
 func (d *Drain) dueTurns(v *nodeView, wanted []eviction, blockers []v1alpha1.Blocker) ([]eviction, []v1alpha1.Blocker) {
-	// The answer is the same for all of an owner's pods but the first.
+	// At most one pod of each owner can go, so all the others share one message.
 	obstacles := map[types.UID]string{}
 	wanted = slices.DeleteFunc(wanted, func(e eviction) bool {
 		pod, owner := e.podPlan.Pod, pods.Controller(e.podPlan.Pod)

@@ -1,4 +1,6 @@
-// Package journal stores a command's state in a NodeReplacement's status, and reads back every version of that.
+// Package journal encodes the state of one node's replacement, a machine.State,
+// for status.nodes[].journal in its NodeReplacement. It also reads back the
+// formats that earlier versions of Berth stored.
 package journal
 
 import (
@@ -28,7 +30,9 @@ func Encode(s machine.State) *runtime.RawExtension {
 	return &runtime.RawExtension{Raw: raw}
 }
 
-// Reader opens journals. Its fields are for migrations, and every write through them must be fenced by the caller.
+// Reader opens journals. Its fields are needed only to migrate old formats. The
+// caller must make sure that every write through them fails once this process
+// is no longer the leader.
 type Reader struct {
 	// Client reads from the API server, not from a cache.
 	Client client.Client
@@ -47,7 +51,8 @@ type Opened struct {
 	Migrate func(context.Context) error
 }
 
-// Open reads the journal of a node that is in flight. It does no I/O.
+// Open reads the journal of a node that has started and not finished. It does
+// no I/O.
 func (r Reader) Open(spec v1alpha1.NodeReplacementSpec, n v1alpha1.NodeProgress, limits machine.Limits, now time.Time) (opened Opened, err error) {
 	if n.Journal == nil {
 		return opened, fmt.Errorf("%w: it is missing", ErrUnreadable)
@@ -73,7 +78,9 @@ func (r Reader) Open(spec v1alpha1.NodeReplacementSpec, n v1alpha1.NodeProgress,
 	return opened, nil
 }
 
-// validate keeps a journal that somebody has edited from leading a command to a node that nobody named.
+// validate rejects a journal that is incomplete or is about another node.
+// Somebody may have edited it, and a command must never act on a node that the
+// spec does not name.
 func validate(s machine.State, n v1alpha1.NodeProgress) error {
 	switch {
 	case s.Command == "" || len(s.Old) != 1 || s.Old[0].Machine.ProviderID == "":

@@ -26,7 +26,8 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider/asg"
 )
 
-// version1 is a journal without a version. It had no phase: that followed from which fields were set.
+// version1 is the first format of the journal, which has no version field. It
+// stores no phase either: that follows from which fields are set.
 type version1 struct {
 	Token, Zone string
 	Old, New    machine1
@@ -63,7 +64,9 @@ type drain1 struct {
 }
 
 func (d drain1) record() drain.Record {
-	// A pod that tolerates the taint must not pass for having come back. Its owner is unknown, so each owner lists it.
+	// List the pods that tolerate the taint, so that none is mistaken for a
+	// successor that came back to the node. Their owners are unknown, so every
+	// owner lists them all.
 	var tolerating []types.UID
 	if d.Round > 1 {
 		tolerating = d.Pods
@@ -73,7 +76,8 @@ func (d drain1) record() drain.Record {
 	record := drain.Record{Evicted: d.Evicted}
 	if d.Evicted && len(d.Owners)*len(tolerating) <= mostListed {
 		for _, uid := range d.Owners {
-			// How many pods an owner had was not recorded, so any of its pods that has no node holds the termination.
+			// Version 1 did not record how many pods an owner had, so make any of its
+			// unscheduled pods hold up the termination.
 			record.Owners = append(record.Owners, drain.Owner{UID: uid, Pods: tolerating, Placed: math.MaxInt32})
 		}
 	}
@@ -131,7 +135,8 @@ func (j version1) newNode(n v1alpha1.NodeProgress) machine.Node {
 	node := j.New.node(n, n.NewNode, j.Zone, j.NewDrain)
 	node.Keep, node.Launch = j.Keep, machine.Launch{Token: j.Token, Reused: j.Reused}
 	node.Machine.Shielded = j.New.NodeClaim != "" && j.New.Protected
-	// A launch that still held its group's turn had yet to resume the group's processes. Repeating it does that.
+	// If the launch still had its turn on the group, it had not yet resumed the
+	// group's processes. Treat it as unfinished, so that repeating it does that.
 	unfinished := j.Group.Turn && j.Drain.StartedAt.IsZero() && j.Failure == ""
 	switch {
 	case j.Reused, j.Launch == "Done" && !unfinished, j.New.Termination != "", j.Keep != "":
@@ -144,7 +149,9 @@ func (j version1) newNode(n v1alpha1.NodeProgress) machine.Node {
 	return node
 }
 
-// surgedAnnotation says where a pod that version 1 unlabelled came from.
+// surgedAnnotation names the ReplicaSet and Deployment of a pod that version 1
+// surged. That version removed the pod's pod-template-hash label, so that the
+// ReplicaSet let go of it and created another.
 const surgedAnnotation = "berth.dev/surged-from"
 
 // MigrateCluster takes over what version 1 left on pods and on these nodes, and reports whether it found any.
@@ -171,7 +178,9 @@ func (r Reader) MigrateCluster(ctx context.Context, nodes []corev1.Node) (found 
 	return found, err
 }
 
-// takeOver gives an unlabelled pod back or evicts it, unless either would take away a pod that its Deployment needs.
+// takeOver returns a pod that version 1 unlabelled to its ReplicaSet, or evicts
+// it if the ReplicaSet has gone. It leaves the pod alone for now if either
+// would remove a pod that its Deployment needs.
 func (r Reader) takeOver(ctx context.Context, pod *corev1.Pod) error {
 	var from struct{ ReplicaSet, Deployment string }
 	if json.Unmarshal([]byte(pod.Annotations[surgedAnnotation]), &from) != nil || !pods.IsName(from.ReplicaSet) || !pods.IsName(from.Deployment) {
@@ -235,7 +244,9 @@ func (r Reader) evictOrphan(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// importKept hands the provider what an old node's annotation says that its group is owed, and takes that out of the annotation.
+// importKept migrates the annotation that version 1 put on an old node when it
+// kept the new one. It passes the group settings that have yet to be restored
+// to the provider, and removes them from the annotation.
 func (r Reader) importKept(ctx context.Context, old *corev1.Node, kept *pods.Kept, owed group1) error {
 	found, err := r.Groups.Inspect(ctx, provider.InspectRequest{Nodes: []provider.InspectedNode{{Node: old, Reuses: true}}, Parallelism: 1})
 	if err == nil && found[0].Machine.Kind == "" {

@@ -85,7 +85,9 @@ func (s setting) String() string {
 	}
 }
 
-// fromAttributes reads a list of target group attributes, which is key=value,key=value. The last mention counts.
+// fromAttributes reads the delay from a list of target group attributes, in the
+// form key=value,key=value. If the key appears several times the last one
+// counts, and if it is absent the result is otherwise.
 func fromAttributes(list string, otherwise setting) setting {
 	for _, pair := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '\n' }) {
 		if key, value, _ := strings.Cut(pair, "="); tidy(key) == delayAttribute {

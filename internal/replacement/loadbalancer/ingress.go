@@ -25,8 +25,9 @@ func ingressSettings(ingress *networkingv1.Ingress, services map[types.Namespace
 	}
 	var settings []setting
 	for _, name := range backends(ingress) {
-		// Instance targets need node ports. That shows IP targets even where only
-		// IngressClassParams or a flag of the controller asks for them.
+		// Instance targets need node ports, so a Service without them must use IP
+		// targets. This also catches IP targets that only IngressClassParams or a
+		// flag of the controller asks for.
 		service := services[types.NamespacedName{Namespace: ingress.Namespace, Name: name}]
 		if service == nil || !hasNodePorts(service) {
 			continue
@@ -44,7 +45,8 @@ func ingressSettings(ingress *networkingv1.Ingress, services map[types.Namespace
 	return settings
 }
 
-// isALB takes any sign of an Application Load Balancer, since an IngressClass can have any name.
+// isALB reports whether an Ingress is served by an Application Load Balancer.
+// It accepts any sign of one, since an IngressClass can have any name.
 func isALB(ingress *networkingv1.Ingress) bool {
 	for key := range ingress.Annotations {
 		if strings.HasPrefix(key, albPrefix) {
@@ -56,8 +58,9 @@ func isALB(ingress *networkingv1.Ingress) bool {
 			return name == "ingress.k8s.aws/resources" || strings.HasPrefix(name, "group.ingress.k8s.aws/")
 		}) ||
 		slices.ContainsFunc(ingress.Status.LoadBalancer.Ingress, func(address networkingv1.IngressLoadBalancerIngress) bool {
-			// A proxy's Ingress shows the address of the proxy's Service. That of a Network Load Balancer has
-			// the region after "elb", and that of a Classic one does not begin with the controllers' prefix.
+			// An Ingress served by a proxy shows the address of the proxy's own load
+			// balancer, which must not match. A Network Load Balancer's has the
+			// region after "elb", and a Classic one's does not begin with "k8s-".
 			return strings.HasPrefix(strings.TrimPrefix(address.Hostname, "internal-"), "k8s-") && strings.Contains(address.Hostname, ".elb.amazonaws.")
 		})
 }

@@ -21,10 +21,13 @@ const (
 	autoModeClass       = "eks.amazonaws.com/nlb"
 )
 
-// serviceSettings returns nothing unless the Service has a load balancer of its own that sends to nodes.
+// serviceSettings returns the delays of a Service's own load balancer, or
+// nothing unless it has one that sends to nodes.
 //
-// Unlike numbers, the two types are compared exactly, because the controllers do that and carry on:
-// the target type "IP" gives instance targets, and the type "NLB" gives a Classic Load Balancer.
+// The annotations for the type and the target type are compared
+// case-sensitively, because the controllers do that without complaint: the
+// target type "IP" gives instance targets, and the type "NLB" gives a Classic
+// Load Balancer.
 func serviceSettings(service *corev1.Service) []setting {
 	kind, targetType := service.Annotations[typeAnnotation], service.Annotations[targetTypeAnnotation]
 	switch class := service.Spec.LoadBalancerClass; {
@@ -58,7 +61,9 @@ func hasNodePorts(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer || service.Spec.Type == corev1.ServiceTypeNodePort
 }
 
-// isAWSClass also looks at what a controller has done, since the AWS Load Balancer Controller can be given any class.
+// isAWSClass reports whether a Service's loadBalancerClass belongs to one of
+// AWS's controllers. It also looks at the finalizer and the address, since the
+// AWS Load Balancer Controller can be given any class.
 func isAWSClass(service *corev1.Service) bool {
 	class := *service.Spec.LoadBalancerClass
 	return class == controllerClass || class == autoModeClass || slices.Contains(service.Finalizers, controllerFinalizer) ||
@@ -80,8 +85,10 @@ func targetGroups(service *corev1.Service) []setting {
 	return settings
 }
 
-// connectionDraining reads the setting of a Classic Load Balancer. cloud-provider-aws leaves draining off unless it is
-// asked for. Even so, silence counts as the default: the node gets new connections until it has been deregistered.
+// connectionDraining returns the delay of a Classic Load Balancer.
+// cloud-provider-aws leaves draining off unless it is asked for. A Service with
+// no annotation still gets the default delay, because the node receives new
+// connections until it has been deregistered.
 func connectionDraining(service *corev1.Service) setting {
 	if enabled, err := strconv.ParseBool(tidy(service.Annotations[drainingAnnotation])); err == nil && !enabled {
 		return setting{0, fromAnnotation}

@@ -23,8 +23,9 @@ func (d *decision) healthy(ref Ref) bool {
 	return true
 }
 
-// callOld makes the user's call to an old node that is drained, and reports whether that and the check after it have passed.
-// One that has passed is not made again, but a crash just after it can repeat it.
+// callOld makes the user's pre-termination call to a drained old node, and then
+// the check that follows it. It reports whether both have passed. A call that
+// has passed is not made again, unless Berth crashes before storing the answer.
 func (d *decision) callOld(ref Ref) bool {
 	n, f := d.s.Node(ref), d.of(ref)
 	steps := []struct {

@@ -14,15 +14,19 @@ type Action struct {
 	Verb Verb
 	// Node is unused by Release.
 	Node Ref
-	// Marks is for Mark.
+	// Marks is the set of marks that the verb Mark applies.
 	Marks marks.Set
-	// Dead is for Drain, CheckDrainable and LastLook. It means that no kubelet will finish anything on the node.
+	// Dead is set for Drain, CheckDrainable and LastLook if the node's kubelet is
+	// gone, so that no pod on it will finish terminating.
 	Dead bool
-	// Orders is for PrepareTermination, LastLook and Terminate, whose results repeat it.
+	// Orders is set for PrepareTermination, LastLook and Terminate to the number
+	// of termination orders given so far. Their results repeat it, so that a
+	// result from before the latest order can be recognised.
 	Orders int
 }
 
-// Verb is a kind of Action. The field of NodeFacts that takes its result says what it does.
+// Verb is a kind of Action. Each is described at the field of NodeFacts or
+// Facts that holds its result.
 type Verb string
 
 // The verbs.
@@ -55,7 +59,8 @@ const (
 	Release               Verb = "Release"
 )
 
-// Facts are what a pass has learned. A nil or false one is not known yet.
+// Facts are what a pass has learned so far. A nil or false result means that it
+// is not known yet.
 type Facts struct {
 	Now time.Time
 	// Cancelled means that the user no longer wants the command.
@@ -71,7 +76,8 @@ type Facts struct {
 
 // NodeFacts holds the results of the actions on one node.
 type NodeFacts struct {
-	// Notice is the most pressing one that AWS has given about the machine. It comes with no action.
+	// Notice is the interruption notice about the machine with the earliest
+	// deadline. The caller sets it without being asked.
 	Notice Mode
 	// Inspection comes from Inspect, which finds the owner of a machine whose command began without waiting for that.
 	Inspection *Inspection
@@ -91,7 +97,8 @@ type NodeFacts struct {
 	Drift *Check
 	// Room comes from CheckRoom, which asks whether a new node has its DaemonSets and can take the pods.
 	Room *Check
-	// Warm comes from Warm, which has network resources made ready for them.
+	// Warm comes from Warm, which gets ENIs and addresses ready on a new node for
+	// the pods.
 	Warm *Check
 	// Drain comes from Drain, which takes one step in emptying the node.
 	Drain *drain.Progress
@@ -101,7 +108,8 @@ type NodeFacts struct {
 	Drainable *Check
 	// Health comes from CheckHealth, which makes the user's checks of a new node.
 	Health []v1alpha1.NodeAnswer
-	// Call comes from CallBeforeTermination, and AfterCall from CheckAfterCall. They are the user's too.
+	// Call comes from CallBeforeTermination, and AfterCall from CheckAfterCall.
+	// Both are HTTP calls that the user's spec names.
 	Call, AfterCall *v1alpha1.NodeAnswer
 	// Successors comes from AwaitSuccessors, which asks whether the pods of a node that has gone run again.
 	Successors *drain.Progress
@@ -145,19 +153,22 @@ type Check struct {
 	Obstacle string
 }
 
-// TerminationReport is a provider's word on a termination, given after that many orders.
+// TerminationReport is a provider's answer about a termination, with the number
+// of orders that had been given when it was asked.
 type TerminationReport struct {
 	Orders      int
 	Termination provider.Termination
 }
 
-// Look is a last check, against the API server and not a cache, that a machine can be terminated.
+// Look is the result of the final check that a machine can be terminated. It is
+// made against the API server, and not a cache.
 type Look struct {
 	// At is when the look began.
 	At     time.Time
 	Orders int
 	Check  Check
-	// Joined is the name of a Node that the machine turned out to have.
+	// Joined is the name of a Node that the check found for a machine which was
+	// thought to have none.
 	Joined string
 }
 
@@ -176,7 +187,8 @@ type WaitReason string
 
 // The reasons to wait.
 const (
-	// ForProvider is a wait that no watch will end, so the caller polls.
+	// ForProvider is a wait for AWS or Karpenter. No watch will end it, so the
+	// caller polls.
 	ForProvider WaitReason = "Provider"
 	// ForQueue is a wait for other commands on the same group.
 	ForQueue WaitReason = "Queue"

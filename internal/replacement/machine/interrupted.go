@@ -9,17 +9,21 @@ import (
 )
 
 const (
-	// terminationTime is how long before AWS's deadline a drain ends. A command that has launched
-	// a machine needs that time to terminate the old one, which is what takes it off desired capacity.
+	// terminationTime is how long before AWS's deadline a drain ends. A command
+	// that has launched a new machine needs that time to terminate the old one
+	// itself, which is what lowers desired capacity again.
 	terminationTime = 4 * time.Second
-	// Overtime is how long past its deadline AWS is waited for. A group takes some minutes to act on a scheduled event.
+	// Overtime is how long past the deadline Berth waits for AWS to end the
+	// machine. A group takes some minutes to act on a scheduled event.
 	Overtime = 15 * time.Minute
-	// assumedLoadBalancerDelay is AWS's default. It holds until the real one is known.
+	// assumedLoadBalancerDelay is AWS's default deregistration delay. It applies
+	// until Inspect has found the real one.
 	assumedLoadBalancerDelay = 5 * time.Minute
 )
 
-// Mode is for a machine that AWS will take whatever Berth does. Its node is drained at
-// once, nothing blocks that drain, and it is never put back in service. The zero value is for any other machine.
+// Mode records that AWS will take a machine whatever Berth does. Its node is
+// then drained at once, nothing blocks that drain, and a rollback does not put
+// it back in service. Any other machine has the zero value.
 type Mode struct {
 	Cause v1alpha1.InterruptionCause `json:"cause,omitempty"`
 	// Since is when the command learned of it, and Deadline when AWS takes the machine.
@@ -27,7 +31,7 @@ type Mode struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 }
 
-// Forced reports whether the mode is set.
+// Forced reports whether the mode is set, which means that the drain is forced.
 func (m Mode) Forced() bool { return m.Cause != "" }
 
 // CutOff returns when the drain ends, whatever is left on the node.
@@ -49,7 +53,8 @@ type Succession string
 const (
 	// Uninspected means that the machine's owner is not known yet.
 	Uninspected Succession = "Uninspected"
-	// ToBeDetached and Detached are for a Spot instance, whose group launches another once it has been detached.
+	// ToBeDetached and Detached apply to a Spot instance. Berth detaches it from
+	// its group, which then launches another.
 	ToBeDetached Succession = "ToBeDetached"
 	Detached     Succession = "Detached"
 	// LeftToAWS means that Berth launches nothing, terminates nothing and changes no size.
@@ -63,7 +68,8 @@ type Inspection struct {
 	LoadBalancerDelay time.Duration
 	// Kept is the new node that an earlier command left for this one, if any.
 	Kept *Node
-	// Refusal says why its owner would launch nothing for Berth, if it would not.
+	// Refusal says why the machine's owner would not launch a new one for Berth.
+	// It is empty if the owner would.
 	Refusal string
 }
 
@@ -80,12 +86,16 @@ func BeginInterrupted(command provider.Command, old Node, mode Mode, now time.Ti
 // Forced reports whether AWS is taking the command's old node.
 func (s *State) Forced() bool { return s.Old[0].Mode.Forced() }
 
-// Adopts reports whether the command would answer a notice about one of its nodes. Otherwise another command must.
-// Once the old node is lost or going, a new node is just another node of the cluster.
+// Adopts reports whether the command would handle an interruption notice about
+// one of its nodes. If not, the notice needs a command of its own. That is so
+// for a new node once the old one is interrupted or terminating, unless the
+// command is rolling back: it is then just another node of the cluster.
 func (s *State) Adopts(ref Ref) bool {
 	return !ref.New || s.Phase == v1alpha1.PhaseRollingBack || !s.Forced() && !s.Committed()
 }
 
+// adoptNotices sets the Mode of each of the command's nodes that has an
+// interruption notice in the facts.
 func (s *State) adoptNotices(limits Limits, facts Facts) {
 	for _, ref := range s.Refs() {
 		n, notice := s.Node(ref), facts.Nodes[ref].Notice
@@ -101,8 +111,9 @@ func (s *State) adoptNotices(limits Limits, facts Facts) {
 	}
 }
 
-// retireInterrupted drains an old node against AWS's deadline, and sees to its successor meanwhile.
-// The drain's actions come first, so that no call to AWS delays a stand-in.
+// retireInterrupted drains an old node against AWS's deadline, and arranges for
+// a new machine meanwhile. The drain's actions come first, so that no call to
+// AWS delays a stand-in.
 func (d *decision) retireInterrupted(ref Ref) {
 	n := d.s.Node(ref)
 	// A scheduled event can be called off. The other notices cannot.
@@ -122,7 +133,8 @@ func (d *decision) retireInterrupted(ref Ref) {
 	if !d.reached(n.Mode.CutOff()) && !d.callOld(ref) {
 		return
 	}
-	// A hook is completed, and a machine terminated, only after a last look at its pods.
+	// Make the final check of the node's pods before terminating the machine or
+	// completing its hook.
 	looked := func() bool { return status.Lifecycle == provider.Terminated || d.lastLook(ref) }
 	switch {
 	case n.Succession == "":
@@ -166,7 +178,8 @@ func (d *decision) inspect(ref Ref) bool {
 	n.Machine, n.Succession, d.s.LoadBalancerDelay = found.Machine, LeftToAWS, found.LoadBalancerDelay
 	switch cause := n.Mode.Cause; {
 	case cause == v1alpha1.CauseTerminationHook || cause == v1alpha1.CauseStateChange || d.of(ref).Node.Disruptor != "":
-		// The group or an autoscaler has decided already whether another node is owed.
+		// The group or an autoscaler is removing the node, and has already decided
+		// whether to launch another.
 	case n.Machine.Kind != "" && found.Kept != nil:
 		n.Succession, d.s.New = "", []Node{*found.Kept}
 	case n.Machine.Kind == provider.AutoScalingGroup && cause == v1alpha1.CauseSpotWarning:
@@ -179,7 +192,9 @@ func (d *decision) inspect(ref Ref) bool {
 	return true
 }
 
-// arrangeSuccession reports whether nothing is left to do or to find out about the machine that takes an interrupted one's place.
+// arrangeSuccession detaches the interrupted machine or launches a new one, as
+// its Succession says. It reports whether nothing is left to do or to find out
+// about that.
 func (d *decision) arrangeSuccession(ref Ref, status *provider.Status) bool {
 	n, f := d.s.Node(ref), d.of(ref)
 	if n.Succession == ToBeDetached && !ending(status) {
@@ -199,14 +214,17 @@ func (d *decision) arrangeSuccession(ref Ref, status *provider.Status) bool {
 			n.Succession = LeftToAWS
 		}
 	}
-	// The group must not end the instance before the deadline, as Capacity Rebalancing would once its replacement runs.
+	// Protect the instance, or the group might end it before the deadline, as
+	// Capacity Rebalancing does once its replacement runs.
 	if status.Lifecycle == provider.InService && n.Succession != Detached {
 		d.protect(ref)
 	}
 	return settled
 }
 
-// launchBeside works on a launch while the old node is drained, and reports whether its outcome is known. A failure stops nothing.
+// launchBeside works on a launch while the old node is drained, and reports
+// whether its outcome is known. If the launch fails, or tooLate is set before
+// it has a machine, it is withdrawn and the drain goes on.
 func (d *decision) launchBeside(ref Ref, tooLate bool) bool {
 	n := d.s.Node(ref)
 	if launch := d.of(ref).Launch; n.Launch.State == "" && launch != nil && launch.State == provider.LaunchFailed {
@@ -220,7 +238,8 @@ func (d *decision) launchBeside(ref Ref, tooLate bool) bool {
 	return d.startNew(ref) && d.identifyNew(ref)
 }
 
-// identifyNew learns a new node's name, for the status and so that its marks can be removed. It holds nothing up.
+// identifyNew finds out a new node's name, for the status and so that its marks
+// can be removed. It always returns true, so nothing waits for it.
 func (d *decision) identifyNew(ref Ref) bool {
 	if n := d.s.Node(ref); n.Launch.State == Launched && n.Name == "" && (n.Machine.ProviderID != "" || d.readInstance(ref) != nil) {
 		d.readNode(ref)
@@ -228,7 +247,9 @@ func (d *decision) identifyNew(ref Ref) bool {
 	return true
 }
 
-// checkNoticeDeadline shows AWS's deadline beside the wait, and opens the node again if AWS turns out not to take it.
+// checkNoticeDeadline adds AWS's deadline to the wait's message. If AWS has not
+// ended the machine by Overtime after that, it starts a rollback, which puts
+// the node back in service.
 func (d *decision) checkNoticeDeadline(ref Ref) {
 	n := d.s.Node(ref)
 	deadline := n.Mode.Deadline.UTC().Format(time.RFC3339)

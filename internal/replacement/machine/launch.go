@@ -14,7 +14,8 @@ const warmLimit = 30 * time.Second
 // launch brings up the new nodes, and starts the drain once they can take the pods.
 func (d *decision) launch() {
 	if d.s.Forced() {
-		// There is no time to wait for the new node, so the launch goes on beside the drain.
+		// An interruption notice has arrived. There is no time to wait for the new
+		// node, so the launch goes on during the drain.
 		d.s.enter(v1alpha1.PhaseDraining, d.now, d.s.Old[0].Mode.Deadline.Sub(d.now))
 		return
 	}
@@ -27,12 +28,15 @@ func (d *decision) launch() {
 		return
 	}
 	launched := d.all(fresh, d.startNew)
-	// The launch goes first, since everything else waits for it.
+	// The launch is requested before the protection, since everything else waits
+	// for it.
 	protected := d.all(old, d.protect)
 	if !launched {
 		return
 	}
-	// The drain begins by asking about the old instances. A provider that has been asked lately answers at once.
+	// Check that EKS has not begun to replace the old nodes itself. The drain
+	// starts with the same read, and then gets the provider's cached answer at
+	// once.
 	for _, ref := range old {
 		if d.ownerRolls(d.readInstance(ref)) {
 			return
@@ -43,20 +47,23 @@ func (d *decision) launch() {
 	}
 }
 
-// closeOld keeps new pods off an old node.
+// closeOld gives an old node the marks that keep new pods off it, and reports
+// whether it has them.
 func (d *decision) closeOld(ref Ref, set marks.Set) bool {
 	reading := d.readNode(ref)
 	if reading != nil && reading.NameReused {
 		return d.fail("the name %s has passed to another instance", d.s.Node(ref).Name)
 	}
-	// Once pods are moving, going on does them more good than a rollback would.
+	// Give way to another controller only during the launch. Once pods are
+	// moving, going on is better for them than a rollback.
 	if reading != nil && reading.Disruptor != "" && d.s.Phase == v1alpha1.PhaseLaunching {
 		return d.fail("%s has begun to remove the node", reading.Disruptor)
 	}
 	return reading != nil && d.mark(ref, set)
 }
 
-// startNew reports whether a new node has a machine.
+// startNew launches or reuses the machine for a new node, and reports whether
+// it has one.
 func (d *decision) startNew(ref Ref) bool {
 	n, launch := d.s.Node(ref), d.of(ref).Launch
 	switch {
@@ -120,7 +127,9 @@ func (d *decision) checkNew(ref Ref) bool {
 	return protected
 }
 
-// canTakePods reports whether a new node can take the pods.
+// canTakePods reports whether a new node is in service, has not drifted, has
+// room for the pods and passes the user's health checks. It also waits a short
+// time for ENIs and addresses.
 func (d *decision) canTakePods(ref Ref) bool {
 	n, f := d.s.Node(ref), d.of(ref)
 	usable := d.checkNew(ref)
@@ -144,13 +153,17 @@ func (d *decision) canTakePods(ref Ref) bool {
 	return d.reached(n.Launch.WarmingSince.Add(min(warmLimit, d.limits.InitializationTimeout/4))) || d.waitFor(ForProvider, "%s", f.Warm.Obstacle)
 }
 
+// checkDrift reports whether a new machine has passed the check for drift or
+// needs none. It fails the command if the machine has drifted.
 func (d *decision) checkDrift(ref Ref) bool {
 	n, drift := d.s.Node(ref), d.of(ref).Drift
 	switch {
 	case n.Launch.DriftChecked:
 		return true
 	case !d.limits.RejectDrift && (n.Machine.Kind != provider.Karpenter || n.Launch.Reused):
-		// Karpenter would replace a drifted node again, and start no pod first, so there it is a failure for every reason.
+		// The check is needed only in a replacement for drift, or for a newly
+		// launched Karpenter node. Karpenter would replace that again if it had
+		// drifted, without starting any pod first.
 		return true
 	case !d.need(drift != nil, Action{Verb: CheckDrift, Node: ref}):
 		return false

@@ -17,15 +17,17 @@ const (
 	// FinishLimit is how long a termination, or a rollback beyond its drain, may take before the command gives up.
 	// It is twice the default time-out of a lifecycle hook.
 	FinishLimit = 2 * time.Hour
-	// leastDrainTime is what a short drainTimeout is raised to where running out of time would do harm.
+	// leastDrainTime is the least time allowed for a rollback's drain and for the
+	// wait for successors, however short the spec's drainTimeout is.
 	leastDrainTime = 2 * time.Minute
 )
 
 // Cancellation starts the Failure of a command that the user cancelled.
 const Cancellation = "cancelled by deleting the NodeReplacement"
 
-// Next returns a command's new State and what to do once that is stored. It is the only place
-// that orders a termination. The Wait counts once the pass has no new action to carry out.
+// Next returns a command's new State, and the actions to carry out once that is
+// stored. It is the only place that orders a termination. The Wait is
+// meaningful only when the pass has no new action to carry out.
 func Next(s State, limits Limits, facts Facts) (State, []Action, Wait) {
 	s.Old, s.New, s.Notes = slices.Clone(s.Old), slices.Clone(s.New), slices.Clone(s.Notes)
 	s.adoptNotices(limits, facts)
@@ -46,7 +48,8 @@ func Next(s State, limits Limits, facts Facts) (State, []Action, Wait) {
 		if d.ordered {
 			return s, d.actions, d.wait
 		}
-		// Deadlines are judged after the pass's work, so that a late pass which gets there still counts.
+		// Check deadlines only after the pass has done its work, so that a pass
+		// which runs late but completes the phase still counts.
 		if s.Phase == began && (len(d.actions) == 0 || facts.Error != "") {
 			d.checkDeadlines()
 		}
@@ -56,8 +59,10 @@ func Next(s State, limits Limits, facts Facts) (State, []Action, Wait) {
 	}
 }
 
-// decision gathers what one call of Next asks for in one phase. A step that returns
-// false has asked for an action, said what it waits for, or changed the phase.
+// decision collects the actions and the wait that one call of Next asks for in
+// one phase. Its methods that return a bool are steps: true means that the step
+// is complete. A step that returns false has asked for an action, said what it
+// waits for, or changed the phase.
 type decision struct {
 	s      *State
 	limits Limits
@@ -72,7 +77,8 @@ type decision struct {
 
 func (d *decision) of(ref Ref) NodeFacts { return d.facts.Nodes[ref] }
 
-// need asks for an action unless its result is known, and reports whether it is.
+// need asks for an action unless its result is already known, and returns
+// known.
 func (d *decision) need(known bool, action Action) bool {
 	if !known && !slices.Contains(d.actions, action) {
 		d.actions = append(d.actions, action)
@@ -80,7 +86,8 @@ func (d *decision) need(known bool, action Action) bool {
 	return known
 }
 
-// waitFor keeps the first reason that it is given. It returns false, for a step to return.
+// waitFor records what the command waits for, unless an earlier step already
+// has. It always returns false, so that a step can return its result.
 func (d *decision) waitFor(reason WaitReason, format string, args ...any) bool {
 	if d.wait.Reason == "" {
 		d.wait.Reason, d.wait.Message = reason, fmt.Sprintf(format, args...)
@@ -89,7 +96,8 @@ func (d *decision) waitFor(reason WaitReason, format string, args ...any) bool {
 	return false
 }
 
-// reached reports whether a time has come, and if not has another pass made when it does.
+// reached reports whether a time has come. If not, it asks for another pass at
+// that time.
 func (d *decision) reached(at time.Time) bool {
 	left := at.Sub(d.now)
 	if left > 0 && (d.wait.After == 0 || left < d.wait.After) {
@@ -109,7 +117,8 @@ func (d *decision) all(nodes []Ref, step func(Ref) bool) bool {
 	return done
 }
 
-// fail begins the rollback. It returns false, for a step to return.
+// fail begins the rollback. It always returns false, so that a step can return
+// its result.
 func (d *decision) fail(format string, args ...any) bool {
 	d.s.Fail(fmt.Sprintf(format, args...), d.limits, d.now)
 	return false
@@ -121,7 +130,8 @@ func (d *decision) note(text string) {
 	}
 }
 
-// deadline includes the time spent waiting for other commands.
+// deadline returns the phase's deadline, extended by the time spent waiting for
+// other commands.
 func (d *decision) deadline() time.Time {
 	queued := d.s.Queued
 	if !d.s.QueuedSince.IsZero() {
@@ -130,7 +140,9 @@ func (d *decision) deadline() time.Time {
 	return d.s.Deadline.Add(min(queued, maxQueued))
 }
 
-// checkDeadlines ends a wait that has passed its deadline.
+// checkDeadlines fails or abandons the command if its present wait has passed
+// its deadline. It also keeps count of the time spent waiting for other
+// commands.
 func (d *decision) checkDeadlines() {
 	s := d.s
 	if d.facts.Error != "" {
@@ -167,7 +179,9 @@ func (d *decision) checkDeadlines() {
 	}
 }
 
-// successorTimeout keeps a short drainTimeout from failing a node that has gone for a pod that only needs its usual time to start.
+// successorTimeout is how long the successors of a removed node's pods are
+// waited for. It has a minimum, so that a short drainTimeout does not fail the
+// replacement over a pod that needs only its usual time to start.
 func (l Limits) successorTimeout() time.Duration { return max(l.DrainTimeout, leastDrainTime) }
 
 // TimesOutAt returns when checkDeadlines will end the present wait. It is zero while no clock runs.
@@ -191,8 +205,10 @@ func (s *State) TimesOutAt(limits Limits) time.Time {
 	return s.Since.Add(FinishLimit)
 }
 
-// followPause stops the drain's clock for a pause, and starts it again. A launch, a termination and
-// a rollback go on, since stopping half way through one would be of no use, and AWS's deadline does not wait.
+// followPause stops the drain's clock during a pause, and starts it again
+// afterwards. Only an unforced drain can pause. Stopping half way through a
+// launch, a termination or a rollback would be of no use, and AWS's deadline
+// does not wait.
 func (s *State) followPause(facts Facts) {
 	switch paused := facts.Paused && s.Phase == v1alpha1.PhaseDraining && !s.Forced(); {
 	case paused && s.PausedSince.IsZero():
@@ -202,6 +218,8 @@ func (s *State) followPause(facts Facts) {
 	}
 }
 
+// inDoubt reports whether a node's termination has been ordered, and the
+// outcome is not known yet.
 func inDoubt(n Node) bool        { return n.Termination.State == Ordered }
 func notTerminating(n Node) bool { return n.Termination.State == "" }
 
@@ -209,8 +227,10 @@ func (d *decision) giveUp() {
 	d.abandon(fmt.Sprintf("Berth gave up after %s, so look at the nodes and their group: %s", FinishLimit, d.wait.Message))
 }
 
-// abandon ends a command that cannot finish. The sweeps go on with its marks and with what its group is owed,
-// but a machine that may be ending must get no pods once the taint has gone, so its node is cordoned first.
+// abandon fails a command that cannot finish. The background sweeps later
+// remove its marks and restore its group's settings. A machine that may be
+// terminating must get no pods once the taint has gone, so its node is first
+// cordoned for good.
 func (d *decision) abandon(why string) {
 	cordoned := d.all(d.s.Refs(), func(ref Ref) bool {
 		state := d.s.Node(ref).Termination.State
@@ -223,6 +243,7 @@ func (d *decision) abandon(why string) {
 	}
 }
 
+// outcome returns the message for a command that has finished.
 func outcome(s State) string {
 	var launched, kept []string
 	for _, n := range s.New {

@@ -22,7 +22,9 @@ func (d *decision) readNode(ref Ref) *NodeReading {
 	return reading
 }
 
-// noteEvictions names the first few pods that Berth did not keep up, since a result is one message.
+// noteEvictions adds a note for each pod that somebody else evicted, since
+// Berth could not keep it available. It names only the first few, because all
+// notes go in one message.
 func (d *decision) noteEvictions(names []string) {
 	const most, prefix = 3, "somebody else evicted "
 	for _, name := range names {
@@ -35,7 +37,9 @@ func (d *decision) noteEvictions(names []string) {
 	}
 }
 
-// ownerRolls fails the command if a machine's owner has begun to replace the group's nodes itself, and reports whether it has.
+// ownerRolls fails the command if a machine's owner, such as EKS, has begun to
+// replace the group's nodes itself, and reports whether it did. A command that
+// has already terminated an old node goes on.
 func (d *decision) ownerRolls(status *provider.Status) bool {
 	if status == nil || status.OwnerRolling == "" || d.s.Committed() {
 		return false
@@ -49,7 +53,8 @@ func (d *decision) readInstance(ref Ref) *provider.Status {
 	status := d.of(ref).Instance
 	if machine := &d.s.Node(ref).Machine; d.need(status != nil, Action{Verb: ReadInstance, Node: ref}) {
 		machine.ProviderID = cmp.Or(machine.ProviderID, status.ProviderID)
-		// Whatever the command is doing, the hook must hold the machine until its node is drained.
+		// Send heartbeats in every phase, so that the termination hook holds the
+		// machine until its node is drained.
 		if status.InHook && notTerminating(*d.s.Node(ref)) {
 			d.need(d.of(ref).HeartbeatSent, Action{Verb: Heartbeat, Node: ref})
 		}
@@ -57,12 +62,15 @@ func (d *decision) readInstance(ref Ref) *provider.Status {
 	return status
 }
 
+// mark asks for a node to be given a set of marks, and reports whether it has
+// them.
 func (d *decision) mark(ref Ref, set marks.Set) bool {
 	marked := d.of(ref).Marked
 	if !d.need(marked != nil && marked.Marks == set, Action{Verb: Mark, Node: ref, Marks: set}) {
 		return false
 	}
-	// If somebody took the taint off, pods may have been bound until it came back.
+	// If somebody removed the taint, pods may have been bound until it came back,
+	// so the settling time starts again.
 	if n := d.s.Node(ref); set.Closes() && (n.TaintedAt.IsZero() || marked.AddedTaint && marked.At.After(n.TaintedAt)) {
 		n.TaintedAt = marked.At
 	}
@@ -73,12 +81,13 @@ func (d *decision) protect(ref Ref) bool {
 	return d.need(d.of(ref).Protected, Action{Verb: Protect, Node: ref})
 }
 
-// dead reports whether a node has no kubelet to finish anything. One reading of NotReady is not enough.
+// dead reports whether a machine has no working kubelet: it has no Node, or the
+// Node has been NotReady for DeadAfter.
 func (d *decision) dead(reading *NodeReading) bool {
 	return reading.Name == "" || !reading.NotReadySince.IsZero() && d.reached(reading.NotReadySince.Add(d.limits.DeadAfter))
 }
 
-// ending reports whether a machine's owner is ending it, or has.
+// ending reports whether a machine is terminating or has terminated.
 func ending(status *provider.Status) bool {
 	return status.Lifecycle == provider.Terminating || status.Lifecycle == provider.Terminated
 }

@@ -42,7 +42,8 @@ func (d *decision) retire() {
 	}
 }
 
-// rest lets the pods that are moving finish their moves, and takes no step beyond the drain.
+// drainWhilePaused lets the pods that are already moving finish their moves. It
+// never goes on to the pre-termination call or the termination.
 func (d *decision) drainWhilePaused(left []Ref) {
 	_ = d.all(d.s.newRefs(), d.checkNew) && d.all(left, d.drainOld)
 	if slices.ContainsFunc(left, func(ref Ref) bool { progress := d.of(ref).Drain; return progress != nil && progress.Moving }) {
@@ -52,7 +53,9 @@ func (d *decision) drainWhilePaused(left []Ref) {
 	}
 }
 
-// showCommitment makes the phase Terminating exactly while an order stands, and reports whether it changed.
+// showCommitment sets the phase to Terminating if an old node's termination has
+// been ordered or accepted, and back to Draining if the order had no effect. It
+// reports whether the phase changed.
 func (d *decision) showCommitment() bool {
 	phase := v1alpha1.PhaseDraining
 	if d.s.Committed() || slices.ContainsFunc(d.s.Old, inDoubt) {
@@ -65,6 +68,8 @@ func (d *decision) showCommitment() bool {
 	return true
 }
 
+// drainOld marks, protects and drains an old node, and reports whether it is
+// ready to be terminated.
 func (d *decision) drainOld(ref Ref) bool {
 	if !d.closeOld(ref, d.drainMarks(ref)) || d.ownerRolls(d.readInstance(ref)) {
 		return false
@@ -77,14 +82,18 @@ func (d *decision) drainOld(ref Ref) bool {
 	return drained && protected
 }
 
-// drainMarks returns the marks for a node that is being drained. It leaves its load balancers only once the drain has said that it may.
+// drainMarks returns the marks for a node that is being drained, and copies the
+// drain's latest record into the state. The marks exclude the node from load
+// balancers only once the drain has said that this is safe.
 func (d *decision) drainMarks(ref Ref) marks.Set {
 	n := d.s.Node(ref)
 	excluded := !n.ExcludedAt().IsZero()
 	if progress := d.of(ref).Drain; progress != nil {
-		// The record is kept before any mark can fail, since it may hold an eviction that was made.
+		// Keep the record now, before setting the marks can fail, since it may hold
+		// an eviction that was made.
 		n.Drain, excluded = n.Drain.Newer(progress.Record), !progress.KeepInLoadBalancers
-		// The label is about to go, whether or not this process lives to see that.
+		// Store this before the exclusion label is removed, in case the process
+		// stops just after removing it.
 		n.InLoadBalancers = n.InLoadBalancers || !excluded
 	}
 	if excluded {
@@ -93,8 +102,10 @@ func (d *decision) drainMarks(ref Ref) marks.Set {
 	return marks.Closed
 }
 
-// drain reports whether nothing on a node, which has the marks that drainMarks gives, needs its machine any more.
-// A node that AWS is taking is drained even while its marks cannot be set, or AWS does not answer.
+// drain takes a node's drain one step further, and reports whether nothing on
+// the node needs its machine any more. The caller must first apply the marks
+// from drainMarks. A node that AWS is taking is drained even while its marks
+// cannot be set, or AWS does not answer.
 func (d *decision) drain(ref Ref) bool {
 	n, f := d.s.Node(ref), d.of(ref)
 	if n.DrainStartedAt.IsZero() {
@@ -119,14 +130,17 @@ func (d *decision) drain(ref Ref) bool {
 		d.reached(d.now.Add(f.Drain.After))
 		return d.waitFor(ForPods, "%s", f.Drain.Message)
 	}
-	// Load balancers have found a dead node dead.
+	// A dead node needs no delay, since it has already failed the load balancers'
+	// health checks.
 	if !dead && (n.InLoadBalancers || !d.reached(n.ExcludedAt().Add(d.s.LoadBalancerDelay))) {
 		return d.waitFor(ForTime, "load balancers have %s to let go of the node", d.s.LoadBalancerDelay)
 	}
 	return d.reached(n.TaintedAt.Add(d.limits.SettlingTime)) || d.waitFor(ForTime, "the scheduler has %s to notice the node's taint", d.limits.SettlingTime)
 }
 
-// awaitSuccessors reports whether the pods of a node that has gone serve again. Until they do, no other node should be started.
+// awaitSuccessors reports whether the pods of a node that has been removed have
+// serving successors. The command does not finish until then, which keeps the
+// next node from starting.
 func (d *decision) awaitSuccessors(ref Ref) bool {
 	n, progress := d.s.Node(ref), d.of(ref).Successors
 	if n.RemovedAt.IsZero() {
@@ -145,7 +159,10 @@ func (d *decision) awaitSuccessors(ref Ref) bool {
 	return false
 }
 
-// cleanUp ends the command's hold on its machines, once each has been told to terminate or is to stay.
+// cleanUp releases the command's machines with the provider, deletes the Nodes
+// of the terminated ones, and removes the marks from the rest. It reports
+// whether all that is done. Each machine must already be terminating, or be
+// meant to stay.
 func (d *decision) cleanUp() bool {
 	if release := d.facts.Release; !d.s.Released {
 		if !d.need(release != nil, Action{Verb: Release}) {
@@ -167,8 +184,9 @@ func (d *decision) cleanUp() bool {
 	})
 }
 
-// completeHook reports whether Berth's termination hook is known not to hold a machine that is to end.
-// The hook fires for Berth's own terminations too.
+// completeHook completes Berth's termination hook for a machine that is
+// terminating, and reports whether the hook is known not to hold it. The hook
+// also fires for the terminations that Berth orders.
 func (d *decision) completeHook(ref Ref) bool {
 	t := &d.s.Node(ref).Termination
 	if t.State != Accepted {
@@ -182,8 +200,10 @@ func (d *decision) completeHook(ref Ref) bool {
 	return status != nil
 }
 
-// removeNode deletes the Node of a machine that was told to terminate, once it has. Any sooner, and
-// Kubernetes would force-delete pods that may be running, which a StatefulSet cannot survive.
+// removeNode deletes the Node of a terminating machine, but only once the
+// machine has terminated. Any sooner, and Kubernetes would force-delete pods
+// that may still be running, which breaks a StatefulSet's guarantee of one pod
+// for each name.
 func (d *decision) removeNode(ref Ref) bool {
 	n := d.s.Node(ref)
 	if n.Termination.State != Accepted {

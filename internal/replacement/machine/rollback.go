@@ -10,19 +10,21 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 )
 
-// obstacleTime is how long an obstacle to draining a new node must last to count.
-// Just after a Surge is undone, budgets and room are still changing.
+// obstacleTime is how long a new node must stay undrainable before a rollback
+// keeps it. Just after a Surge is undone, budgets and room are still changing.
 const obstacleTime = 5 * time.Second
 
 // rollBack puts the old nodes back in service, and removes each new one if that harms nothing.
 func (d *decision) rollBack() {
 	s := d.s
-	// A node that AWS is taking cannot be put back in service. Once this command has ended, its notice begins another.
+	// A node that AWS is taking cannot be put back in service, so go on draining
+	// it. Once this command has ended, the notice starts another.
 	interrupted := s.Forced() && notTerminating(s.Old[0])
 	evacuated := !interrupted || d.drainInterrupted(Ref{})
 	if !s.Released {
 		reopened := interrupted || d.all(s.oldRefs(), d.reopen)
-		// A launch is withdrawn whatever becomes of the old nodes, since it may be holding up its group.
+		// Withdraw a launch even if the old nodes cannot be reopened yet, since it
+		// may be blocking its group.
 		withdrawn := d.all(s.newRefs(), d.withdraw)
 		if !reopened || !withdrawn || !d.all(s.newRefs(), d.resolveOrder) {
 			return
@@ -38,7 +40,9 @@ func (d *decision) rollBack() {
 	}
 }
 
-// reopen lets pods and traffic back to a node that stays. Past the deadline, a step that keeps failing is left to the sweep.
+// reopen puts a node back in service: it removes the taint and the cordon, and
+// stops the drain. It reports whether that is done. Past the deadline it gives
+// up, and leaves what keeps failing to the background sweep.
 func (d *decision) reopen(ref Ref) bool {
 	if !notTerminating(*d.s.Node(ref)) {
 		return true
@@ -62,7 +66,8 @@ func (d *decision) stopDrain(ref Ref) bool {
 	return stopped.Done || d.waitFor(ForPods, "%s", stopped.Message)
 }
 
-// withdraw reports whether it is known what came of a launch.
+// withdraw cancels a new node's launch, and reports whether it is known if the
+// launch produced a machine.
 func (d *decision) withdraw(ref Ref) bool {
 	n, launch := d.s.Node(ref), d.of(ref).Withdrawal
 	switch {
@@ -83,7 +88,9 @@ func (d *decision) withdraw(ref Ref) bool {
 	return true
 }
 
-// removeNew reports whether a new machine is ending, is to be kept, or never was.
+// removeNew drains and terminates a new machine in a rollback, or decides to
+// keep it. It reports true once the machine is terminating or back in service,
+// or if none was launched.
 func (d *decision) removeNew(ref Ref) bool {
 	n := d.s.Node(ref)
 	if n.Launch.State == NotLaunched || !notTerminating(*n) {
@@ -101,7 +108,8 @@ func (d *decision) removeNew(ref Ref) bool {
 	return n.Keep != "" && d.reopen(ref)
 }
 
-// emptyNew reports whether a new machine can be terminated. It drains the node by the ordinary rules, or sets Keep.
+// emptyNew drains a new node by the ordinary rules, and reports whether its
+// machine can be terminated. If the node should stay instead, it sets Keep.
 func (d *decision) emptyNew(ref Ref) bool {
 	n, status := d.s.Node(ref), d.readInstance(ref)
 	if status == nil {
@@ -120,7 +128,8 @@ func (d *decision) emptyNew(ref Ref) bool {
 	case n.Mode.Forced():
 		return d.drainInterrupted(ref)
 	case ending(status):
-		// Keeping it is not Berth's choice any more, and its pods are better off drained.
+		// The machine is already terminating, so it cannot be kept, and its pods
+		// are better off drained.
 	default:
 		if n.Keep = d.reasonToKeep(ref, status, reading); n.Keep != "" {
 			return false
@@ -132,6 +141,8 @@ func (d *decision) emptyNew(ref Ref) bool {
 	return d.mark(ref, d.drainMarks(ref)) && d.drain(ref)
 }
 
+// reasonToKeep says why a rollback should leave a new node in service, or
+// returns "".
 func (d *decision) reasonToKeep(ref Ref, status *provider.Status, reading *NodeReading) string {
 	switch {
 	case d.s.Committed():
@@ -150,7 +161,8 @@ func (d *decision) reasonToKeep(ref Ref, status *provider.Status, reading *NodeR
 	return ""
 }
 
-// drainable reports whether a new node's drain could finish, and keeps the node if it stays so that it could not.
+// drainable reports whether a new node's drain could finish. If it could not
+// for obstacleTime, it sets Keep.
 func (d *decision) drainable(ref Ref, reading *NodeReading) bool {
 	n, check := d.s.Node(ref), d.of(ref).Drainable
 	if !d.need(check != nil, Action{Verb: CheckDrainable, Node: ref, Dead: d.dead(reading)}) {

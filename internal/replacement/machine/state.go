@@ -1,13 +1,17 @@
-// Package machine decides what a command does next. A command replaces N old nodes by M new ones, and M may be 0.
+// Package machine is the state machine that decides what a command does next. A
+// command replaces N old nodes by M new ones, and M may be 0. Elsewhere in
+// these comments, "machine" means a node's EC2 instance, as in
+// provider.Machine.
 //
-// The package does no I/O and has no clock. Its caller works in passes. A pass starts with no [Facts], and repeats:
+// The package does no I/O and has no clock. Its caller works in passes. A pass
+// starts with no [Facts], and repeats three steps: call [Next]; store the State
+// that it returns, and end the pass if that fails; carry out each [Action] that
+// the pass has not tried yet, and add its result to the Facts or set
+// Facts.Error.
 //
-//  1. Call [Next].
-//  2. Store the State that it returns. If that fails, end the pass.
-//  3. Carry out each [Action] that the pass has not tried yet, and add its result to the Facts, or set Facts.Error.
-//
-// The pass ends when no new action is asked for. So every intent is stored before the call that carries it out,
-// and a new process can go on from the stored State alone.
+// The pass ends when no new action is asked for. So every intent is stored
+// before the call that carries it out, and a new process can go on from the
+// stored State alone.
 package machine
 
 import (
@@ -45,7 +49,7 @@ type State struct {
 
 	// Failure is why the command is being rolled back.
 	Failure string `json:"failure,omitempty"`
-	// Released means that the provider has ended the command's hold on the machines' owners.
+	// Released means that the provider's Release has finished for the command.
 	Released bool `json:"released,omitempty"`
 	// Notes tell the user what others did meanwhile, and what could not be put back.
 	Notes []string `json:"notes,omitempty"`
@@ -59,7 +63,8 @@ type Node struct {
 
 	// Mode is set once AWS has given notice that it will take the machine.
 	Mode Mode `json:"mode,omitzero"`
-	// Succession is set for an old node whose command such a notice began.
+	// Succession says who launches the next machine. It is set only for an old
+	// node whose command began with such a notice.
 	Succession Succession `json:"succession,omitempty"`
 
 	// Launch is unset for an old node.
@@ -99,7 +104,8 @@ func (n *Node) ExcludedAt() time.Time {
 type Launch struct {
 	// Token is the client token. It never changes, so no repeat can launch a second machine.
 	Token string `json:"token,omitempty"`
-	// Like is the index of the old node whose owner and zone the new one has.
+	// Like is the index in State.Old of the node that this one replaces, and
+	// whose owner and zone it gets.
 	Like int `json:"like,omitempty"`
 	// Reused means that an earlier command launched the machine, and kept it.
 	Reused bool        `json:"reused,omitempty"`
@@ -108,11 +114,13 @@ type Launch struct {
 	GivenUp bool `json:"givenUp,omitempty"`
 	// DriftChecked means that the machine has been found not to have drifted.
 	DriftChecked bool `json:"driftChecked,omitempty"`
-	// WarmingSince is when nothing but network resources was first missing.
+	// WarmingSince is when the node was first found ready in every respect but
+	// its ENIs and addresses.
 	WarmingSince time.Time `json:"warmingSince,omitzero"`
 }
 
-// LaunchState is what has come of a launch. The zero value means that a machine may yet.
+// LaunchState is the outcome of a launch. The zero value means that it is not
+// known yet.
 type LaunchState string
 
 // The outcomes of a launch.
@@ -124,7 +132,8 @@ const (
 // Termination records the end of a machine.
 type Termination struct {
 	State TerminationState `json:"state,omitempty"`
-	// Orders counts the orders given, so that a report from before the last one cannot be taken for its outcome.
+	// Orders counts the times that Terminate has been asked for, so that a report
+	// from before the last order cannot be mistaken for its outcome.
 	Orders int `json:"orders,omitempty"`
 	// RetryAt is the earliest time for another order, after one that took no effect. Setback says why it took none.
 	RetryAt time.Time `json:"retryAt,omitzero"`
@@ -133,7 +142,8 @@ type Termination struct {
 	HookCompleted bool `json:"hookCompleted,omitempty"`
 }
 
-// TerminationState is how far a termination has come. The zero value means that no order stands.
+// TerminationState is how far a termination has come. The zero value means that
+// none has been ordered, or that the last order had no effect.
 type TerminationState string
 
 // The states of a termination.
@@ -174,7 +184,8 @@ func Begin(command provider.Command, oldNodes, newNodes []Node, loadBalancerDela
 
 // Fail begins the rollback.
 func (s *State) Fail(why string, limits Limits, now time.Time) {
-	// A short drainTimeout, which may be why the rollback begins, must not also cost a node too many.
+	// Allow at least leastDrainTime. A short drainTimeout may be why the rollback
+	// begins, and must not also leave the new node running.
 	s.Failure = why
 	s.enter(v1alpha1.PhaseRollingBack, now, max(limits.DrainTimeout, leastDrainTime)+s.LoadBalancerDelay)
 }
@@ -212,7 +223,8 @@ func refs(isNew bool, count int) []Ref {
 	return list
 }
 
-// Committed reports whether an old machine is ending, so that the command can no longer be put back whole.
+// Committed reports whether an old machine is terminating or has gone, so that
+// the command can no longer be fully rolled back.
 func (s *State) Committed() bool {
 	return slices.ContainsFunc(s.Old, func(n Node) bool { return n.Termination.accepted() })
 }

@@ -8,9 +8,11 @@ import (
 )
 
 const (
-	// lastLookTTL is how long a last look can justify an order.
+	// lastLookTTL is the greatest age of a final check on which a termination may
+	// be ordered.
 	lastLookTTL = 10 * time.Second
-	// retryPause follows an order that took no effect. Other commands have the group's queue meanwhile.
+	// retryPause is the wait after a termination order that had no effect. Other
+	// commands can use the group meanwhile.
 	retryPause = 5 * time.Second
 	// atOnce asks for another pass straight after this one.
 	atOnce = time.Millisecond
@@ -51,7 +53,9 @@ func (d *decision) report(ref Ref) *provider.Termination {
 	return &report.Termination
 }
 
-// lastLook reports whether the API server has just confirmed what the watches showed.
+// lastLook asks for the final check before a termination, and reports whether
+// the API server has just confirmed that the node is drained. An interrupted
+// node that has run out of time needs no check.
 func (d *decision) lastLook(ref Ref) bool {
 	n, f := d.s.Node(ref), d.of(ref)
 	if n.Mode.Forced() && d.reached(n.Mode.CutOff()) {
@@ -74,8 +78,10 @@ func (d *decision) lastLook(ref Ref) bool {
 	return true
 }
 
-// resolveOrder finds out what came of an order whose outcome is unknown, and reports whether none is in doubt.
-// Nothing else may happen meanwhile: the machine can neither be relied on nor be told again.
+// resolveOrder finds out the result of a termination order whose outcome is
+// unknown, and reports true once there is no such order. Nothing else may
+// happen meanwhile, since the machine can neither be relied on nor safely be
+// terminated again.
 func (d *decision) resolveOrder(ref Ref) bool {
 	n := d.s.Node(ref)
 	if !inDoubt(*n) {
@@ -97,6 +103,9 @@ func (d *decision) resolveOrder(ref Ref) bool {
 	return true
 }
 
+// refused handles a termination that the provider has refused for good. A new
+// node is kept, an interrupted one is left to AWS, and for any other old node
+// the command fails.
 func (d *decision) refused(ref Ref, why string) bool {
 	if ref.New {
 		d.s.Node(ref).Keep = "it cannot be terminated: " + why

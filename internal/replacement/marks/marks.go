@@ -1,4 +1,7 @@
-// Package marks puts a replacement's taints, labels and annotations on a Node, and takes them off. It does no I/O.
+// Package marks puts a replacement's taints, labels, annotations and cordon,
+// together called its marks, on a Node, and takes them off. It records in an
+// annotation which of them Berth added, so that it removes only its own. It
+// does no I/O.
 package marks
 
 import (
@@ -18,7 +21,9 @@ var Taint = corev1.Taint{Key: orchestration.TaintKey, Effect: corev1.TaintEffect
 
 var waitingTaint = corev1.Taint{Key: "berth.dev/waiting", Effect: corev1.TaintEffectPreferNoSchedule}
 
-// on is the value of the annotations and of the load balancers' label. One that has any other is somebody else's.
+// on is the value that Berth gives to its do-not-disrupt annotations and to the
+// load balancers' exclusion label. One with any other value was set by somebody
+// else.
 const on = "true"
 
 // Set is the marks that a node should have.
@@ -29,7 +34,8 @@ const (
 	None Set = "None"
 	// Waiting steers pods away from a node whose turn is still to come, so that they move once.
 	Waiting Set = "Waiting"
-	// Shielded keeps Karpenter and cluster-autoscaler off a node.
+	// Shielded adds the annotations that keep Karpenter and cluster-autoscaler
+	// from removing a node.
 	Shielded Set = "Shielded"
 	// Closed is Shielded, and keeps new pods and stand-ins off the node with a taint and a cordon.
 	Closed Set = "Closed"
@@ -47,9 +53,11 @@ func Tainted(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&Taint) })
 }
 
-// Apply replaces the marks that Berth has on a node with these, in the name of an owner. What others have
-// set, before or since, is neither claimed nor removed. inherited says that the node's karpenter.sh/do-not-disrupt is Berth's
-// although it was there first, because Karpenter copied it from Berth's NodeClaim.
+// Apply replaces Berth's marks on a node with this set. owner is the name of
+// the NodeReplacement. Marks that others have set, before or since, are neither
+// recorded as Berth's nor removed. inherited says that the node's
+// karpenter.sh/do-not-disrupt is Berth's although it was there first, because
+// Karpenter copied it from Berth's NodeClaim.
 func (s Set) Apply(node *corev1.Node, owner string, inherited bool) {
 	before := pods.MarksOn(node)
 	forGood := s == Cordoned
@@ -72,8 +80,11 @@ func (s Set) Apply(node *corev1.Node, owner string, inherited bool) {
 	}
 }
 
-// cordon reports whether the node's cordon is now Berth's. The taint alone would not do: cluster-autoscaler
-// models a group on any node that is not cordoned, taints included, and some operators move their pods only on a cordon.
+// cordon cordons the node if the set closes it, and otherwise removes a cordon
+// of Berth's. before says whether the cordon was Berth's, and the result
+// whether it is now. The taint alone would not do: cluster-autoscaler uses any
+// node that is not cordoned as a template for its group, taints included, and
+// some operators move their pods only on a cordon.
 func (s Set) cordon(node *corev1.Node, before bool) bool {
 	if s.Closes() {
 		ours := before || !node.Spec.Unschedulable
@@ -88,6 +99,8 @@ func (s Set) cordon(node *corev1.Node, before bool) bool {
 	return false
 }
 
+// annotate undoes the annotations in before, and adds those that the set needs.
+// It returns each added key with the value that it had, or nil if it had none.
 func (s Set) annotate(node *corev1.Node, before map[string]*string) map[string]*string {
 	for key, was := range before {
 		if node.Annotations[key] != on {
@@ -99,7 +112,8 @@ func (s Set) annotate(node *corev1.Node, before map[string]*string) map[string]*
 	}
 	added := map[string]*string{}
 	for _, key := range pods.AutoscalerOptOuts {
-		// Any value but false is somebody's objection, which a shield of Berth's would hide.
+		// Leave any value but false alone. It is somebody's own request not to
+		// disrupt the node, and overwriting it would make it look like Berth's.
 		if was, set := node.Annotations[key]; (s == Shielded || s.Closes()) && (!set || pods.IsFalse(was)) {
 			if added[key] = nil; set {
 				added[key] = &was
@@ -110,6 +124,8 @@ func (s Set) annotate(node *corev1.Node, before map[string]*string) map[string]*
 	return added
 }
 
+// label removes the labels in before, adds those that the set needs, and
+// returns the keys that it added.
 func (s Set) label(node *corev1.Node, before []string) (added []string) {
 	for _, key := range before {
 		if key == v1alpha1.LeavingLabel || node.Labels[key] == on {
@@ -131,6 +147,8 @@ func (s Set) label(node *corev1.Node, before []string) (added []string) {
 	return added
 }
 
+// taint makes Berth's taints on the node match the set, and returns the key of
+// the one that it now has, if any.
 func (s Set) taint(node *corev1.Node, before []string) (added []string) {
 	var taint *corev1.Taint
 	if s.Closes() {
@@ -151,7 +169,8 @@ func (s Set) taint(node *corev1.Node, before []string) (added []string) {
 	return []string{taint.Key}
 }
 
-// SetKept leaves word on an old node of the new one that a rollback kept for it. A nil record removes that.
+// SetKept annotates an old node with the new node that a rollback kept for it,
+// so that a retry can reuse that. A nil record removes the annotation.
 func SetKept(old *corev1.Node, kept *pods.Kept) {
 	if delete(old.Annotations, pods.KeptAnnotation); kept != nil {
 		metav1.SetMetaDataAnnotation(&old.ObjectMeta, pods.KeptAnnotation, encode(*kept))

@@ -1,4 +1,5 @@
-// Package nodecall makes the HTTP requests that a spec names to a node's own address.
+// Package nodecall makes the HTTP requests that a spec asks Berth to send to a
+// node's own address: health checks and the pre-termination call.
 package nodecall
 
 import (
@@ -36,7 +37,8 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	Transport: &http.Transport{
 		DisableKeepAlives: true, MaxResponseHeaderBytes: readLimit,
-		// No authority vouches for a node's address, and the request carries nothing secret.
+		// The certificate is not verified: no authority issues one for a node's IP
+		// address, and the request carries nothing secret.
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	},
 }
@@ -44,7 +46,8 @@ var client = &http.Client{
 // awsServices is where EC2 serves instance metadata and credentials over IPv6. Over IPv4 they are link-local.
 var awsServices = netip.MustParsePrefix("fd00:ec2::/32")
 
-// Do makes one attempt at a call. Whatever goes wrong is the answer.
+// Do makes one attempt at a call. It returns no error: a failure is reported as
+// an answer that has not passed.
 func Do(ctx context.Context, node *corev1.Node, method string, call v1alpha1.NodeCall) v1alpha1.NodeAnswer {
 	answer := v1alpha1.NodeAnswer{Request: Describe(method, call)}
 	address, err := addressOf(node)
@@ -100,7 +103,9 @@ func ask(ctx context.Context, method string, target *url.URL, call v1alpha1.Node
 	return answer, passed, nil
 }
 
-// addressOf refuses an address that no node has. A kubelet reports its own, and must not be able to send Berth to instance metadata.
+// addressOf returns a node's InternalIP, and refuses an address that no node
+// could have. A kubelet reports its own address, and must not be able to point
+// Berth at instance metadata.
 func addressOf(node *corev1.Node) (netip.Addr, error) {
 	at := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
 	if at < 0 {

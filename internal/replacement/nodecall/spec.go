@@ -51,7 +51,8 @@ func Describe(method string, call v1alpha1.NodeCall) string {
 	return method + " " + target.String()
 }
 
-// Invalid says what the CRD's schema lets through in the options' calls and no request could be made of, or returns "".
+// Invalid describes the first of the options' calls that cannot be made
+// although the CRD's schema accepts it, or returns "".
 func Invalid(options v1alpha1.ReplacementOptions) string {
 	for i, call := range options.HealthChecks {
 		if err := check(call); err != nil {

@@ -32,13 +32,14 @@ const (
 	reasonKey     = "reason"
 )
 
-// Reporter keeps the ConfigMap true.
+// Reporter keeps the ConfigMap up to date.
 type Reporter struct {
 	// Cache lists the kinds, and Writer applies the ConfigMap.
 	Cache  client.Reader
 	Writer client.Writer
 
-	// written is nil until this process has written the ConfigMap.
+	// written is the reason that this process last wrote. It is nil before the
+	// first write, and after one that failed.
 	written *string
 }
 
@@ -74,8 +75,10 @@ func (r *Reporter) SetupWithManager(m manager.Manager) error {
 	}))
 }
 
-// Report names one unfinished object, of the first kind that has any, so that the
-// Surges of a replacement cause no writes. Calls must not overlap.
+// Report writes to the ConfigMap the name of one unfinished object, or nothing
+// if there is none. It takes that from the first of the kinds that has any, so
+// that the Surges of a running replacement cause no writes. Calls must not
+// overlap.
 func (r *Reporter) Report(ctx context.Context, kinds ...client.ObjectList) error {
 	var reason string
 	for _, kind := range kinds {
@@ -129,7 +132,8 @@ func reasons(list client.ObjectList) (all []string) {
 	return all
 }
 
-// heldByBerth reports a finalizer that nothing would remove once Berth has gone.
+// heldByBerth reports whether an object has a finalizer of Berth's, which
+// nothing would remove after an uninstall.
 func heldByBerth(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetFinalizers(), func(name string) bool { return strings.HasPrefix(name, v1alpha1.GroupVersion.Group+"/") })
 }
