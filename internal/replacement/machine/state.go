@@ -4,10 +4,12 @@
 // provider.Machine.
 //
 // The package does no I/O and has no clock. Its caller works in passes. A pass
-// starts with no [Facts], and repeats three steps: call [Next]; store the State
-// that it returns, and end the pass if that fails; carry out each [Action] that
-// the pass has not tried yet, and add its result to the Facts or set
-// Facts.Error.
+// starts with no [Facts], and repeats:
+//
+//  1. Call [Next].
+//  2. Store the State that it returns. If that fails, end the pass.
+//  3. Carry out each [Action] that the pass has not tried yet, and add its
+//     result to the Facts, or set Facts.Error.
 //
 // The pass ends when no new action is asked for. So every intent is stored
 // before the call that carries it out, and a new process can go on from the

@@ -27,6 +27,8 @@ type model struct {
 	leaving []string
 }
 
+// model returns the cluster with the old node closed to pods, and with the new
+// node and the per-node pods that it will get. The caller reverts that with undo.
 func (p *Planner) model(move Move) *model {
 	if p.cluster == nil {
 		p.cluster, p.leaving = fit.New(p.state), standin.Leaving(p.state.Nodes.All())

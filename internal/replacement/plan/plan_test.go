@@ -21,7 +21,7 @@ func planner(c *cluster) *plan.Planner { return plan.New(c.State(), time.Now(), 
 
 func onOld(c *cluster) []*corev1.Pod { return c.State().PodsOn(c.Node.Name) }
 
-// podPlanOf returns the fate of the cluster's first pod, when a node like the old one is to be launched.
+// podPlanOf returns the plan for the cluster's first pod, when a node like the old one is to be launched.
 func podPlanOf(c *cluster) plan.PodPlan {
 	return planner(c).Forecast(plan.Move{Node: c.Node, Launches: true}, []*corev1.Pod{c.Pod})[0]
 }

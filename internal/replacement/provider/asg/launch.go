@@ -132,6 +132,8 @@ func (g *group) busy() string { return "another replacement is resizing group " 
 // that waits.
 func (g *group) locked() string { return "Berth is changing the settings of group " + g.name }
 
+// launch waits for the launch's turn in the group's queue, begins it, and takes
+// it as far as it can go now.
 func (w launcher) launch(ctx context.Context, request provider.LaunchRequest) (provider.Launch, error) {
 	g := w.group
 	j, err := g.store.load(ctx)
@@ -424,8 +426,9 @@ func (w launcher) readBack(ctx context.Context, l *launch, read cloud.Group) (wa
 // instance. The read must list that instance.
 func (l *launch) needsRaise(read cloud.Group) bool {
 	if (l.ByDesiredCapacity || read.LaunchesFirst) && read.Desired >= l.Desired {
-		// Berth has raised it itself, or the group has instances of its own beyond it. Counting them would mislead.
-		// But a group that has no more instances than it desires needs no raise: somebody has scaled it in meanwhile.
+		// Either Berth has raised desired capacity itself, or the group may run extra
+		// instances of its own, so the comparison below would mislead. In the second
+		// case, a group with no extra instance has been scaled in, and needs no raise.
 		return read.Desired == l.Desired && (l.ByDesiredCapacity || len(read.Counted()) > int(read.Desired))
 	}
 	// Compare how far the group is below desired capacity, before and now. Unlike
