@@ -60,7 +60,7 @@ type command struct {
 	// must succeed before anything else is done.
 	migrate func(context.Context) error
 
-	// These are lost in a restart, at the cost of a few requests.
+	// These caches are lost in a restart, at the cost of a few requests.
 	nodes    map[machine.Ref]nodeReading
 	inQueue  map[machine.Ref]bool
 	attempts map[machine.Action]attempt

@@ -102,6 +102,8 @@ func (c *command) loadBalancers(ctx context.Context, s *machine.State, ref machi
 	}, nil
 }
 
+// drainRequest builds the drain.Request for an action's node, from Nodes that
+// were read at most maxAge ago. It also returns the watched state.
 func (c *command) drainRequest(ctx context.Context, s *machine.State, action machine.Action, maxAge time.Duration) (*state.State, drain.Request, error) {
 	n := s.Node(action.Node)
 	request := drain.Request{

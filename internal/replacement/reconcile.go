@@ -26,6 +26,9 @@ var needsReconciling = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) boo
 		!slices.EqualFunc(before.Status.Nodes, after.Status.Nodes, func(a, b v1alpha1.NodeProgress) bool { return a.Phase == b.Phase })
 }}
 
+// reconcile takes one NodeReplacement a step further. It waits until the last
+// leader's commands have been restored, and drops the commands of a replacement
+// that no longer exists.
 func (c *Controller) reconcile(ctx context.Context, req reconcile.Request) (result reconcile.Result, err error) {
 	select {
 	case <-c.restored:

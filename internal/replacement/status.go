@@ -21,13 +21,14 @@ import (
 	"github.com/berth-k8s/berth/internal/replacement/policy"
 )
 
-// These keep a status with 500 nodes within what etcd stores.
+// These limits keep a status with 500 nodes small enough for etcd to store.
 const (
 	maxBlockersPerNode = 20
 	maxBlockers        = 200
 	maxAnswers         = 240
 	maxMessage         = 1500
-	// maxRefusal is for the message of a node that was never started, which every node can have at once.
+	// maxRefusal limits the message of a node that was never started. It is
+	// shorter because every node can have one at once.
 	maxRefusal = 600
 )
 

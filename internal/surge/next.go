@@ -51,7 +51,7 @@ const (
 // step is what to do now, and the status to report once that is done.
 type step struct {
 	action action
-	// target is the pod that the action is for.
+	// target is the pod on which the action is performed.
 	target *corev1.Pod
 	status v1alpha1.SurgeStatus
 	// again is when another pass is due even if nothing in the cluster changes.

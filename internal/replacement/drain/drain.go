@@ -193,6 +193,9 @@ func (d *Drain) Step(ctx context.Context, s *state.State, request Request) (Prog
 	return progress, err
 }
 
+// step does the work of Step. It decides what to do with each pod, filters out
+// what must wait, checks for room, and then creates the Surges and sends the
+// evictions.
 func (d *Drain) step(ctx context.Context, v *nodeView, progress *Progress) error {
 	if progress.Blockers = v.objections(); len(progress.Blockers) > 0 {
 		progress.Hopeless = slices.ContainsFunc(progress.Blockers, func(b v1alpha1.Blocker) bool { return b.Reason == plan.ReasonNotEmpty })

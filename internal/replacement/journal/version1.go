@@ -41,6 +41,8 @@ type version1 struct {
 	Notes             []string
 }
 
+// machine1, group1 and drain1 are the parts of a version1 journal about an
+// instance, its Auto Scaling group and its drain.
 type machine1 struct {
 	ProviderID, NodeClaim, Termination string
 	Protected                          bool
@@ -63,6 +65,7 @@ type drain1 struct {
 	Evicted      bool
 }
 
+// record converts version 1's record of a drain to the present form.
 func (d drain1) record() drain.Record {
 	// List the pods that tolerate the taint, so that none is mistaken for a
 	// successor that came back to the node. Their owners are unknown, so every
@@ -84,6 +87,8 @@ func (d drain1) record() drain.Record {
 	return record
 }
 
+// openVersion1 converts a version 1 journal to a machine.State. The result's
+// Migrate imports what the journal recorded about the Auto Scaling group.
 func (r Reader) openVersion1(spec v1alpha1.NodeReplacementSpec, n v1alpha1.NodeProgress, limits machine.Limits, now time.Time) (Opened, error) {
 	var j version1
 	if err := json.Unmarshal(n.Journal.Raw, &j); err != nil {
@@ -163,7 +168,8 @@ func (r Reader) MigrateCluster(ctx context.Context, nodes []corev1.Node) (found 
 	}
 	for i := range list.Items {
 		pod := &list.Items[i]
-		// Its ReplicaSet may not have let go of it yet.
+		// Include a pod that has just been unlabelled, and whose ReplicaSet has not
+		// released it yet.
 		justTaken := pods.OwnedBy(pod, "ReplicaSet") != nil && pod.Annotations[surgedAnnotation] != ""
 		if pods.Live(pod) && pods.DetachedFromReplicaSet(pod) && (pods.Controller(pod) == "" || justTaken) {
 			found, err = true, errors.Join(err, r.takeOver(ctx, pod))
@@ -184,14 +190,15 @@ func (r Reader) MigrateCluster(ctx context.Context, nodes []corev1.Node) (found 
 func (r Reader) takeOver(ctx context.Context, pod *corev1.Pod) error {
 	var from struct{ ReplicaSet, Deployment string }
 	if json.Unmarshal([]byte(pod.Annotations[surgedAnnotation]), &from) != nil || !pods.IsName(from.ReplicaSet) || !pods.IsName(from.Deployment) {
-		// The label is enough for its ReplicaSet to adopt it.
+		// The ReplicaSet is unknown, but restoring the label is enough for it to
+		// adopt the pod.
 		return r.giveBack(ctx, pod, nil)
 	}
 	var (
 		set         appsv1.ReplicaSet
 		deployments appsv1.DeploymentList
 	)
-	// Berth may list Deployments, but not get one.
+	// Use a list, since Berth's RBAC lets it list Deployments but not get one.
 	if err := errors.Join(
 		client.IgnoreNotFound(r.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: from.ReplicaSet}, &set)),
 		r.Client.List(ctx, &deployments, client.InNamespace(pod.Namespace), client.MatchingFields{metav1.ObjectNameField: from.Deployment}),

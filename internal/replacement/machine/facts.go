@@ -79,7 +79,8 @@ type NodeFacts struct {
 	// Notice is the interruption notice about the machine with the earliest
 	// deadline. The caller sets it without being asked.
 	Notice Mode
-	// Inspection comes from Inspect, which finds the owner of a machine whose command began without waiting for that.
+	// Inspection comes from Inspect, which finds the owner of an interrupted
+	// machine. Its command began without a preflight.
 	Inspection *Inspection
 	// Detachment, HeartbeatSent and HookCompleted come from the provider, for Detach, Heartbeat and CompleteHook.
 	Detachment                   *provider.Detachment

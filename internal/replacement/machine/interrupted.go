@@ -148,7 +148,8 @@ func (d *decision) retireInterrupted(ref Ref) {
 	}
 }
 
-// evacuate drains a node that AWS is taking, and reports whether that is done or the time is up.
+// drainInterrupted drains a node that AWS is taking, and reports whether that
+// is done or the time is up.
 func (d *decision) drainInterrupted(ref Ref) bool {
 	n, reading := d.s.Node(ref), d.readNode(ref)
 	if reading == nil {
@@ -264,6 +265,8 @@ func (d *decision) checkNoticeDeadline(ref Ref) {
 	d.fail("AWS has not been seen to end %s, %s after its deadline %s: %s", describe(n.Machine), Overtime, deadline, d.wait.Message)
 }
 
+// interruptedOutcome returns the message for a command that has finished with
+// an interrupted node.
 func interruptedOutcome(s State) string {
 	old := s.Old[0]
 	text := "drained for a " + string(old.Mode.Cause)

@@ -122,8 +122,9 @@ func (d *decision) emptyNew(ref Ref) bool {
 	case status.Lifecycle == provider.Terminated:
 		return true
 	case reading.Name == "":
-		// It never joined, or its Node has been deleted, and Kubernetes deletes the pods of such a node.
-		// Keeping the machine would only cost money. The last look makes sure that there is no Node.
+		// The machine has no Node: it never joined, or the Node has been deleted,
+		// and Kubernetes then deletes its pods. Keeping it would only cost money.
+		// The final check confirms that there is no Node.
 		return true
 	case n.Mode.Forced():
 		return d.drainInterrupted(ref)

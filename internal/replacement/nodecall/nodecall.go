@@ -69,6 +69,8 @@ func Do(ctx context.Context, node *corev1.Node, method string, call v1alpha1.Nod
 	return answer
 }
 
+// ask sends one request, and reports whether the status code and the body are
+// those that the call expects.
 func ask(ctx context.Context, method string, target *url.URL, call v1alpha1.NodeCall) (answer string, passed bool, _ error) {
 	pattern, err := regexp.Compile(call.BodyPattern)
 	if err != nil {

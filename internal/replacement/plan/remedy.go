@@ -16,7 +16,8 @@ import (
 type Remedy struct {
 	// Text is one or more sentences.
 	Text string
-	// Flag is the consent of berth replace that lifts it, if there is one. Text names it too.
+	// Flag is the flag of berth replace that lifts the blocker, if there is one.
+	// Text names it too.
 	Flag string
 	// Command is a shell command that lifts the blocker. It is the zero value if
 	// no single command does.

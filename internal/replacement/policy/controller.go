@@ -235,7 +235,8 @@ func (c *Controller) now() time.Time {
 	return c.Clock.Now()
 }
 
-// write makes a change, if the fence allows it.
+// write makes a change to the cluster, unless Fence reports that this process
+// may no longer be the leader.
 func (c *Controller) write(change func() error) error {
 	if c.Fence != nil {
 		if err := c.Fence(); err != nil {

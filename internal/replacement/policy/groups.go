@@ -155,6 +155,8 @@ func (c *Controller) readGroups(ctx context.Context, instances map[string]*corev
 	return firstErr
 }
 
+// readGroup reads one Auto Scaling group, and records its members, their drift
+// and any update by EKS in the cache's facts.
 func (s *groupCache) readGroup(ctx context.Context, aws *cloud.Client, name string, instances map[string]*corev1.Node) error {
 	group, err := aws.Group(ctx, name)
 	if err != nil {

@@ -38,6 +38,8 @@ type policy struct {
 	gateErr  error
 }
 
+// newPolicy parses a ReplacementPolicy. It does not fail: the first error in
+// the spec is kept in the field invalid.
 func newPolicy(in *v1alpha1.ReplacementPolicy) *policy {
 	p := &policy{ReplacementPolicy: in}
 	check := func(field string, err error) {

@@ -168,6 +168,8 @@ func (from Sources) inspectOwners(ctx context.Context, nr *v1alpha1.NodeReplacem
 	return inspect(ctx, from.Claims, request, nr, ofClaims)
 }
 
+// inspect asks one provider about the nodes that it owns, and adds its answers
+// and refusals to their plans.
 func inspect(ctx context.Context, inspector provider.Inspector, request provider.InspectRequest, nr *v1alpha1.NodeReplacement, plans []*NodePlan) error {
 	if len(plans) == 0 {
 		return nil

@@ -104,7 +104,8 @@ func (r *Reporter) Report(ctx context.Context, kinds ...client.ObjectList) error
 	return nil
 }
 
-// reasons says of each unfinished object what it is, and what the user can do about it.
+// reasons returns a sentence for each unfinished object in a list, which names
+// the object and says what the user can do about it.
 func reasons(list client.ObjectList) (all []string) {
 	switch list := list.(type) {
 	case *v1alpha1.NodeReplacementList:

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// What other programs put on a node as they drain it.
+// The taints and the annotation that other programs set as they drain a node.
 const (
 	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 	karpenterTaint  = "karpenter.sh/disrupted"

@@ -29,7 +29,8 @@ const (
 
 	dryRun   decision = "dry_run"
 	optedOut decision = "opted_out"
-	// notServing is for a pod that is missing, unready or on its way out, or whose node is dead.
+	// notServing lets through the eviction of a pod that is missing, unready or
+	// terminating, or whose node is not Ready.
 	notServing     decision = "not_serving"
 	cannotSurge    decision = "cannot_surge"
 	enoughReplicas decision = "enough_replicas"
@@ -39,7 +40,7 @@ const (
 	leftToBudget decision = "left_to_budget"
 	standInReady decision = "stand_in_ready"
 	holdOver     decision = "hold_over"
-	// wrongSecret is for a call that the Gate has turned away.
+	// wrongSecret counts a call that the Gate has rejected.
 	wrongSecret decision = "wrong_secret"
 	failedOpen  decision = "error"
 )

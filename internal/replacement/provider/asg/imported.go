@@ -76,6 +76,8 @@ func (p *Provider) Import(ctx context.Context, in Imported) error {
 	return err
 }
 
+// importSettings records the processes that the earlier release suspended, and
+// the MaxSize that it raised.
 func (j *journal) importSettings(in Imported) {
 	if j.Suspended = with(j.Suspended, in.Suspended...); in.LeftSuspended {
 		j.Suspended = with(j.Suspended, rebalanceProcess)

@@ -188,7 +188,7 @@ type termination struct {
 	// Lowering is set while Berth lowers desired capacity in a separate call, for
 	// an instance that is ending without that.
 	Lowering *lowering `json:"lowering,omitempty"`
-	// Note is for the user, once the call has taken effect.
+	// Note is a message to show the user once the call has taken effect.
 	Note string `json:"note,omitempty"`
 	// TakenBack means that an earlier call had an unknown outcome, and that reads showed no effect.
 	TakenBack    bool      `json:"takenBack,omitempty"`

@@ -35,7 +35,8 @@ type observation struct {
 	served bool
 	// unlistedSince and unknownSince are when the group and EC2 began to leave it out.
 	unlistedSince, unknownSince time.Time
-	// backSince is when the group began to count it again after it was told to terminate it.
+	// backSince is when the group began to count the instance again, after Berth
+	// had told the group to terminate it. A warm pool can cause that.
 	backSince time.Time
 	// nextHeartbeat is when the next heartbeat is due for Berth's termination
 	// hook.

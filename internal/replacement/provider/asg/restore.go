@@ -164,6 +164,8 @@ func (g *group) checkZones(ctx context.Context) []obstacle {
 	return nil
 }
 
+// resume resumes processes that Berth has suspended, and takes them out of the
+// journal.
 func (g *group) resume(ctx context.Context, processes []string) []obstacle {
 	if len(processes) == 0 {
 		return nil
@@ -171,7 +173,9 @@ func (g *group) resume(ctx context.Context, processes []string) []obstacle {
 	names := strings.Join(processes, " and ")
 	return obstacleOf(names+" could not be resumed", g.retries.try("resume "+names, func() error {
 		err := g.call(ctx, func(aws *cloud.Client) error { return aws.Resume(ctx, g.name, processes) })
-		// They may never have been suspended, for want of a permission, or the group may have been deleted.
+		// A refusal is harmless if the processes are not suspended. Berth may have
+		// lacked the permission to suspend them, or the group may have been
+		// deleted.
 		if errors.Is(err, cloud.ErrRefused) {
 			read, failed := g.read(ctx, freshRead)
 			if j, unloaded := g.store.load(ctx); failed == nil && unloaded == nil && j.shownIn(read) &&

@@ -172,6 +172,8 @@ func encode(j *journal) []byte {
 	return data
 }
 
+// write creates or updates the ScalingGroupRestore, or deletes it if the
+// journal is empty. It returns the object's new metadata.
 func (s *store) write(ctx context.Context, j *journal) (metav1.ObjectMeta, error) {
 	object := &v1alpha1.ScalingGroupRestore{ObjectMeta: *s.metadata.DeepCopy(), Spec: s.spec, Status: statusOf(j)}
 	absent, exists := metav1.ObjectMeta{Name: object.Name}, object.ResourceVersion != ""
@@ -185,7 +187,8 @@ func (s *store) write(ctx context.Context, j *journal) (metav1.ObjectMeta, error
 		if !apierrors.IsNotFound(err) {
 			return object.ObjectMeta, err
 		}
-		// Somebody has deleted it from under a command, which still needs it.
+		// Somebody has deleted the object while a command still needs it, so create
+		// it again.
 		object.ObjectMeta = absent
 	}
 	err := s.client.Create(ctx, object)

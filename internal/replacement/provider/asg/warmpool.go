@@ -11,9 +11,12 @@ import (
 	"github.com/berth-k8s/berth/internal/cloud"
 )
 
-// A group launches from its warm pool first, and a pooled instance keeps the template and the image that it was made
-// from. A replacement for drift does not say which of the two has drifted. If the old instance has the group's template,
-// it can only be the image, so then images are judged too. Otherwise they are not, since few policies ask for that.
+// This file checks warm pools for drift. A group launches from its warm pool
+// first, and a pooled instance keeps the launch template and the AMI that it
+// was made from. A replacement for drift does not say which of the two has
+// drifted. If the old instance has the group's template, it can only be the
+// AMI, so AMIs are then compared too. Otherwise they are not, since few
+// policies ask for that.
 
 // outdatedPool returns, for each of the instances that are to be replaced for
 // drift, a message if the group's warm pool would supply a replacement that has

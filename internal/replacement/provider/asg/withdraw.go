@@ -210,7 +210,8 @@ func (l *launch) newcomers(read cloud.Group) []cloud.Member {
 	return slices.DeleteFunc(slices.Clone(read.Members), func(m cloud.Member) bool { return !m.Counts() || others.Has(m.ID) })
 }
 
-// uncovered reports whether the group has gained an instance that its desired capacity does not allow for.
+// exceedsDesired reports whether the group has gained an instance that its
+// desired capacity does not allow for.
 func (l *launch) exceedsDesired(read cloud.Group) bool {
 	return read.Desired == l.Desired && int32(len(read.Counted())) > max(l.Desired, l.Counted)
 }

@@ -10,8 +10,10 @@ import (
 // zoneCounts holds the number of instances in each zone. It is nil for a group that does not rebalance.
 type zoneCounts map[string]int
 
-// zonesOf counts the group's instances as they will be once the replacements under way have ended.
-// That Berth has suspended AZRebalance is no reason to ignore the zones, since it will resume it.
+// zonesOf counts the group's instances in each zone, as they will be once the
+// running replacements have ended. It returns nil if the group's owner has
+// suspended AZRebalance or Launch. A suspension by Berth does not count, since
+// Berth will resume the process.
 func (j *journal) zonesOf(read cloud.Group) zoneCounts {
 	if j.ownerSuspends(read, rebalanceProcess) || j.ownerSuspends(read, launchProcess) {
 		return nil

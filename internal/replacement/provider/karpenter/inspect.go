@@ -76,6 +76,8 @@ func (p *Provider) claimsOf(ctx context.Context, inspected []provider.InspectedN
 	return claims, nil
 }
 
+// inspect judges whether one node can be replaced, given its NodeClaim and
+// NodePool. Either is nil if it does not exist.
 func inspect(inspected provider.InspectedNode, claim, pool *object, shrinks bool) provider.Inspection {
 	node := inspected.Node
 	result := provider.Inspection{Machine: provider.Machine{Zone: nodes.Zone(node), ProviderID: node.Spec.ProviderID}}

@@ -31,7 +31,8 @@ const (
 // to the old node, and would mark the new one as leaving too.
 func berthKey(key string) bool { return strings.HasPrefix(key, "berth.dev/") }
 
-// Karpenter takes a claim whose hash differs from its pool's to be drifted.
+// poolHashAnnotations are copied from the pool to a new claim. Karpenter treats
+// a claim whose hash differs from its pool's as drifted.
 var poolHashAnnotations = []string{"karpenter.sh/nodepool-hash", "karpenter.sh/nodepool-hash-version"}
 
 // reservedLabel matches the labels that are not copied from a claim that has no pool, since they describe its instance.

@@ -38,6 +38,8 @@ func (o observation) fresh() bool {
 	return time.Since(o.readAt) < limit
 }
 
+// observe returns a NodeClaim, or nil if it does not exist. It answers from the
+// last read while that is fresh.
 func (p *Provider) observe(ctx context.Context, name string) (*object, error) {
 	p.mu.Lock()
 	last := p.observed[name]
@@ -66,7 +68,8 @@ func version(claim *object) string {
 	return claim.ResourceVersion
 }
 
-// changed makes the next observation of a claim a fresh one.
+// changed drops the cached read of a claim that Berth has just created or
+// deleted.
 func (p *Provider) changed(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -84,6 +87,8 @@ func (p *Provider) Observe(ctx context.Context, machine provider.Machine) (provi
 	return statusOf(machine, claim), nil
 }
 
+// statusOf derives a machine's Status from its NodeClaim, which is nil if it
+// does not exist.
 func statusOf(machine provider.Machine, claim *object) provider.Status {
 	name := machine.NodeClaim
 	if claim == nil && machine.ProviderID != "" {

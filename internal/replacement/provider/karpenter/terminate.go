@@ -17,6 +17,7 @@ const (
 	refusalGrace = time.Minute
 )
 
+// refusal is a run of refusals by the API server to delete one claim.
 type refusal struct {
 	first, last time.Time
 	message     string
