@@ -23,7 +23,8 @@ const (
 	interruptionsCheck = "interruptions"
 	queueCheck         = "interruption queue"
 	hookCheck          = "termination hook"
-	// backlog is more messages than a queue that is being read ever shows.
+	// backlog is the number of waiting messages that suggests nobody reads the
+	// queue.
 	backlog = 100
 )
 
@@ -34,7 +35,9 @@ type InterruptionOptions struct {
 	Poll        time.Duration
 }
 
-// filledFrom takes a nil command line if there is no Deployment.
+// filledFrom fills in the options that were not given from the controller's
+// command line, and then from the defaults. flags is nil if there is no
+// Deployment.
 func (o InterruptionOptions) filledFrom(flags commandLine) InterruptionOptions {
 	poll, _ := input.Duration(flags.value("interruption-poll")) // The controller does not start with a malformed one.
 	o.Queue = cmp.Or(input.Unquote(o.Queue), input.Unquote(flags.value("interruption-queue")))
@@ -45,7 +48,9 @@ func (o InterruptionOptions) filledFrom(flags commandLine) InterruptionOptions {
 	}
 }
 
-// checkInterruptions checks the queue and the groups' hooks. With --interruptions off, it speaks only of a hook that is left, unless it is asked.
+// checkInterruptions checks the SQS queue and the Auto Scaling groups'
+// termination hooks. If --interruptions is off and the check was not asked for
+// by name, it reports only a hook that has been left behind.
 func (c Cluster) checkInterruptions(ctx context.Context, in installation) (results []result) {
 	o := in.Interruptions
 	asked := o.Enabled || slices.Contains(in.Checks, interruptionsCheck)
@@ -92,7 +97,7 @@ func onlyIf(wanted bool, r result) []result {
 	return []result{r}
 }
 
-// queueFacts has only a name and an error for a queue that cannot be described.
+// queueFacts holds a queue's attributes, or the error from reading them.
 type queueFacts struct {
 	name  string
 	queue cloud.Queue
@@ -148,7 +153,9 @@ func (c Cluster) checkReaders(ctx context.Context, in installation) []result {
 	return nil
 }
 
-// otherReaders knows the flags and variables of aws-node-termination-handler and of Karpenter. It cannot see a value from a ConfigMap.
+// otherReaders returns the Deployments that read the same queue, going by the
+// flags and environment variables of aws-node-termination-handler and
+// Karpenter. It cannot see a value that comes from a ConfigMap.
 func otherReaders(deployments []appsv1.Deployment, queue string) (readers []string) {
 	same := func(other string) bool {
 		bothURLs := strings.Contains(other, "/") && strings.Contains(queue, "/")
@@ -201,7 +208,8 @@ func readHooks(ctx context.Context, aws *cloud.Client, instanceIDs []string) ([]
 	return hooked, nil
 }
 
-// judgeHooks gives one line to each kind of fault, with the groups that have it.
+// judgeHooks returns one line for each state that Berth's hook can be in, with
+// the groups in that state.
 func judgeHooks(groups []hookedGroup, o InterruptionOptions) (results []result) {
 	var good, managed, missing, rebalancing, brief, reusing []string
 	for _, g := range groups {
@@ -244,7 +252,9 @@ func judgeHooks(groups []hookedGroup, o InterruptionOptions) (results []result) 
 	return results
 }
 
-// judgeLeftHooks is for a controller that is not said to have --interruptions. Only its Deployment shows that it has not.
+// judgeLeftHooks reports groups that have Berth's hook although --interruptions
+// appears to be off. Without a Deployment to confirm that, the check is skipped
+// instead of failed.
 func judgeLeftHooks(groups []hookedGroup, name string, deployed bool) result {
 	var left []string
 	for _, g := range groups {

@@ -16,16 +16,22 @@ import (
 
 const (
 	spotNotice = 2 * time.Minute
-	// maxAge is how long any other message is acted on. What still holds after that, the polls find.
+	// maxAge is the age after which a message is dropped. A Spot warning is
+	// dropped sooner, after spotNotice. The polls find any condition that still
+	// holds by then.
 	maxAge = 15 * time.Minute
-	// maxClockSkew is how far ahead a message's time may be. AWS refuses the requests of a clock that is further off.
+	// maxClockSkew is how far in the future a message's time may be. The local
+	// clock cannot be further off, or AWS would refuse Berth's requests.
 	maxClockSkew = 15 * time.Minute
-	// A describe call can be behind the message, so it is made up to confirmTries times.
+	// A describe call may not yet show what a message announces, so it is made up
+	// to confirmTries times.
 	confirmTries = 5
 	confirmWait  = time.Second
 )
 
-// reasonToDrop returns why a message calls for nothing whichever instance it names, or "".
+// reasonToDrop makes the checks that need no knowledge of the instance: the
+// message's kind, account, region and age. It returns why the message should be
+// dropped, or "".
 func reasonToDrop(m Message, c Config, account, region string, now time.Time) result {
 	age := now.Sub(m.Time)
 	switch {
@@ -41,6 +47,7 @@ func reasonToDrop(m Message, c Config, account, region string, now time.Time) re
 	return ""
 }
 
+// act handles one parsed message, and returns what became of it.
 func (q *queue) act(ctx context.Context, m Message) (result, error) {
 	if outcome := reasonToDrop(m, q.config, q.account, q.aws.Region(), time.Now()); outcome != "" {
 		return outcome, nil
@@ -62,7 +69,9 @@ func (q *queue) act(ctx context.Context, m Message) (result, error) {
 	case m.Kind == Rebalance:
 		return q.rebalance(ctx, m, node)
 	}
-	// The rest wait for AWS. If too many do, this one comes again, and room is left for Spot warnings.
+	// The other kinds must be confirmed by a call to AWS. If too many are waiting
+	// for one, leave this message on the queue, so that there is room for Spot
+	// warnings.
 	select {
 	case q.confirming <- struct{}{}:
 		defer func() { <-q.confirming }()
@@ -78,7 +87,8 @@ func (q *queue) act(ctx context.Context, m Message) (result, error) {
 	return q.healthEvent(ctx)
 }
 
-// noticeOf gives a deadline no later than a message sent just now would have.
+// noticeOf builds the notice for a message. Its deadline is left after the
+// message's time, or after now if that time is in the future.
 func noticeOf(m Message, cause v1alpha1.InterruptionCause, node *corev1.Node, left time.Duration) notice {
 	return notice{cause: cause, instanceID: m.InstanceIDs[0], node: node.Name, key: m.Time.Unix(), deadline: notAfterNow(m.Time).Add(left)}
 }
@@ -90,8 +100,10 @@ func notAfterNow(t time.Time) time.Time {
 	return t
 }
 
-// withoutNode keeps a Spot warning about an instance that Berth has launched, since pods would move to it if it joined.
-// An instance that waits in the hook without a Node is left to the poll, which has the lasting evidence.
+// withoutNode handles a message about an instance that has no Node. A Spot
+// warning about an instance that is in a running replacement stays on the
+// queue, since pods would be moved there if it joined. Other messages are
+// dropped: the poll will find an instance that waits in the hook.
 func (q *queue) withoutNode(ctx context.Context, m Message) (result, error) {
 	if m.Kind != SpotWarning {
 		return foreign, nil
@@ -103,14 +115,16 @@ func (q *queue) withoutNode(ctx context.Context, m Message) (result, error) {
 	return foreign, err
 }
 
-// rebalance reads the rate limit from the API server's NodeReplacements, so that it holds across messages and leaders.
+// rebalance records a rebalance recommendation, if the rate limit allows. The
+// limit is worked out from the NodeReplacements on the API server, so it holds
+// across a change of leader.
 func (q *queue) rebalance(ctx context.Context, m Message, node *corev1.Node) (result, error) {
 	n := notice{cause: v1alpha1.CauseRebalanceRecommendation, instanceID: m.InstanceIDs[0], node: node.Name, key: m.Time.Unix()}
 	limit := func(from client.Reader) (result, error) {
 		h, err := listReplacements(ctx, from, client.MatchingLabels{v1alpha1.InterruptionLabel: string(n.cause)})
 		return limitRebalance(n, h, q.config.RebalanceInterval, time.Now()), err
 	}
-	// The cache settles most of a burst without a request.
+	// Check the cache first, which rejects most of a burst without a request.
 	if outcome, err := limit(q.config.Cached); outcome != "" || err != nil {
 		return outcome, err
 	}
@@ -124,7 +138,8 @@ func (q *queue) rebalance(ctx context.Context, m Message, node *corev1.Node) (re
 	return q.record(ctx, n)
 }
 
-// limitRebalance returns why a recommendation is not followed, or "". The history is that of recommendations.
+// limitRebalance returns why a recommendation must not be followed, or "". h
+// holds the NodeReplacements made for earlier recommendations.
 func limitRebalance(n notice, h replacementList, interval time.Duration, now time.Time) result {
 	recent := h.where(func(r *v1alpha1.NodeReplacement) bool { return now.Sub(r.CreationTimestamp.Time) < interval })
 	switch {
@@ -133,12 +148,15 @@ func limitRebalance(n notice, h replacementList, interval time.Duration, now tim
 	case len(recent) > 0, len(h.unfinished()) > 0:
 		return limited
 	case h.wasInReplacement(n.instanceID):
-		// The group would launch the next instance into the same pool again.
+		// This instance has already been in such a replacement. The group would
+		// launch the next one in the same Spot pool again.
 		return limited
 	}
 	return ""
 }
 
+// terminationHook records an instance that waits in Berth's termination hook,
+// once Auto Scaling confirms that it does.
 func (q *queue) terminationHook(ctx context.Context, m Message, node *corev1.Node) (result, error) {
 	id := m.InstanceIDs[0]
 	if h, err := listReplacements(ctx, q.config.Cached); err != nil || h.terminates(id) {
@@ -159,7 +177,8 @@ func (q *queue) terminationHook(ctx context.Context, m Message, node *corev1.Nod
 	return q.recordWait(ctx, q.aws, i, node, h, func() (*cloud.Hook, error) { return q.ownHook(ctx, q.aws, m.Group) })
 }
 
-// stateChange has the pods of an instance that is shutting down evicted now, minutes before Kubernetes would.
+// stateChange records an instance that is stopping or shutting down, once EC2
+// confirms it. Its pods are then evicted minutes before Kubernetes would do so.
 func (q *queue) stateChange(ctx context.Context, m Message, node *corev1.Node) (result, error) {
 	id := m.InstanceIDs[0]
 	if node.DeletionTimestamp != nil || nodes.Disruptor(node) != "" {
@@ -178,16 +197,20 @@ func (q *queue) stateChange(ctx context.Context, m Message, node *corev1.Node) (
 		return unconfirmed, err
 	}
 	n := noticeOf(m, v1alpha1.CauseStateChange, node, 0)
-	// One shutdown sends several messages, at different times. An instance that is started again has a new launch time.
+	// One shutdown sends several messages with different times, so use the launch
+	// time as the key. It changes if the instance is started again.
 	n.key = max(instance.LaunchedAt.Unix(), 0)
 	return q.record(ctx, n)
 }
 
-// healthEvent brings the next poll forward. If EC2 does not show the event yet, a later poll finds it.
+// healthEvent polls the instance statuses now, instead of trusting the message.
+// If EC2 does not show the event yet, a later poll finds it.
 func (q *queue) healthEvent(ctx context.Context) (result, error) {
 	return shared(&q.reads, "status", func() (result, error) { return polled, q.pollStatus(ctx) })
 }
 
+// confirm calls holds until it returns true or an error, up to confirmTries
+// times.
 func confirm(ctx context.Context, holds func() (bool, error)) (bool, error) {
 	for try := 1; ; try++ {
 		confirmed, err := holds()
@@ -200,7 +223,8 @@ func confirm(ctx context.Context, holds func() (bool, error)) (bool, error) {
 	}
 }
 
-// shared makes a read, or takes the result of the one with the same key that is under way.
+// shared calls read, or waits for the result of a call with the same key that
+// is already in progress.
 func shared[T any](reads *singleflight.Group, key string, read func() (T, error)) (T, error) {
 	value, err, _ := reads.Do(key, func() (any, error) { return read() })
 	return value.(T), err

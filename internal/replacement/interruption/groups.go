@@ -12,25 +12,32 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// longestLookupWait is how seldom, in the end, Auto Scaling is asked about a node that is in no group.
+// longestLookupWait is the longest interval between asking Auto Scaling about a
+// node that is in no group.
 const longestLookupWait = 30 * time.Minute
 
-// groupFinder follows the cluster's Auto Scaling groups: those with an instance that is, or has been, one of its Nodes.
-// No tag or name could prove as much. Once it knows them, a read costs one call for every 50 groups.
+// groupFinder tracks the cluster's Auto Scaling groups. A group counts if one
+// of its instances is, or has been, a Node, which is better proof than any tag
+// or name. Once the groups are known, reading them costs one call for every 50.
 type groupFinder struct {
 	names []string
 	// joined holds the groups' instances that have had a Node.
 	joined sets.Set[string]
-	// ungrouped holds the nodes that no group has shown.
+	// ungrouped holds, by instance id, the nodes that were not found in any
+	// group.
 	ungrouped map[string]lookup
 }
 
-// lookup says when to ask about a node again. The wait doubles, since a first answer may only have been behind.
+// lookup says when to ask about an ungrouped node again, since the first answer
+// may have been stale. The wait doubles each time.
 type lookup struct {
 	at   time.Time
 	wait time.Duration
 }
 
+// read describes the known groups, and looks up the groups of any nodes that
+// are in none of them. If only the lookup fails, it returns both the known
+// groups and the error.
 func (g *groupFinder) read(ctx context.Context, aws *cloud.Client, f nodesByInstance, poll time.Duration) ([]cloud.Group, error) {
 	groups, err := aws.Groups(ctx, g.names)
 	if err != nil {
@@ -52,7 +59,7 @@ func (g *groupFinder) read(ctx context.Context, aws *cloud.Client, f nodesByInst
 			ungrouped[id], ask = lookup{now.Add(wait), wait}, append(ask, id)
 		}
 	}
-	// If this fails, the groups that are known are still served.
+	// If this fails, the known groups are still returned.
 	more, err := g.others(ctx, aws, ask)
 	if err == nil {
 		g.ungrouped = ungrouped
@@ -69,6 +76,8 @@ func (g *groupFinder) others(ctx context.Context, aws *cloud.Client, instanceIDs
 	return aws.Groups(ctx, sets.List(sets.New(slices.Collect(maps.Values(names))...).Delete(g.names...)))
 }
 
+// keepClusterGroups returns the groups with an instance that has, or has had, a
+// Node. It remembers them for the next read.
 func (g *groupFinder) keepClusterGroups(groups []cloud.Group, f nodesByInstance) (own []cloud.Group) {
 	joined := sets.New[string]()
 	g.names = nil

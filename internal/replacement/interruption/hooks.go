@@ -15,28 +15,34 @@ import (
 )
 
 const (
-	// Heartbeats hold an instance for longestHold or for maxTimeouts of the hook's time-outs, whichever is less.
+	// Auto Scaling lets heartbeats hold an instance in a hook for longestHold, or
+	// for maxTimeouts times the hook's timeout, whichever is less.
 	longestHold = 48 * time.Hour
 	maxTimeouts = 100
-	// nodelessPolls is for how many intervals an instance must have waited without a Node before it is let go.
+	// nodelessPolls is how many poll intervals an instance must wait in the hook
+	// without a Node before Berth completes the hook.
 	nodelessPolls = 2
 )
 
-// hookPoll is what one poll of the groups leaves for the next. The queue's handlers do not use it.
+// hookPoll is the state that pollHooks keeps between polls. The queue's
+// handlers do not use it.
 type hookPoll struct {
 	finder groupFinder
 	// waiting holds the instances in Terminating:Wait.
 	waiting map[string]*waitingInstance
 }
 
-// waitingInstance is an instance in Terminating:Wait.
+// waitingInstance is an instance in the lifecycle state Terminating:Wait.
 type waitingInstance struct {
 	instanceID, group string
-	// firstSeen is the latest that its wait can have begun, and began is when it did, if a message has said.
+	// firstSeen is when a poll first saw it waiting. began is when the wait
+	// really started, and is zero unless a message said so.
 	firstSeen, began time.Time
-	// nodelessSince is zero while it has a Node.
+	// nodelessSince is when it was first seen without a Node, or zero if it has
+	// one.
 	nodelessSince time.Time
-	// released means that Berth's hook has let go of it, and only another holds it.
+	// released means that Berth's hook has been completed, and only another hook
+	// still holds the instance.
 	released bool
 }
 
@@ -52,7 +58,9 @@ func (i *waitingInstance) heldUntil(hook cloud.Hook) time.Time {
 
 func inTerminationHook(m cloud.Member) bool { return m.Terminating() && m.InHook() }
 
-// pollHooks finds the instances that wait in Berth's hook. It records those that have a Node, and lets the others go.
+// pollHooks finds the instances that wait in Berth's termination hook. It
+// creates a NodeReplacement for each that has a Node, and completes the hook
+// for the others.
 func (w *Watcher) pollHooks(ctx context.Context) error {
 	f, err := listNodes(ctx, w.config.Cached)
 	if err != nil || len(f) == 0 {
@@ -72,7 +80,8 @@ func (w *Watcher) pollHooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// These are read only if an instance needs them, and then once.
+	// The live list of Nodes and each group's hooks are read at most once, and
+	// only if an instance needs them.
 	live := sync.OnceValues(func() (nodesByInstance, error) { return listNodes(ctx, w.config.Live) })
 	hooks := map[string]func() (*cloud.Hook, error){}
 	for _, group := range groups {
@@ -86,7 +95,7 @@ func (w *Watcher) pollHooks(ctx context.Context) error {
 			_, err := w.recordWait(ctx, aws, i, f[id], h, hooks[i.group])
 			failures = append(failures, err)
 		case h.isInReplacement(id), len(h.about(id).unfinished()) > 0:
-			// The state machine completes the hook.
+			// The replacement's state machine will complete the hook.
 		case time.Since(i.nodelessSince) >= nodelessPolls*w.config.Poll:
 			failures = append(failures, w.release(ctx, aws, i, live, hooks[i.group]))
 		}
@@ -94,6 +103,8 @@ func (w *Watcher) pollHooks(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
+// updateWaiting replaces the set of waiting instances with those that the
+// groups show now, keeping the times of any that were already known.
 func (p *hookPoll) updateWaiting(groups []cloud.Group, f nodesByInstance, now time.Time) {
 	waiting := map[string]*waitingInstance{}
 	for _, group := range groups {
@@ -116,7 +127,8 @@ func (p *hookPoll) updateWaiting(groups []cloud.Group, f nodesByInstance, now ti
 	p.waiting = waiting
 }
 
-// ownHook returns nil if the group has no termination hook of Berth's name.
+// ownHook returns the group's termination hook with Berth's hook name, or nil
+// if it has none.
 func (w *Watcher) ownHook(ctx context.Context, aws *cloud.Client, group string) (*cloud.Hook, error) {
 	hooks, err := shared(&w.reads, "hooks of "+group, func() ([]cloud.Hook, error) { return aws.Hooks(ctx, group) })
 	if at := slices.IndexFunc(hooks, func(h cloud.Hook) bool { return h.Name == w.config.Hook && !h.AtLaunch }); at >= 0 {
@@ -125,7 +137,9 @@ func (w *Watcher) ownHook(ctx context.Context, aws *cloud.Client, group string) 
 	return nil, err
 }
 
-// recordWait records an instance that Auto Scaling shows as waiting, unless it is Berth that is terminating it.
+// recordWait creates a NodeReplacement for an instance that waits in Berth's
+// hook, unless Berth itself is terminating the instance or an earlier attempt
+// is too recent. A retry never gets a later deadline than the first attempt.
 func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waitingInstance, node *corev1.Node, h replacementList, ownHook func() (*cloud.Hook, error)) (result, error) {
 	earlier := h.causedBy(v1alpha1.CauseTerminationHook).about(i.instanceID)
 	if h.terminates(i.instanceID) || !dueAgain(earlier, w.config.Poll, time.Now()) {
@@ -136,7 +150,9 @@ func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waitingI
 		return ignored, err
 	}
 	if len(earlier) > 0 || h.wasInReplacement(i.instanceID) {
-		// The state is the same when Berth's hook has been completed and another still holds the instance. Only a heartbeat tells.
+		// Berth may already have completed its hook while another hook still holds
+		// the instance. The lifecycle state looks the same, so send a heartbeat: it
+		// fails in that case.
 		if i.released = notHeld(aws.Heartbeat(ctx, i.group, hook.Name, i.instanceID)); i.released {
 			return repeated, nil
 		}
@@ -154,8 +170,10 @@ func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waitingI
 	return w.record(ctx, n)
 }
 
-// dueAgain reports whether an instance's earlier attempts have all ended long enough ago. The wait doubles with each,
-// so that a replacement which fails at once neither fills the cluster with objects nor holds the instance for two days.
+// dueAgain reports whether all of an instance's earlier replacements ended long
+// enough ago to try another. The wait starts at one poll interval and doubles
+// with each attempt. So a replacement that fails at once is retried, but does
+// not fill the cluster with objects.
 func dueAgain(earlier replacementList, poll time.Duration, now time.Time) bool {
 	const maxDoublings = 16
 	return !slices.ContainsFunc(earlier, func(r *v1alpha1.NodeReplacement) bool {

@@ -34,7 +34,7 @@ type Message struct {
 	Group, Hook string
 }
 
-// eventType is what an EventBridge rule selects an event by.
+// eventType holds the fields by which an EventBridge rule selects an event.
 type eventType struct{ Source, DetailType string }
 
 var eventKinds = map[eventType]Kind{
@@ -50,7 +50,8 @@ var endingStates = []string{"stopping", "stopped", "shutting-down", "terminated"
 
 const terminating = "autoscaling:EC2_INSTANCE_TERMINATING"
 
-// envelope tells the three shapes of a body apart.
+// envelope has the fields of all three message formats: an EventBridge event,
+// an SNS notification, and a lifecycle hook's own message.
 type envelope struct {
 	// EventBridge's fields. A hook's own message has Time too, and JSON's decoder ignores the case.
 	Source     string          `json:"source"`
@@ -61,7 +62,7 @@ type envelope struct {
 	Detail     json.RawMessage `json:"detail"`
 	// SNS's fields.
 	Type, Message string
-	// Those of a hook's own message, which is flat.
+	// The fields of a lifecycle hook's own message, which has no nested detail.
 	Service   string
 	AccountID string `json:"AccountId"`
 	lifecycleAction
@@ -87,8 +88,8 @@ type detail struct {
 	} `json:"affectedEntities"`
 }
 
-// Parse reads an EventBridge event or a lifecycle hook's message, either of which SNS may have wrapped.
-// Anybody who can write to the queue chooses the body, so no error quotes any of it.
+// Parse reads an EventBridge event or a lifecycle hook's message, either of
+// which SNS may have wrapped. The body is untrusted, so errors never quote it.
 func Parse(body string) (Message, error) {
 	var e envelope
 	err := json.Unmarshal([]byte(body), &e)
@@ -141,7 +142,7 @@ func (e envelope) event() (Message, error) {
 	m := Message{Kind: kind, InstanceIDs: []string{d.InstanceID}}
 	switch {
 	case kind == SpotWarning && d.Action == "hibernate":
-		// Hibernation begins at once, without the two minutes.
+		// Hibernation begins at once, with no two-minute warning.
 		m.Kind = StateChange
 	case kind == StateChange && !slices.Contains(endingStates, d.State):
 		m.Kind = Irrelevant
@@ -157,7 +158,9 @@ func (e envelope) event() (Message, error) {
 	return m, nil
 }
 
-// message is Irrelevant for a launch, and for the test that Auto Scaling sends when a hook is added.
+// message converts a lifecycle action to a Message. Its kind is Irrelevant for
+// a launch hook, and for the test notification that Auto Scaling sends when a
+// hook is added.
 func (a lifecycleAction) message() Message {
 	if a.LifecycleTransition != terminating {
 		return Message{}
@@ -165,7 +168,9 @@ func (a lifecycleAction) message() Message {
 	return Message{Kind: TerminationHook, InstanceIDs: []string{a.InstanceID}, Group: a.AutoScalingGroupName, Hook: a.LifecycleHookName}
 }
 
-// healthEvent leaves out the event's times and status, since DescribeInstanceStatus has the last word on them.
+// healthEvent converts an AWS Health event about scheduled EC2 maintenance. It
+// ignores the event's times and status, which Berth takes from
+// DescribeInstanceStatus instead.
 func (d detail) healthEvent() Message {
 	m := Message{Kind: HealthEvent, Region: d.EventRegion}
 	for _, entity := range d.Entities {

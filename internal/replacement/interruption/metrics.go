@@ -12,22 +12,23 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/gauges"
 )
 
-// result is what became of a message. All but postponed have it deleted.
+// result is what became of a message. Every result but postponed deletes the
+// message from the queue.
 type result string
 
 const (
 	recorded result = "recorded"
-	// repeated means that a NodeReplacement already sees to it.
+	// repeated means that a NodeReplacement already deals with it.
 	repeated result = "repeated"
-	// polled means that it brought a poll forward.
+	// polled means that it triggered a poll of the instance statuses.
 	polled result = "polled"
 	// foreign means another account or region, or an instance that has no Node here.
 	foreign result = "foreign"
 	ignored result = "ignored"
 	old     result = "old"
-	// limited is for a rebalance recommendation over the rate limit.
+	// limited means that a rebalance recommendation was over the rate limit.
 	limited result = "limited"
-	// unconfirmed means that AWS's describe call does not bear it out.
+	// unconfirmed means that AWS's describe call does not show what it announced.
 	unconfirmed result = "unconfirmed"
 	unreadable  result = "unreadable"
 	postponed   result = "postponed"

@@ -11,13 +11,17 @@ import (
 
 const (
 	pruneInterval = 10 * time.Minute
-	// A finished NodeReplacement is kept for retention, or for minRetention if historyLimit others are newer.
-	// The latter is well over maxAge, so a message is old before the object that refuses its repeats has gone.
+	// A finished NodeReplacement is kept for retention, or only for minRetention
+	// if historyLimit others are newer. minRetention is well over maxAge, so a
+	// duplicate message is too old to act on by the time the object that blocks
+	// it is deleted.
 	retention    = 24 * time.Hour
 	minRetention = time.Hour
 	historyLimit = 200
 )
 
+// prune deletes the finished NodeReplacements that this package created and no
+// longer needs.
 func (w *Watcher) prune(ctx context.Context) error {
 	f, errNodes := listNodes(ctx, w.config.Cached)
 	h, errReplacements := listReplacements(ctx, w.config.Cached)
@@ -43,9 +47,10 @@ func expired(h replacementList, f nodesByInstance, rebalanceInterval time.Durati
 		switch {
 		case age < minRetention, age < retention && newer < historyLimit:
 		case cause == v1alpha1.CauseRebalanceRecommendation && age < rebalanceInterval:
-			// The rate limit is read from it.
+			// Keep it: the rate limit on recommendations is worked out from it.
 		case slices.Contains(polledCauses, cause) && f[r.Spec.Interruption.InstanceID] != nil:
-			// A poll may show this notice for as long as the node is there.
+			// Keep it while the node exists, or a poll that still shows the notice
+			// would create it again.
 		default:
 			old = append(old, r)
 		}

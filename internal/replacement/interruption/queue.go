@@ -15,9 +15,11 @@ import (
 const (
 	// receivers is how many long polls are open at once. SQS often hands out a burst a few messages at a time.
 	receivers = 4
-	// visibilityTimeout is short because a leader can die holding a Spot warning, and a message that comes twice does no harm.
+	// visibilityTimeout is short, because a leader can die while it handles a
+	// Spot warning, and a duplicate delivery does no harm.
 	visibilityTimeout = 10 * time.Second
-	// maxInFlight bounds the messages in hand, and maxConfirming those of them that wait for a call to AWS.
+	// maxInFlight limits the messages being handled at once, and maxConfirming
+	// those of them that wait for a call to AWS.
 	maxInFlight   = 200
 	maxConfirming = 100
 	handleTimeout = 30 * time.Second
@@ -26,18 +28,20 @@ const (
 	longestRetry = 10 * time.Second
 )
 
-// queue is an open queue, with what is needed to judge its messages.
+// queue is the SQS queue once it has been found, with what is needed to handle
+// its messages.
 type queue struct {
 	*Watcher
 	aws *cloud.Client
 	url string
-	// account owns the cluster's instances.
+	// account is the AWS account that owns the cluster's instances.
 	account string
 	// inFlight and confirming are semaphores.
 	inFlight, confirming chan struct{}
 }
 
-// readQueue returns when ctx has ended and every message has been put down.
+// readQueue receives and handles messages. It returns once ctx has ended and
+// every handler has finished.
 func (w *Watcher) readQueue(ctx context.Context) {
 	health := &sourceHealth{name: sourceQueue, log: w.config.Log}
 	var q *queue
@@ -69,7 +73,8 @@ func (w *Watcher) readQueue(ctx context.Context) {
 	running.Wait()
 }
 
-// retry tries until it succeeds, and reports false if ctx ends first.
+// retry calls try with exponential backoff until it succeeds. It returns false
+// if ctx ends first.
 func retry(ctx context.Context, health *sourceHealth, try func() error) bool {
 	for wait := firstRetry; ctx.Err() == nil; wait = min(2*wait, longestRetry) {
 		err := try()
@@ -77,7 +82,7 @@ func retry(ctx context.Context, health *sourceHealth, try func() error) bool {
 			return true
 		}
 		if health.report(ctx, err); errors.Is(err, errNoInstances) {
-			// Looking again costs no call.
+			// Do not back off: this check only reads the cache.
 			wait = firstRetry
 		}
 		sleep(ctx, wait)
@@ -85,8 +90,9 @@ func retry(ctx context.Context, health *sourceHealth, try func() error) bool {
 	return false
 }
 
-// openQueue makes beforehand every call that a Spot warning would otherwise wait for. The account comes from EC2,
-// because a private cluster may have no way to STS.
+// openQueue finds the queue's URL and the cluster's account up front, so that a
+// Spot warning need not wait for those calls. The account comes from EC2,
+// because a private cluster may have no route to STS.
 func (w *Watcher) openQueue(ctx context.Context) (*queue, error) {
 	f, err := listNodes(ctx, w.config.Cached)
 	if err != nil {
@@ -113,7 +119,8 @@ func (w *Watcher) openQueue(ctx context.Context) (*queue, error) {
 	return q, nil
 }
 
-// handle deletes a message only once what it says is recorded, or is known not to matter.
+// handle parses and acts on one message. It deletes the message only once its
+// notice is recorded, or is known not to matter.
 func (q *queue) handle(leading context.Context, received cloud.Message) {
 	defer q.config.Watchdog.Begin("interruptions: a message")()
 	ctx, cancel := context.WithTimeout(leading, handleTimeout)
@@ -121,7 +128,8 @@ func (q *queue) handle(leading context.Context, received cloud.Message) {
 	outcome := unreadable
 	m, err := Parse(received.Body)
 	if err != nil {
-		// The body is not logged: it may hold anything, a token of SNS's included.
+		// The body is not logged: it may hold anything, including an SNS
+		// subscription token.
 		q.config.Log.Error(err, "Dropping a message that cannot be read", "id", received.ID, "bytes", len(received.Body))
 	} else if outcome, err = q.act(ctx, m); err != nil {
 		if outcome = postponed; leading.Err() == nil {

@@ -14,11 +14,12 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 )
 
-// notice is one thing that AWS has said about one node.
+// notice is one interruption that AWS has announced for one node.
 type notice struct {
 	cause            v1alpha1.InterruptionCause
 	instanceID, node string
-	// key tells apart the notices of one cause about one instance. It is a time of AWS's, in seconds, or a hook's attempt.
+	// key tells apart notices with the same cause and instance. It is a time from
+	// AWS in Unix seconds or, for a termination hook, the number of the attempt.
 	key int64
 	// deadline is zero for a cause that has none.
 	deadline time.Time
@@ -33,6 +34,8 @@ var namePrefixes = map[v1alpha1.InterruptionCause]string{
 	v1alpha1.CauseStateChange:             "shutdown",
 }
 
+// name returns the name of the notice's NodeReplacement. It is deterministic,
+// so the API server rejects a duplicate.
 func (n notice) name() string {
 	return fmt.Sprintf("%s-%s-%d", namePrefixes[n.cause], n.instanceID, n.key)
 }
@@ -45,7 +48,8 @@ func (n notice) replacement() *v1alpha1.NodeReplacement {
 	return &v1alpha1.NodeReplacement{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: n.name(), Labels: map[string]string{v1alpha1.InterruptionLabel: string(n.cause)},
-			// The state machine would otherwise add it, with one more write before the first stand-in.
+			// Add the finalizer now, to save the replacement controller a write
+			// before it starts the first stand-in pod.
 			Finalizers: []string{v1alpha1.RollBackFinalizer},
 		},
 		Spec: v1alpha1.NodeReplacementSpec{NodeNames: []string{n.node}, Reason: v1alpha1.ReasonInterruption, Interruption: interruption},
@@ -103,20 +107,23 @@ func (h replacementList) has(name string) bool {
 	return slices.ContainsFunc(h, func(r *v1alpha1.NodeReplacement) bool { return r.Name == name })
 }
 
-// causedBy keeps those that a Watcher created for one of these causes.
+// causedBy keeps the replacements that a Watcher created for one of these
+// causes.
 func (h replacementList) causedBy(causes ...v1alpha1.InterruptionCause) replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool {
 		return createdByWatcher(r) && slices.Contains(causes, r.Spec.Interruption.Cause)
 	})
 }
 
-// about keeps those whose notice names the instance, whoever created them.
+// about keeps the replacements whose interruption names the instance, whoever
+// created them.
 func (h replacementList) about(instanceID string) replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool {
 		return r.Spec.Interruption != nil && r.Spec.Interruption.InstanceID == instanceID
 	})
 }
 
+// naming keeps the replacements whose spec names the node.
 func (h replacementList) naming(node string) replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool { return slices.Contains(r.Spec.NodeNames, node) })
 }
@@ -135,14 +142,16 @@ func (h replacementList) unfinished() replacementList {
 	return h.where(func(r *v1alpha1.NodeReplacement) bool { return !r.Status.Phase.Finished() })
 }
 
-// isInReplacement reports whether the instance is the old or the new one of a node whose replacement is under way.
+// isInReplacement reports whether the instance is the old or the new node of a
+// replacement that has started and not finished.
 func (h replacementList) isInReplacement(instanceID string) bool {
 	return h.unfinished().hasNode(instanceID, func(phase v1alpha1.ReplacementPhase) bool {
 		return phase != "" && phase != v1alpha1.PhasePending && !phase.Finished()
 	})
 }
 
-// wasInReplacement reports whether the instance was the old or the new one of a node whose replacement has ended.
+// wasInReplacement reports whether the instance was the old or the new node of
+// a replacement that has ended.
 func (h replacementList) wasInReplacement(instanceID string) bool {
 	return h.hasNode(instanceID, v1alpha1.ReplacementPhase.Finished)
 }
@@ -155,7 +164,8 @@ func (h replacementList) hasNode(instanceID string, in func(v1alpha1.Replacement
 	})
 }
 
-// createdByWatcher tells a Watcher's NodeReplacements from those that people write to rehearse an interruption.
+// createdByWatcher reports whether a Watcher created the replacement. People
+// may also write one by hand, to rehearse an interruption.
 func createdByWatcher(r *v1alpha1.NodeReplacement) bool {
 	return r.Spec.Interruption != nil && r.Labels[v1alpha1.InterruptionLabel] != ""
 }

@@ -11,22 +11,28 @@ import (
 	"github.com/berth-k8s/berth/internal/cloud"
 )
 
-// polledCauses are those that DescribeInstanceStatus shows for as long as they hold.
+// polledCauses are the causes that DescribeInstanceStatus keeps showing for as
+// long as they apply.
 var polledCauses = []v1alpha1.InterruptionCause{v1alpha1.CauseScheduledEvent, v1alpha1.CauseStatusCheck}
 
-// nodesPerStatusCheckReplacement limits the replacements for failed status checks to one in so many nodes at once. When a zone fails, or
-// an image does, replacing every node would add to the harm.
+// nodesPerStatusCheckReplacement allows one running replacement for failed
+// status checks for every so many nodes, and always at least one. If a whole
+// zone or an image fails, replacing every node would add to the harm.
 const nodesPerStatusCheckReplacement = 10
 
-// statusPoll is what one reading of DescribeInstanceStatus leaves for the next.
+// statusPoll is the state that pollStatus keeps between polls.
 type statusPoll struct {
-	// impairedAt holds when each impaired instance was first seen so, for those of which EC2 gives no time.
+	// impairedAt holds when each instance was first seen to be impaired. It is
+	// used if EC2 gives no time.
 	impairedAt map[string]time.Time
-	// missingAt holds when the notice of each Pending NodeReplacement was first not to be seen.
+	// missingAt holds, by the name of a Pending NodeReplacement, when a poll
+	// first failed to show its notice.
 	missingAt map[string]time.Time
 }
 
-// pollStatus records the scheduled events and failed status checks of the cluster's nodes, and withdraws those that are over.
+// pollStatus creates NodeReplacements for the scheduled events and failed
+// status checks of the cluster's nodes, and deletes the Pending ones whose
+// notice is over.
 func (w *Watcher) pollStatus(ctx context.Context) error {
 	if err := w.polling.Acquire(ctx, 1); err != nil {
 		return err
@@ -64,7 +70,9 @@ func (w *Watcher) pollStatus(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// notices returns what holds now for the cluster's nodes.
+// notices returns the scheduled events and failed status checks that apply to
+// the cluster's nodes now. A status check counts only once it has failed for
+// wait.
 func (p *statusPoll) notices(f nodesByInstance, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (current []notice) {
 	impairedAt := map[string]time.Time{}
 	for _, id := range slices.Sorted(maps.Keys(troubled)) {
@@ -102,8 +110,10 @@ func nextEvent(events []cloud.ScheduledEvent, now time.Time) (earliest time.Time
 	return earliest
 }
 
-// withdrawn returns the Pending NodeReplacements whose notices no longer hold. A listing can miss what is new, so a
-// notice that is merely absent must stay so for a while. An event that EC2 shows as finished, or at another time, need not.
+// withdrawn returns the Pending NodeReplacements whose notices no longer apply.
+// A listing can be stale, so a notice that is merely missing must stay missing
+// for wait. An event that EC2 shows as finished or rescheduled is withdrawn at
+// once.
 func (p *statusPoll) withdrawn(h replacementList, current []notice, troubled map[string]cloud.InstanceStatus, wait time.Duration, now time.Time) (over replacementList) {
 	missingAt := map[string]time.Time{}
 	for _, r := range h.causedBy(polledCauses...) {
@@ -121,7 +131,8 @@ func (p *statusPoll) withdrawn(h replacementList, current []notice, troubled map
 	return over
 }
 
-// unrecorded returns the notices to create NodeReplacements for now.
+// unrecorded returns the notices that have no NodeReplacement yet, within the
+// limit on replacements for failed status checks.
 func unrecorded(current []notice, h replacementList, nodeCount int) (due []notice) {
 	running := h.causedBy(v1alpha1.CauseStatusCheck).unfinished()
 	room := max(1, nodeCount/nodesPerStatusCheckReplacement) - len(running)

@@ -1,8 +1,11 @@
-// Package interruption turns AWS's notices about instances into NodeReplacements.
+// Package interruption turns AWS's notices about instances, such as Spot
+// warnings and scheduled events, into NodeReplacements.
 //
-// It polls EC2 and Auto Scaling, and reads an SQS queue if there is one. A notice can arrive many times, from either
-// source and under any leader, so each has one name for its NodeReplacement, and the API server refuses the repeats.
-// Those objects are the package's only lasting state. What happens to the node is up to the replacement's state machine.
+// It polls EC2 and Auto Scaling, and reads an SQS queue if there is one. A
+// notice can arrive many times, from either source and under any leader. So
+// each notice maps to a fixed name for its NodeReplacement, and the API server
+// rejects the duplicates. Those objects are the package's only persistent
+// state. The replacement controller decides what happens to the node.
 package interruption
 
 import (
@@ -23,13 +26,14 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/watchdog"
 )
 
-// The defaults of the flags that berth doctor judges hooks by.
+// The defaults of --interruption-hook and --interruption-poll, which berth doctor
+// needs too.
 const (
 	DefaultHook = "berth"
 	DefaultPoll = 30 * time.Second
 )
 
-// Config is a Watcher's settings, and its way to the world.
+// Config holds a Watcher's clients and settings.
 type Config struct {
 	// Cached reads Nodes and NodeReplacements from a cache that has NodeIndex. Live reads from the API server, and writes.
 	Cached client.Reader
@@ -46,9 +50,11 @@ type Config struct {
 	// HookTimeout is the longest that a drain may keep an instance in that hook.
 	HookTimeout time.Duration
 	Poll        time.Duration
-	// StatusCheckWait is how long an instance must have been impaired.
+	// StatusCheckWait is how long an instance must have failed a status check
+	// before its node is replaced.
 	StatusCheckWait time.Duration
-	// Rebalance turns recommendations on, with at most one replacement in each RebalanceInterval.
+	// Rebalance makes the Watcher act on rebalance recommendations, with at most
+	// one replacement in each RebalanceInterval.
 	Rebalance         bool
 	RebalanceInterval time.Duration
 }
@@ -67,13 +73,15 @@ func IndexNode(object client.Object) []string {
 // passTimeout bounds one poll.
 const passTimeout = 2 * time.Minute
 
-// Watcher records notices. Only the leader may run it, with clients that check the lease before each change.
+// Watcher creates a NodeReplacement for each notice. Only the leader may run
+// it, with clients that check the lease before each change.
 type Watcher struct {
 	config Config
 	status statusPoll
 	hooks  hookPoll
-	// polling lets one reading of the statuses run at a time, and rebalancing one check of the rate limit.
-	// They are held across requests, so a wait for them must end with its context.
+	// polling allows one pollStatus at a time, and rebalancing one check of the
+	// rate limit. They are held across requests, so they are semaphores, whose
+	// wait can be cancelled, instead of mutexes.
 	polling, rebalancing *semaphore.Weighted
 	// reads lets the messages of one scale-in, or of one Health event, share a call.
 	reads singleflight.Group
@@ -84,7 +92,8 @@ func New(config Config) *Watcher {
 	return &Watcher{config: config, polling: semaphore.NewWeighted(1), rebalancing: semaphore.NewWeighted(1)}
 }
 
-// Start runs until ctx ends, and returns once all its work has. Failures are logged and tried again, so it returns no error.
+// Start runs until ctx ends, and returns once all its goroutines have stopped.
+// It logs and retries failures, and so always returns nil.
 func (w *Watcher) Start(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { w.poll(ctx, sourceStatus, w.pollStatus) })
@@ -113,6 +122,7 @@ func (w *Watcher) poll(ctx context.Context, name string, once func(context.Conte
 	}
 }
 
+// pass runs one poll with a deadline, under the watchdog.
 func (w *Watcher) pass(ctx context.Context, name string, once func(context.Context) error) error {
 	defer w.config.Watchdog.Begin("interruptions: " + name)()
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
@@ -120,7 +130,7 @@ func (w *Watcher) pass(ctx context.Context, name string, once func(context.Conte
 	return once(ctx)
 }
 
-// sleep reports whether the time has passed with ctx still alive.
+// sleep waits for d, and returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
