@@ -52,7 +52,8 @@ func workload() *berth.Workload {
 	return &berth.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: workloadName},
 		Spec: berth.WorkloadSpec{
-			Version: "0", NodeSelector: map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
+			MinReadySeconds: new(int32(1)),
+			Version:         "0", NodeSelector: map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
 			Template: build.Deployment(workloadName, 0).Spec.Template,
 		},
 	}
