@@ -56,6 +56,9 @@ func (g *group) instancesIn(machines []provider.Machine) (ids []string) {
 	return ids
 }
 
+// release does the work of Release for one group. It marks the command as
+// released, settles its unfinished calls, and restores the settings that no
+// other command needs.
 func (g *group) release(ctx context.Context, request provider.ReleaseRequest) (provider.Release, error) {
 	g.queue.leaveIf(func(p place) bool { return p.command == request.Command })
 	j, err := g.store.update(ctx, func(j *journal) {
