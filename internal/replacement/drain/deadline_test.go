@@ -159,3 +159,17 @@ func TestAPauseLetsOnlyThePodsThatHaveStandInsMove(t *testing.T) {
 		r.wantEvicted("web-0", "db-0")
 	})
 }
+
+func TestASlowStandInOutlastsAPauseAndTheTimeThatItAdds(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.request.Deadline = time.Now().Add(time.Minute)
+		r.step()
+		r.startStandIn(r.Pod, v1alpha1.SurgeStarting)
+		r.request.Paused = true
+		r.run(15 * time.Minute)
+		r.says(r.progress.Message, "the drain's clock is stopped")
+		r.request.Paused, r.request.Deadline = false, time.Now().Add(20*time.Minute)
+		r.run(20 * time.Minute)
+		equal(t, "the Surge's deadline", r.surgeOf(r.Pod).Spec.Deadline.Time, r.request.Deadline.Add(time.Minute))
+	})
+}

@@ -304,6 +304,9 @@ func (v *nodeView) timeLeft() string {
 	if v.interrupted() {
 		return "the drain has until " + clock(v.request.Notice.Deadline)
 	}
+	if v.request.Paused {
+		return "the drain's clock is stopped"
+	}
 	if minutes := int(v.request.Deadline.Sub(v.now).Round(time.Minute).Minutes()); minutes > 1 {
 		return fmt.Sprintf("the drain has %d minutes left", minutes)
 	}

@@ -180,7 +180,7 @@ func (d *Drain) Step(ctx context.Context, s *state.State, request Request) (Prog
 	v := newNodeView(s, request, d.config.ID, onNode, time.Now())
 	progress := Progress{Record: request.Record, After: recheck}
 	d.config.Turns.publish(d.config.ID, request.Record)
-	err := d.step(ctx, v, &progress)
+	err := errors.Join(d.step(ctx, v, &progress), d.extendSurges(ctx, v))
 	// Prune the record only when it has changed anyway. Forgetting the pods that
 	// have gone is not worth a write of its own.
 	if progress.Record = progress.Record.without(d.expiringIntents); progress.Record.Revision != request.Record.Revision {

@@ -354,6 +354,16 @@ func (a apiServer) Create(_ context.Context, object client.Object, _ ...client.C
 	return nil
 }
 
+// Patch takes only a Surge's spec.
+func (a apiServer) Patch(_ context.Context, object client.Object, _ client.Patch, _ ...client.PatchOption) error {
+	surge, err := named[*v1alpha1.Surge](a.rig, object.GetName())
+	if err != nil {
+		return err
+	}
+	surge.Spec = object.(*v1alpha1.Surge).Spec
+	return a.rig.receive("extend", surge.Spec.Pod.Name)
+}
+
 // Delete leaves a Surge in place, as its finalizer does.
 func (a apiServer) Delete(_ context.Context, object client.Object, options ...client.DeleteOption) error {
 	if _, isPod := object.(*corev1.Pod); isPod {

@@ -68,9 +68,34 @@ func (d *Drain) surge(ctx context.Context, v *nodeView, decided decision) []v1al
 	return decided.blockers
 }
 
+// surgeSlack makes a Surge outlast the drain's own deadline, which is the one that the user knows.
+const surgeSlack = time.Minute
+
+// extendSurges puts off the deadlines of the Surges that are about to expire although the drain goes on. A pause,
+// a wait for other replacements and a notice from AWS can all move the drain's deadline after a Surge was created.
+func (d *Drain) extendSurges(ctx context.Context, v *nodeView) (err error) {
+	const whilePaused = 10 * time.Minute
+	until := v.request.Deadline
+	if v.request.Paused {
+		until = v.now.Add(whilePaused)
+	}
+	for _, pod := range v.present {
+		surge := v.surgeOf(pod)
+		if surge == nil || surge.Status.Phase.Finished() || surge.DeletionTimestamp != nil {
+			continue
+		}
+		if left := surge.Spec.Deadline.Sub(v.now); left > 0 && left < surgeSlack/2 && until.After(v.now) {
+			extended := surge.DeepCopy()
+			extended.Spec.Deadline = metav1.NewTime(until.Add(surgeSlack))
+			if failed := d.config.Client.Patch(ctx, extended, client.MergeFrom(surge)); client.IgnoreNotFound(failed) != nil {
+				err = fmt.Errorf("extending the deadline of Surge %s/%s: %w", surge.Namespace, surge.Name, failed)
+			}
+		}
+	}
+	return err
+}
+
 func (d *Drain) newSurge(pod *corev1.Pod, deadline time.Time) *v1alpha1.Surge {
-	// The Surge outlasts the drain's own deadline, which is the one that the user knows.
-	const slack = time.Minute
 	owner := *pods.OwnedBy(pod, "ReplicaSet")
 	owner.BlockOwnerDeletion = nil
 	return &v1alpha1.Surge{
@@ -80,7 +105,7 @@ func (d *Drain) newSurge(pod *corev1.Pod, deadline time.Time) *v1alpha1.Surge {
 		},
 		Spec: v1alpha1.SurgeSpec{
 			Pod: v1alpha1.SurgedPod{Name: pod.Name, UID: pod.UID}, Requester: d.config.Requester,
-			Deadline: metav1.NewTime(deadline.Add(slack)), RequesterEvicts: true,
+			Deadline: metav1.NewTime(deadline.Add(surgeSlack)), RequesterEvicts: true,
 		},
 	}
 }
