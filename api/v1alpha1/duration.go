@@ -18,12 +18,15 @@ const day = 24 * time.Hour
 // +kubebuilder:validation:XValidation:rule="self != '' && self.matches('^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$') && (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) < 9223372036.0",message="must be a duration such as 90s, 1h30m or 30d"
 type Duration struct {
 	time.Duration `json:"-"`
-	// Text is the value as it was stored, if Go would write it otherwise. It is written back for as long as it means the
-	// same as Duration, because the API server would take 720h0m0s in place of 30d for a change of the spec. Leave it empty.
+	// Text is the stored value, if Go would format it differently. It is written
+	// back as long as it still equals Duration, because the API server would
+	// treat 720h0m0s in place of 30d as a change to the spec. Callers should
+	// leave it empty.
 	Text string `json:"-"`
 }
 
-// leadingDays splits off the one unit that Go does not know.
+// leadingDays splits off a number of days, the one unit that time.ParseDuration
+// lacks.
 var leadingDays = regexp.MustCompile(`^([0-9.]+)d([0-9.].*)?$`)
 
 // ParseDuration reads what time.ParseDuration does, with or without a number of days in front.
@@ -72,7 +75,9 @@ func (d Duration) String() string {
 	return text
 }
 
-// UnmarshalJSON never fails, since one object with a bad value would then make every list of its kind fail. Ask Err.
+// UnmarshalJSON never fails, because one object with a bad value would then
+// make every list of its kind fail. Call Err to find out whether the value was
+// valid.
 func (d *Duration) UnmarshalJSON(data []byte) error {
 	var text string
 	if json.Unmarshal(data, &text) != nil || text == "" {

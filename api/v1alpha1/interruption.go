@@ -2,10 +2,12 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// InterruptionLabel marks a NodeReplacement that Berth created for a notice from AWS, and will delete. Its value is the cause.
+// InterruptionLabel marks a NodeReplacement that Berth created for a notice
+// from AWS, and that Berth will later delete. Its value is the cause.
 const InterruptionLabel = "berth.dev/interruption"
 
-// RollBackFinalizer keeps a NodeReplacement that is deleted until its work is undone.
+// RollBackFinalizer keeps a deleted NodeReplacement until its changes have been
+// rolled back.
 const RollBackFinalizer = "berth.dev/roll-back"
 
 // InterruptionCause is the kind of notice that AWS gave.
@@ -15,13 +17,15 @@ type InterruptionCause string
 
 // The causes of an interruption.
 const (
-	// CauseSpotWarning is also for a Capacity Reservation that is being interrupted.
+	// CauseSpotWarning is a Spot interruption warning, or the same warning for an
+	// interruptible Capacity Reservation.
 	CauseSpotWarning             InterruptionCause = "SpotWarning"
 	CauseTerminationHook         InterruptionCause = "TerminationHook"
 	CauseScheduledEvent          InterruptionCause = "ScheduledEvent"
 	CauseStatusCheck             InterruptionCause = "StatusCheck"
 	CauseRebalanceRecommendation InterruptionCause = "RebalanceRecommendation"
-	// CauseStateChange is for an instance that is already stopping or shutting down.
+	// CauseStateChange means that the instance is already stopping or shutting
+	// down.
 	CauseStateChange InterruptionCause = "StateChange"
 )
 
@@ -29,14 +33,18 @@ const (
 //
 // +kubebuilder:validation:XValidation:rule="has(self.deadline) == (self.cause in ['SpotWarning', 'TerminationHook', 'ScheduledEvent', 'StateChange'])",message="a SpotWarning, TerminationHook, ScheduledEvent or StateChange needs a deadline, and the other causes have none"
 type Interruption struct {
-	// Cause decides how the node is replaced. With SpotWarning, TerminationHook and StateChange it is drained at once,
-	// whatever would block that, and there is no rollback. A ScheduledEvent is the same once its deadline is near.
-	// Until then, and with the other causes, the replacement is an ordinary one.
+	// Cause decides how the node is replaced. With SpotWarning, TerminationHook
+	// and StateChange, the node is drained at once, whatever would normally block
+	// that, and there is no rollback. A ScheduledEvent is treated the same way
+	// once its deadline is near. Until then, and with the other causes, the
+	// replacement is an ordinary one.
 	Cause InterruptionCause `json:"cause"`
-	// InstanceID is the instance that the notice named. A node that has another is left alone.
+	// InstanceID is the instance that the notice named. If the node now has
+	// another instance, it is left alone.
 	// +kubebuilder:validation:MaxLength=128
 	// +kubebuilder:validation:Pattern=`^i-[0-9a-z-]+$`
 	InstanceID string `json:"instanceID"`
-	// Deadline is when AWS takes the instance. Pods are evicted by then, less their grace periods.
+	// Deadline is when AWS takes the instance. Pods are evicted early enough for
+	// their grace periods to end by then.
 	Deadline *metav1.Time `json:"deadline,omitempty"`
 }

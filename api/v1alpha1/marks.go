@@ -4,11 +4,14 @@ package v1alpha1
 const (
 	// DoNotDisruptAnnotation, unless "false", keeps Berth from evicting a pod or replacing a node.
 	DoNotDisruptAnnotation = "berth.dev/do-not-disrupt"
-	// SurgeAnnotation set to "false", on a pod, its ReplicaSet or its Deployment, has the pod evicted before its successor starts.
+	// SurgeAnnotation, set to "false" on a pod, its ReplicaSet or its Deployment,
+	// makes Berth evict the pod without first starting another to take over.
 	SurgeAnnotation = "berth.dev/surge"
 	// WaitForDaemonSetAnnotation set to "false", on a DaemonSet or its pods, lets pods move to a new node before that DaemonSet's pod is Ready there.
 	WaitForDaemonSetAnnotation = "berth.dev/wait-for-daemonset"
-	// PausedAnnotation, unless "false", pauses a NodeReplacement between pods, or a ReplacementPolicy with its replacements.
+	// PausedAnnotation, unless "false", pauses a NodeReplacement once the pods
+	// that it is moving have moved. On a ReplacementPolicy, it pauses the policy and
+	// its replacements.
 	PausedAnnotation = "berth.dev/paused"
 )
 

@@ -6,14 +6,15 @@ type NodeCall struct {
 	// +kubebuilder:validation:MaxLength=16
 	// +kubebuilder:validation:Pattern=`^ *[Hh][Tt][Tt][Pp][Ss]? *$`
 	Scheme string `json:"scheme,omitempty"`
-	// Port is the node's.
+	// Port is the port to call on the node.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port"`
 	// Path may end in a query. The default is /.
 	// +kubebuilder:validation:MaxLength=256
 	Path string `json:"path,omitempty"`
-	// StatusCodes are those that pass. The default is any from 200 to 299.
+	// StatusCodes are the HTTP status codes that count as success. The default is
+	// any from 200 to 299.
 	// +kubebuilder:validation:MaxItems=20
 	// +kubebuilder:validation:items:Minimum=200
 	// +kubebuilder:validation:items:Maximum=599
@@ -30,7 +31,8 @@ type NodeCall struct {
 // PreTerminationCall tells something on a node that its instance is about to be terminated.
 type PreTerminationCall struct {
 	NodeCall `json:",inline"`
-	// WaitFor, if set, is a GET that must pass after the call has, for work that goes on after the answer.
+	// WaitFor is an optional GET that must also pass, after the call itself has.
+	// Use it for work that continues after the call has been answered.
 	WaitFor *NodeCall `json:"waitFor,omitempty"`
 }
 

@@ -14,11 +14,13 @@ type ReplacementReason string
 const (
 	ReasonRequested ReplacementReason = "Requested"
 	ReasonMaxAge    ReplacementReason = "MaxAge"
-	// ReasonDrift makes it a failure if the new node is drifted too.
+	// ReasonDrift means that the node differs from what its group would launch
+	// now. The replacement fails if the new node differs too.
 	ReasonDrift ReplacementReason = "Drift"
-	// ReasonEmpty makes it a failure if the node has a pod to move.
+	// ReasonEmpty means that the node has no pod to move. The replacement is
+	// blocked if it has one after all.
 	ReasonEmpty ReplacementReason = "Empty"
-	// ReasonInterruption goes with a notice from AWS.
+	// ReasonInterruption means that AWS has given notice about the instance.
 	ReasonInterruption ReplacementReason = "Interruption"
 )
 
@@ -44,20 +46,24 @@ type ReplacementOptions struct {
 	// added to the drain's time-out. The default is 20m, or two thirds of the drain's time-out if that is less.
 	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) <= 604800.0",message="must be at most 7d"
 	JobTimeout *Duration `json:"jobTimeout,omitempty"`
-	// AllowJobFailure consents to evicting a Job's pod, after jobTimeout, although the Job would then fail for good.
+	// AllowJobFailure lets Berth evict a Job's pod after jobTimeout, even if the
+	// Job would then fail for good.
 	AllowJobFailure bool `json:"allowJobFailure,omitempty"`
-	// WaitForBudgets starts on a node although a PodDisruptionBudget allows no eviction now, for the sake of an operator
-	// that relaxes it on a cordon or an attempted eviction. Berth keeps trying until the time-out, and the budget still decides.
+	// WaitForBudgets starts draining a node even if a PodDisruptionBudget allows
+	// no eviction now. Use it with an operator that relaxes its budget when it
+	// sees a cordon or an attempted eviction. Berth keeps trying until the
+	// time-out, and never overrides the budget.
 	WaitForBudgets bool `json:"waitForBudgets,omitempty"`
 	// HealthChecks must all pass on the new node, within initializationTimeout, before any pod moves. Each is a GET.
 	// +kubebuilder:validation:MaxItems=10
 	HealthChecks []NodeCall `json:"healthChecks,omitempty"`
-	// PreTerminationCall is a POST to the old node, once it is drained. It is repeated until it
-	// passes, within drainTimeout, and only then is the instance terminated. A dead node gets none.
+	// PreTerminationCall is a POST to the old node, once it is drained. It is
+	// repeated until it passes, within drainTimeout, and only then is the
+	// instance terminated. The call is skipped if the node is dead.
 	PreTerminationCall *PreTerminationCall `json:"preTerminationCall,omitempty"`
 	// AllowMaxSizeIncrease lets Berth raise the MaxSize of a full Auto Scaling group by one, and restore it afterwards.
 	AllowMaxSizeIncrease bool `json:"allowMaxSizeIncrease,omitempty"`
-	// AllowUnmanagedPods consents to evicting pods that no controller will recreate.
+	// AllowUnmanagedPods lets Berth evict pods that no controller will recreate.
 	AllowUnmanagedPods bool `json:"allowUnmanagedPods,omitempty"`
 	// ScratchVolumes names the emptyDir, hostPath and ephemeral volumes of pods whose contents may be lost.
 	// In a name, * stands for any text and ? for any one character. An item may hold several names, with commas between them.
@@ -65,9 +71,11 @@ type ReplacementOptions struct {
 	// +kubebuilder:validation:items:MaxLength=2048
 	// +kubebuilder:validation:items:Pattern=`^ *[-a-zA-Z0-9*?]+ *(, *[-a-zA-Z0-9*?]+ *)*$`
 	ScratchVolumes []string `json:"scratchVolumes,omitempty"`
-	// AllowLocalDataLoss consents to losing all data on the node: that of any pod's volume, and of local PersistentVolumes.
+	// AllowLocalDataLoss accepts the loss of all data on the node, both in pods'
+	// own volumes and in local PersistentVolumes.
 	AllowLocalDataLoss bool `json:"allowLocalDataLoss,omitempty"`
-	// AllowControlPlane consents to replacing a node of the control plane. Berth knows nothing of etcd's membership.
+	// AllowControlPlane lets Berth replace a control plane node. Berth does not
+	// manage etcd's membership.
 	AllowControlPlane bool `json:"allowControlPlane,omitempty"`
 }
 
@@ -88,11 +96,15 @@ type NodeReplacementSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=20
 	Parallelism int32 `json:"parallelism,omitempty"`
-	// SkipBlocked leaves a node that preflight blocks, at the start or at its turn, and goes on with the others.
-	// That node is Skipped, and the replacement ends as Failed with the reason NodesSkipped if nothing else failed.
+	// SkipBlocked leaves alone any node that fails the preflight checks, at the
+	// start or when its turn comes, and goes on with the others. That node is
+	// Skipped, and the replacement ends as Failed with the reason NodesSkipped if
+	// nothing else failed.
 	SkipBlocked bool `json:"skipBlocked,omitempty"`
-	// Sequence names, in order, all the NodeReplacements that share a roll of more than 500 nodes, this one among them.
-	// The first starts once all have passed preflight. Each other starts once the one before it has ended, and not at all if that one failed or was deleted.
+	// Sequence links the NodeReplacements that together replace more than 500
+	// nodes. It names all of them in order, including this one. The first starts
+	// once all have passed preflight. Each of the others starts once the one
+	// before it has ended, and not at all if that one failed or was deleted.
 	// +kubebuilder:validation:MaxItems=20
 	// +kubebuilder:validation:items:MaxLength=253
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
@@ -119,7 +131,8 @@ const (
 	PhaseSucceeded   ReplacementPhase = "Succeeded"
 	PhaseRollingBack ReplacementPhase = "RollingBack"
 	PhaseFailed      ReplacementPhase = "Failed"
-	// PhaseSkipped is for a node whose turn never came, or that skipBlocked left.
+	// PhaseSkipped means that the node's turn never came, or that it was blocked
+	// and the spec has skipBlocked.
 	PhaseSkipped ReplacementPhase = "Skipped"
 )
 
@@ -135,12 +148,13 @@ const (
 	ConditionPaused          = "Paused"
 )
 
-// ReasonNodesSkipped is that of the condition Succeeded when skipBlocked has left nodes, and nothing has failed.
+// ReasonNodesSkipped is the reason of the Succeeded condition when skipBlocked
+// has left nodes alone and nothing has failed.
 const ReasonNodesSkipped = "NodesSkipped"
 
 // Blocker is something that stops a node's replacement, or holds it up.
 type Blocker struct {
-	// Node is the one that is held up.
+	// Node is the name of the node that is held up.
 	Node string `json:"node"`
 	// Pod is the pod's namespace/name. It is empty if the node itself is the cause.
 	Pod string `json:"pod,omitempty"`
@@ -161,9 +175,9 @@ type Blocker struct {
 	Message string `json:"message"`
 }
 
-// NodeProgress is one node's part in a replacement.
+// NodeProgress is the progress of one node in a replacement.
 type NodeProgress struct {
-	// Name is the old node's.
+	// Name is the name of the old node.
 	Name string `json:"name"`
 	// Phase is one of the replacement's phases, or Skipped if this node's turn never came or skipBlocked left it.
 	// Each change is also an event on the NodeReplacement.
@@ -174,47 +188,56 @@ type NodeProgress struct {
 	Provider string `json:"provider,omitempty"`
 	// Group is the Auto Scaling group or NodePool.
 	Group string `json:"group,omitempty"`
-	// ProviderID is the old node's.
+	// ProviderID is the provider ID of the old node.
 	ProviderID string `json:"providerID,omitempty"`
-	// NewNode is the node that takes its place.
+	// NewNode is the name of the node that replaces the old one.
 	NewNode string `json:"newNode,omitempty"`
-	// NewProviderID is the new node's, and is known before it joins the cluster.
+	// NewProviderID is the provider ID of the new node. It is known before that
+	// node joins the cluster.
 	NewProviderID string `json:"newProviderID,omitempty"`
-	// NewNodeClaim is the new node's, if Karpenter launches it.
+	// NewNodeClaim is the name of the new node's NodeClaim, if Karpenter launches
+	// it.
 	NewNodeClaim string `json:"newNodeClaim,omitempty"`
-	// NewNodeKept means that the new node stays in service although the replacement failed. If the old one does too, a retry reuses it.
+	// NewNodeKept means that the new node stays in service although the
+	// replacement failed. If the old node is still there too, a retry reuses the
+	// new one.
 	NewNodeKept bool `json:"newNodeKept,omitempty"`
 	// TimesOutAt is when the present wait ends in a failure or a rollback. It is unset while the replacement is paused.
 	TimesOutAt *metav1.Time `json:"timesOutAt,omitempty"`
-	// Paused means that a pause has taken effect for this node: no pod of it is in the middle of a move.
+	// Paused means that a pause has taken effect for this node: none of its pods
+	// is in the middle of a move.
 	Paused bool `json:"paused,omitempty"`
 	// Answers holds the last answer to each of the spec's health checks, and to its pre-termination call.
 	// A replacement keeps the latest 240 in all.
 	Answers []NodeAnswer `json:"answers,omitempty"`
 	// StartedAt is when this node's turn came.
 	StartedAt *metav1.Time `json:"startedAt,omitempty"`
-	// FinishedAt is when this node's part ended.
+	// FinishedAt is when the work on this node ended.
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
-	// Journal is what a new leader needs to go on. It is opaque and versioned: do not edit it or depend on its shape.
+	// Journal is Berth's own record, from which it continues after a restart or a
+	// failover. It is opaque and versioned: do not edit it or depend on its
+	// shape.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Journal *runtime.RawExtension `json:"journal,omitempty"`
 }
 
-// NodeReplacementStatus reports on a replacement, and is its journal.
+// NodeReplacementStatus reports on a replacement, and stores the state from
+// which Berth continues after a restart.
 type NodeReplacementStatus struct {
 	// Phase is Pending, Launching, Draining, Terminating or RollingBack, and in the end Succeeded or Failed.
 	Phase ReplacementPhase `json:"phase,omitempty"`
 	// Message says what it is waiting for, or how it ended.
 	Message string `json:"message,omitempty"`
-	// Progress is the nodes replaced, out of all.
+	// Progress is the number of nodes replaced, out of the total.
 	Progress string `json:"progress,omitempty"`
 	// NewNodes are the new nodes, less any that a rollback removed.
 	NewNodes []string `json:"newNodes,omitempty"`
-	// Blockers are what holds it up: at most 20 for each node and 200 in all. Those that ended it stay.
+	// Blockers are what holds the replacement up: at most 20 for each node and
+	// 200 in all. Those that made it end stay listed.
 	Blockers []Blocker `json:"blockers,omitempty"`
 	// Nodes holds an entry for each node of the spec.
 	Nodes []NodeProgress `json:"nodes,omitempty"`
-	// FinishedAt is when it ended, either way.
+	// FinishedAt is when the replacement succeeded or failed.
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
 	// Conditions are of these types:
 	//   - PreflightPassed: if False, its reason is the first blocker's
@@ -225,8 +248,10 @@ type NodeReplacementStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// NodeReplacement replaces nodes: new node first, new pod first, and everything
-// put back on failure. Deleting it before it has finished rolls it back.
+// NodeReplacement replaces nodes. Berth launches each new node before it drains
+// the old one, starts each new pod before it evicts the old one where it can,
+// and undoes its changes on failure. Deleting a NodeReplacement before it has
+// finished rolls it back.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=nr,categories=berth

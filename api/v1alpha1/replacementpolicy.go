@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	// ResumeAnnotation on a ReplacementPolicy, given any new value, makes it forget its failures.
+	// ResumeAnnotation, set to any new value on a ReplacementPolicy, clears the
+	// policy's record of failures, so that it tries again.
 	ResumeAnnotation = "berth.dev/resume"
 	// DueTaint is the key of the PreferNoSchedule taint on nodes that a policy will replace next.
 	DueTaint = "berth.dev/due"
@@ -39,7 +40,8 @@ type Window struct {
 	TimeZone string `json:"timeZone,omitempty"`
 }
 
-// HealthGate selects Workloads.
+// HealthGate selects the Workloads that must be healthy before a policy starts
+// a replacement.
 type HealthGate struct {
 	// Namespace is where the Workloads are.
 	// +kubebuilder:validation:MaxLength=63
@@ -61,14 +63,18 @@ type ReplacementPolicySpec struct {
 	MaxAge *Duration `json:"maxAge,omitempty"`
 	// Drift replaces a node that differs from what its group would launch now.
 	Drift bool `json:"drift,omitempty"`
-	// ImageDrift has drift include a new image behind the SSM parameter that a launch template names.
-	// Each release of that image then replaces the group's nodes.
+	// ImageDrift also counts it as drift when the SSM parameter that a launch
+	// template names points to a new image. Each release of that image then
+	// replaces the group's nodes.
 	ImageDrift bool `json:"imageDrift,omitempty"`
-	// EmptyFor retires, without a new node, one that has had no pod to move for this long.
+	// EmptyFor removes a node that has had no pod to move for this long, without
+	// launching another.
 	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be above 0"
 	EmptyFor *Duration `json:"emptyFor,omitempty"`
-	// Budget is how many selected nodes may at once be in a replacement, NotReady, or cordoned or being
-	// removed by others: a count, or a percentage, rounded up. It binds other policies too. The default is 1.
+	// Budget is how many of the selected nodes may be unavailable at once: in a
+	// replacement, NotReady, or cordoned or being removed by something else. It
+	// is a count, or a percentage that is rounded up. Other policies that select
+	// the same nodes obey it too. The default is 1.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 99999 : self.matches('^ *([0-9]{1,5}|(100|[0-9]{1,2}) *%) *$')",message="must be a count from 0 to 99999, or a percentage from 0% to 100%"
 	Budget *intstr.IntOrString `json:"budget,omitempty"`
@@ -77,8 +83,9 @@ type ReplacementPolicySpec struct {
 	// +kubebuilder:validation:XValidation:rule="(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w, !has(w.duration) || !w.duration.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (w.duration.contains('d') ? double(w.duration.substring(0, w.duration.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + w.duration.substring(w.duration.indexOf('d') + 1)).getSeconds()) <= 31622400.0)",optionalOldSelf=true,message="a window's duration can be at most 366d"
 	// +listType=atomic
 	Windows []Window `json:"windows,omitempty"`
-	// HealthGate starts nothing while one of these Workloads is Degraded, other than by the node to be
-	// replaced, or while it selects none.
+	// HealthGate stops the policy from starting replacements while one of these
+	// Workloads is Degraded, unless the node to be replaced is the cause. It also
+	// stops the policy while it selects no Workload.
 	HealthGate *HealthGate `json:"healthGate,omitempty"`
 	// RetryDelay is how long a node is left alone after an attempt that failed, was blocked or was
 	// cancelled. It doubles with each attempt, up to 64 times this value. The default is 1m.
@@ -95,9 +102,9 @@ type ReplacementPolicySpec struct {
 
 // DueNode is a node that a policy wants replaced.
 type DueNode struct {
-	// Name is the node's.
+	// Name is the name of the node.
 	Name string `json:"name"`
-	// Reason is the one that its NodeReplacement will have.
+	// Reason is the reason that the node's NodeReplacement will have.
 	Reason ReplacementReason `json:"reason"`
 	// Detail says why it is due.
 	Detail string `json:"detail"`
@@ -122,13 +129,14 @@ type DueNode struct {
 
 // DueNodeGroup names nodes that are due for the same reason, and wait for the same thing.
 type DueNodeGroup struct {
-	// Names are the nodes'.
+	// Names are the names of the nodes.
 	Names []string `json:"names"`
-	// Reason is the one that their NodeReplacements will have.
+	// Reason is the reason that the nodes' NodeReplacements will have.
 	Reason ReplacementReason `json:"reason"`
 	// Detail says why they are due. It is left out after the first 50 groups.
 	Detail string `json:"detail,omitempty"`
-	// WaitingFor is as in dueNodes.
+	// WaitingFor is one word for what holds them back, with the same values as in
+	// dueNodes.
 	WaitingFor string `json:"waitingFor"`
 	// Message explains what they wait for. It is left out after the first 50 groups.
 	Message string `json:"message,omitempty"`
@@ -136,15 +144,16 @@ type DueNodeGroup struct {
 
 // ActiveReplacement is an unfinished NodeReplacement that a policy created.
 type ActiveReplacement struct {
-	// Name is the NodeReplacement's.
+	// Name is the name of the NodeReplacement.
 	Name string `json:"name"`
-	// Node is the one that it replaces.
+	// Node is the name of the node that it replaces.
 	Node string `json:"node"`
 }
 
-// GroupFailures counts the failures in a row of an Auto Scaling group or NodePool.
+// GroupFailures counts the consecutive failed replacements in an Auto Scaling
+// group or NodePool.
 type GroupFailures struct {
-	// Name is that of the Auto Scaling group or NodePool.
+	// Name is the name of the Auto Scaling group or NodePool.
 	Name string `json:"name"`
 	// Failures is how many replacements failed in a row.
 	Failures int32 `json:"failures"`
@@ -156,7 +165,7 @@ type GroupFailures struct {
 
 // NodeRetry counts the attempts on a node that failed, were blocked or were cancelled.
 type NodeRetry struct {
-	// Node is the one that was tried.
+	// Node is the name of the node that was tried.
 	Node string `json:"node"`
 	// Attempts is how many failed, were blocked or were cancelled.
 	Attempts int32 `json:"attempts"`
@@ -166,11 +175,14 @@ type NodeRetry struct {
 	Message string `json:"message,omitempty"`
 }
 
-// ReplacementPolicyStatus says what is due and what holds it back, and is the policy's memory.
+// ReplacementPolicyStatus says which nodes are due and what holds them back. It
+// also stores the policy's record of failures.
 type ReplacementPolicyStatus struct {
-	// ObservedGeneration is the generation reported on.
+	// ObservedGeneration is the generation of the spec that this status
+	// describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Nodes is how many are selected, less the new nodes of running replacements.
+	// Nodes is the number of selected nodes, not counting the new nodes of
+	// running replacements.
 	// +optional
 	Nodes int32 `json:"nodes"`
 	// Budget is the spec's budget as a count.
@@ -182,9 +194,10 @@ type ReplacementPolicyStatus struct {
 	// Due is how many nodes wait for a replacement to start.
 	// +optional
 	Due int32 `json:"due"`
-	// DueNodes are the first 50 of those that wait.
+	// DueNodes are the first 50 nodes that wait for a replacement to start.
 	DueNodes []DueNode `json:"dueNodes,omitempty"`
-	// MoreDueNodes are the others, in groups, up to about 5,000 nodes.
+	// MoreDueNodes are the rest of the nodes that wait, grouped by reason, up to
+	// about 5,000 nodes.
 	MoreDueNodes []DueNodeGroup `json:"moreDueNodes,omitempty"`
 	// Message says what is under way, or why nothing is.
 	Message string `json:"message,omitempty"`
@@ -194,7 +207,8 @@ type ReplacementPolicyStatus struct {
 	Groups []GroupFailures `json:"groups,omitempty"`
 	// Retries counts attempts by node.
 	Retries []NodeRetry `json:"retries,omitempty"`
-	// Counted holds the UIDs of the finished replacements that groups and retries already reflect.
+	// Counted holds the UIDs of the finished replacements that groups and retries
+	// already include, so that none is counted twice.
 	Counted []types.UID `json:"counted,omitempty"`
 	// Resumed is the last value of the berth.dev/resume annotation that was acted on.
 	Resumed string `json:"resumed,omitempty"`

@@ -15,15 +15,18 @@ type ScalingGroupRestoreSpec struct {
 
 // ScalingGroupRestoreStatus lists what Berth has changed in the group, and will put back.
 type ScalingGroupRestoreStatus struct {
-	// SuspendedProcesses are those that Berth will resume.
+	// SuspendedProcesses are the scaling processes that Berth has suspended and
+	// will resume.
 	SuspendedProcesses []string `json:"suspendedProcesses,omitempty"`
 	// OriginalMaxSize is the MaxSize to go back to, if Berth has raised it.
 	OriginalMaxSize *int32 `json:"originalMaxSize,omitempty"`
-	// ProtectedInstances are those whose scale-in protection Berth will remove.
+	// ProtectedInstances are the instances that Berth has protected from
+	// scale-in, and will unprotect.
 	ProtectedInstances []string `json:"protectedInstances,omitempty"`
 	// KeptInstances are new instances that a failed replacement left in service. Desired capacity is one higher for each.
 	KeptInstances []string `json:"keptInstances,omitempty"`
-	// Message says what no replacement needs any more but cannot be restored yet, and why. It is empty if there is no such thing.
+	// Message describes any change that no replacement needs any more but that
+	// Berth cannot undo yet, and says why. It is usually empty.
 	Message string `json:"message,omitempty"`
 	// Journal is Berth's own record, from which the other fields are derived. Its shape may change.
 	//
@@ -47,7 +50,8 @@ type ScalingGroupRestore struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ScalingGroupRestoreSpec `json:"spec"`
-	// Status is no subresource, so that one request can create the object together with its first record.
+	// Status is not a subresource, so that one request can create the object
+	// together with its first record.
 	Status ScalingGroupRestoreStatus `json:"status,omitzero"`
 }
 

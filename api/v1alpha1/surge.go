@@ -5,13 +5,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// LeavingLabel is on a node whose pods are being moved away, with the node's UID as its value.
-// A stand-in's node affinity rules out those values, which holds even if it tolerates every taint.
+// LeavingLabel marks a node whose pods are being moved away. Its value is the
+// node's UID. A stand-in pod's node affinity rules out those values, which
+// keeps it off the node even if it tolerates every taint.
 const LeavingLabel = "berth.dev/leaving"
 
 // SurgedPod identifies the pod that a Surge moves.
 type SurgedPod struct {
-	// Name is that of a pod in the Surge's namespace. A ReplicaSet must control it.
+	// Name is the name of a pod in the Surge's namespace. A ReplicaSet must
+	// control that pod.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	Name string `json:"name"`
@@ -24,17 +26,18 @@ type SurgedPod struct {
 
 // HeldEviction is an eviction that Berth's webhook has answered with 429, so that the stand-in can start first.
 type HeldEviction struct {
-	// HoldUntil is when the webhook lets the caller's next try through, with or without a stand-in.
-	// Moving it to the present ends the hold.
+	// HoldUntil is when the webhook stops refusing the eviction, whether or not
+	// the stand-in is Ready. Setting it to the present time ends the hold.
 	// +kubebuilder:validation:XValidation:rule="self > timestamp('2000-01-01T00:00:00Z')",message="must be a time such as 2030-01-02T15:04:05Z"
 	HoldUntil metav1.Time `json:"holdUntil"`
-	// GracePeriodSeconds is the caller's, which Berth keeps when it evicts the pod.
+	// GracePeriodSeconds is the grace period of the original eviction request.
+	// Berth uses it when it evicts the pod.
 	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
 }
 
 // SurgeSpec says which pod to move, for whom, and by when.
 type SurgeSpec struct {
-	// Pod is the one to move. It cannot be changed.
+	// Pod is the pod to move. It cannot be changed.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed; delete the Surge and create another"
 	Pod SurgedPod `json:"pod"`
 	// Requester says who wants the pod moved, such as nodereplacement/web-x7k2p, or the user whose eviction is held.
@@ -45,11 +48,13 @@ type SurgeSpec struct {
 	// Moving it to the present undoes the Surge.
 	// +kubebuilder:validation:XValidation:rule="self > timestamp('2000-01-01T00:00:00Z')",message="must be a time such as 2030-01-02T15:04:05Z"
 	Deadline metav1.Time `json:"deadline"`
-	// RequesterEvicts leaves the eviction to the requester, once the phase is Ready. Otherwise Berth evicts the pod.
+	// RequesterEvicts means that the requester evicts the pod, once the phase is
+	// Ready. Otherwise the Surge controller evicts it.
 	RequesterEvicts bool `json:"requesterEvicts,omitempty"`
 	// Eviction is set on a Surge that the eviction webhook has created.
 	Eviction *HeldEviction `json:"eviction,omitempty"`
-	// Replicas is always 0. A PodDisruptionBudget asks each pod's controller for its scale, and a stand-in must add nothing to it.
+	// Replicas is always 0. A PodDisruptionBudget adds up the scale of its pods'
+	// controllers, and a stand-in must not raise that total.
 	// +kubebuilder:default=0
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=0
@@ -61,15 +66,18 @@ type SurgePhase string
 
 // The phases, in order. Any unfinished one can lead to Undoing.
 const (
-	// SurgePending waits for a place within maxSurge or a quota. There is no stand-in yet.
+	// SurgePending means that the Surge waits for room within maxSurge or a
+	// ResourceQuota. There is no stand-in yet.
 	SurgePending SurgePhase = "Pending"
-	// SurgeStarting waits until the stand-in has been Ready for minReadySeconds.
+	// SurgeStarting means that the stand-in has not yet been Ready for
+	// minReadySeconds.
 	SurgeStarting SurgePhase = "Starting"
 	// SurgeReady means that the pod may be evicted. It goes back to Starting if the stand-in stops being Ready.
 	SurgeReady SurgePhase = "Ready"
-	// SurgeHandingOver means that the pod has gone, and its ReplicaSet has yet to take the stand-in or to replace it.
+	// SurgeHandingOver means that the pod has gone, and its ReplicaSet has yet to
+	// adopt the stand-in or to replace it.
 	SurgeHandingOver SurgePhase = "HandingOver"
-	// SurgeUndoing waits for the stand-in to be removed.
+	// SurgeUndoing means that the stand-in is being removed.
 	SurgeUndoing SurgePhase = "Undoing"
 	// SurgeSucceeded means that the pod has gone, and that the Surge controls no stand-in.
 	SurgeSucceeded SurgePhase = "Succeeded"
@@ -94,17 +102,19 @@ const (
 // SurgeHold is what has become of the hold on an eviction.
 type SurgeHold string
 
-// A hold is Holding, and then for good one of the others.
+// A hold starts as Holding, and then changes once to one of the other values.
 const (
 	// HoldHolding means that the webhook answers the pod's evictions with 429.
 	HoldHolding SurgeHold = "Holding"
 	// HoldStandInReady means that the stand-in became available in time.
 	HoldStandInReady SurgeHold = "StandInReady"
-	// HoldTimedOut means that it did not, and that only the pod's budget stood in the way from then on.
+	// HoldTimedOut means that the stand-in did not become available in time. From
+	// then on, only the pod's PodDisruptionBudget can refuse the eviction.
 	HoldTimedOut SurgeHold = "TimedOut"
 	// HoldNotPossible means that the pod turned out to be unable to surge.
 	HoldNotPossible SurgeHold = SurgeNotPossible
-	// HoldNotNeeded means that the pod, its ReplicaSet or the Surge went first.
+	// HoldNotNeeded means that the pod, its ReplicaSet or the Surge went away
+	// before the hold ended.
 	HoldNotNeeded SurgeHold = SurgeNotNeeded
 )
 
@@ -126,9 +136,11 @@ type SurgeStatus struct {
 	Replicas int32 `json:"replicas,omitempty"`
 }
 
-// Surge moves one pod of a ReplicaSet without a gap: it starts a stand-in, and hands that to the
-// ReplicaSet once the old pod has gone. Deleting it is safe at any time, with any propagation policy: the ReplicaSet
-// then adopts the stand-in, and deletes the pod that it can best spare. That is the stand-in if all are Ready.
+// Surge moves one pod of a ReplicaSet without downtime. It starts an extra pod,
+// the stand-in, and hands that to the ReplicaSet once the old pod has gone.
+// Deleting a Surge is safe at any time, with any propagation policy: the
+// ReplicaSet then adopts the stand-in, and deletes the pod that it can best
+// spare. If all are Ready, that is the stand-in.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=berth

@@ -47,8 +47,10 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          NodeReplacement replaces nodes: new node first, new pod first, and everything
-          put back on failure. Deleting it before it has finished rolls it back.
+          NodeReplacement replaces nodes. Berth launches each new node before it drains
+          the old one, starts each new pod before it evicts the old one where it can,
+          and undoes its changes on failure. Deleting a NodeReplacement before it has
+          finished rolls it back.
         properties:
           apiVersion:
             description: |-
@@ -71,24 +73,27 @@ spec:
             description: NodeReplacementSpec names the nodes to replace.
             properties:
               allowControlPlane:
-                description: AllowControlPlane consents to replacing a node of the
-                  control plane. Berth knows nothing of etcd's membership.
+                description: |-
+                  AllowControlPlane lets Berth replace a control plane node. Berth does not
+                  manage etcd's membership.
                 type: boolean
               allowJobFailure:
-                description: AllowJobFailure consents to evicting a Job's pod, after
-                  jobTimeout, although the Job would then fail for good.
+                description: |-
+                  AllowJobFailure lets Berth evict a Job's pod after jobTimeout, even if the
+                  Job would then fail for good.
                 type: boolean
               allowLocalDataLoss:
-                description: 'AllowLocalDataLoss consents to losing all data on the
-                  node: that of any pod''s volume, and of local PersistentVolumes.'
+                description: |-
+                  AllowLocalDataLoss accepts the loss of all data on the node, both in pods'
+                  own volumes and in local PersistentVolumes.
                 type: boolean
               allowMaxSizeIncrease:
                 description: AllowMaxSizeIncrease lets Berth raise the MaxSize of
                   a full Auto Scaling group by one, and restore it afterwards.
                 type: boolean
               allowUnmanagedPods:
-                description: AllowUnmanagedPods consents to evicting pods that no
-                  controller will recreate.
+                description: AllowUnmanagedPods lets Berth evict pods that no controller
+                  will recreate.
                 type: boolean
               drainTimeout:
                 description: |-
@@ -121,7 +126,7 @@ spec:
                       maxLength: 256
                       type: string
                     port:
-                      description: Port is the node's.
+                      description: Port is the port to call on the node.
                       format: int32
                       maximum: 65535
                       minimum: 1
@@ -133,7 +138,8 @@ spec:
                       pattern: ^ *[Hh][Tt][Tt][Pp][Ss]? *$
                       type: string
                     statusCodes:
-                      description: StatusCodes are those that pass. The default is
+                      description: |-
+                        StatusCodes are the HTTP status codes that count as success. The default is
                         any from 200 to 299.
                       items:
                         format: int32
@@ -173,9 +179,11 @@ spec:
                 properties:
                   cause:
                     description: |-
-                      Cause decides how the node is replaced. With SpotWarning, TerminationHook and StateChange it is drained at once,
-                      whatever would block that, and there is no rollback. A ScheduledEvent is the same once its deadline is near.
-                      Until then, and with the other causes, the replacement is an ordinary one.
+                      Cause decides how the node is replaced. With SpotWarning, TerminationHook
+                      and StateChange, the node is drained at once, whatever would normally block
+                      that, and there is no rollback. A ScheduledEvent is treated the same way
+                      once its deadline is near. Until then, and with the other causes, the
+                      replacement is an ordinary one.
                     enum:
                     - SpotWarning
                     - TerminationHook
@@ -185,13 +193,15 @@ spec:
                     - StateChange
                     type: string
                   deadline:
-                    description: Deadline is when AWS takes the instance. Pods are
-                      evicted by then, less their grace periods.
+                    description: |-
+                      Deadline is when AWS takes the instance. Pods are evicted early enough for
+                      their grace periods to end by then.
                     format: date-time
                     type: string
                   instanceID:
-                    description: InstanceID is the instance that the notice named.
-                      A node that has another is left alone.
+                    description: |-
+                      InstanceID is the instance that the notice named. If the node now has
+                      another instance, it is left alone.
                     maxLength: 128
                     pattern: ^i-[0-9a-z-]+$
                     type: string
@@ -263,8 +273,9 @@ spec:
                 type: integer
               preTerminationCall:
                 description: |-
-                  PreTerminationCall is a POST to the old node, once it is drained. It is repeated until it
-                  passes, within drainTimeout, and only then is the instance terminated. A dead node gets none.
+                  PreTerminationCall is a POST to the old node, once it is drained. It is
+                  repeated until it passes, within drainTimeout, and only then is the
+                  instance terminated. The call is skipped if the node is dead.
                 properties:
                   bodyPattern:
                     description: BodyPattern, if set, is a regular expression (RE2)
@@ -276,7 +287,7 @@ spec:
                     maxLength: 256
                     type: string
                   port:
-                    description: Port is the node's.
+                    description: Port is the port to call on the node.
                     format: int32
                     maximum: 65535
                     minimum: 1
@@ -288,8 +299,9 @@ spec:
                     pattern: ^ *[Hh][Tt][Tt][Pp][Ss]? *$
                     type: string
                   statusCodes:
-                    description: StatusCodes are those that pass. The default is any
-                      from 200 to 299.
+                    description: |-
+                      StatusCodes are the HTTP status codes that count as success. The default is
+                      any from 200 to 299.
                     items:
                       format: int32
                       maximum: 599
@@ -305,8 +317,9 @@ spec:
                     minimum: 1
                     type: integer
                   waitFor:
-                    description: WaitFor, if set, is a GET that must pass after the
-                      call has, for work that goes on after the answer.
+                    description: |-
+                      WaitFor is an optional GET that must also pass, after the call itself has.
+                      Use it for work that continues after the call has been answered.
                     properties:
                       bodyPattern:
                         description: BodyPattern, if set, is a regular expression
@@ -319,7 +332,7 @@ spec:
                         maxLength: 256
                         type: string
                       port:
-                        description: Port is the node's.
+                        description: Port is the port to call on the node.
                         format: int32
                         maximum: 65535
                         minimum: 1
@@ -331,8 +344,9 @@ spec:
                         pattern: ^ *[Hh][Tt][Tt][Pp][Ss]? *$
                         type: string
                       statusCodes:
-                        description: StatusCodes are those that pass. The default
-                          is any from 200 to 299.
+                        description: |-
+                          StatusCodes are the HTTP status codes that count as success. The default is
+                          any from 200 to 299.
                         items:
                           format: int32
                           maximum: 599
@@ -376,8 +390,10 @@ spec:
                 type: array
               sequence:
                 description: |-
-                  Sequence names, in order, all the NodeReplacements that share a roll of more than 500 nodes, this one among them.
-                  The first starts once all have passed preflight. Each other starts once the one before it has ended, and not at all if that one failed or was deleted.
+                  Sequence links the NodeReplacements that together replace more than 500
+                  nodes. It names all of them in order, including this one. The first starts
+                  once all have passed preflight. Each of the others starts once the one
+                  before it has ended, and not at all if that one failed or was deleted.
                 items:
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -387,8 +403,10 @@ spec:
                 x-kubernetes-list-type: set
               skipBlocked:
                 description: |-
-                  SkipBlocked leaves a node that preflight blocks, at the start or at its turn, and goes on with the others.
-                  That node is Skipped, and the replacement ends as Failed with the reason NodesSkipped if nothing else failed.
+                  SkipBlocked leaves alone any node that fails the preflight checks, at the
+                  start or when its turn comes, and goes on with the others. That node is
+                  Skipped, and the replacement ends as Failed with the reason NodesSkipped if
+                  nothing else failed.
                 type: boolean
               targetRegistrationDelay:
                 description: |-
@@ -409,8 +427,10 @@ spec:
                     + 1)).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
-                  WaitForBudgets starts on a node although a PodDisruptionBudget allows no eviction now, for the sake of an operator
-                  that relaxes it on a cordon or an attempted eviction. Berth keeps trying until the time-out, and the budget still decides.
+                  WaitForBudgets starts draining a node even if a PodDisruptionBudget allows
+                  no eviction now. Use it with an operator that relaxes its budget when it
+                  sees a cordon or an attempted eviction. Berth keeps trying until the
+                  time-out, and never overrides the budget.
                 type: boolean
             required:
             - nodeNames
@@ -419,12 +439,14 @@ spec:
             - message: an interruption is about one node
               rule: '!has(self.interruption) || size(self.nodeNames) == 1'
           status:
-            description: NodeReplacementStatus reports on a replacement, and is its
-              journal.
+            description: |-
+              NodeReplacementStatus reports on a replacement, and stores the state from
+              which Berth continues after a restart.
             properties:
               blockers:
-                description: 'Blockers are what holds it up: at most 20 for each node
-                  and 200 in all. Those that ended it stay.'
+                description: |-
+                  Blockers are what holds the replacement up: at most 20 for each node and
+                  200 in all. Those that made it end stay listed.
                 items:
                   description: Blocker is something that stops a node's replacement,
                     or holds it up.
@@ -433,7 +455,7 @@ spec:
                       description: Message explains the reason.
                       type: string
                     node:
-                      description: Node is the one that is held up.
+                      description: Node is the name of the node that is held up.
                       type: string
                     pod:
                       description: Pod is the pod's namespace/name. It is empty if
@@ -525,7 +547,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               finishedAt:
-                description: FinishedAt is when it ended, either way.
+                description: FinishedAt is when the replacement succeeded or failed.
                 format: date-time
                 type: string
               message:
@@ -540,7 +562,7 @@ spec:
               nodes:
                 description: Nodes holds an entry for each node of the spec.
                 items:
-                  description: NodeProgress is one node's part in a replacement.
+                  description: NodeProgress is the progress of one node in a replacement.
                   properties:
                     answers:
                       description: |-
@@ -567,15 +589,17 @@ spec:
                         type: object
                       type: array
                     finishedAt:
-                      description: FinishedAt is when this node's part ended.
+                      description: FinishedAt is when the work on this node ended.
                       format: date-time
                       type: string
                     group:
                       description: Group is the Auto Scaling group or NodePool.
                       type: string
                     journal:
-                      description: 'Journal is what a new leader needs to go on. It
-                        is opaque and versioned: do not edit it or depend on its shape.'
+                      description: |-
+                        Journal is Berth's own record, from which it continues after a restart or a
+                        failover. It is opaque and versioned: do not edit it or depend on its
+                        shape.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     message:
@@ -583,27 +607,32 @@ spec:
                         ended.
                       type: string
                     name:
-                      description: Name is the old node's.
+                      description: Name is the name of the old node.
                       type: string
                     newNode:
-                      description: NewNode is the node that takes its place.
+                      description: NewNode is the name of the node that replaces the
+                        old one.
                       type: string
                     newNodeClaim:
-                      description: NewNodeClaim is the new node's, if Karpenter launches
+                      description: |-
+                        NewNodeClaim is the name of the new node's NodeClaim, if Karpenter launches
                         it.
                       type: string
                     newNodeKept:
-                      description: NewNodeKept means that the new node stays in service
-                        although the replacement failed. If the old one does too,
-                        a retry reuses it.
+                      description: |-
+                        NewNodeKept means that the new node stays in service although the
+                        replacement failed. If the old node is still there too, a retry reuses the
+                        new one.
                       type: boolean
                     newProviderID:
-                      description: NewProviderID is the new node's, and is known before
-                        it joins the cluster.
+                      description: |-
+                        NewProviderID is the provider ID of the new node. It is known before that
+                        node joins the cluster.
                       type: string
                     paused:
-                      description: 'Paused means that a pause has taken effect for
-                        this node: no pod of it is in the middle of a move.'
+                      description: |-
+                        Paused means that a pause has taken effect for this node: none of its pods
+                        is in the middle of a move.
                       type: boolean
                     phase:
                       description: |-
@@ -614,7 +643,7 @@ spec:
                       description: Provider is AutoScalingGroup or Karpenter.
                       type: string
                     providerID:
-                      description: ProviderID is the old node's.
+                      description: ProviderID is the provider ID of the old node.
                       type: string
                     startedAt:
                       description: StartedAt is when this node's turn came.
@@ -635,7 +664,8 @@ spec:
                   RollingBack, and in the end Succeeded or Failed.
                 type: string
               progress:
-                description: Progress is the nodes replaced, out of all.
+                description: Progress is the number of nodes replaced, out of the
+                  total.
                 type: string
             type: object
         required:

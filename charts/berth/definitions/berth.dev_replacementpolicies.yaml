@@ -69,32 +69,37 @@ spec:
               and how many at once.
             properties:
               allowControlPlane:
-                description: AllowControlPlane consents to replacing a node of the
-                  control plane. Berth knows nothing of etcd's membership.
+                description: |-
+                  AllowControlPlane lets Berth replace a control plane node. Berth does not
+                  manage etcd's membership.
                 type: boolean
               allowJobFailure:
-                description: AllowJobFailure consents to evicting a Job's pod, after
-                  jobTimeout, although the Job would then fail for good.
+                description: |-
+                  AllowJobFailure lets Berth evict a Job's pod after jobTimeout, even if the
+                  Job would then fail for good.
                 type: boolean
               allowLocalDataLoss:
-                description: 'AllowLocalDataLoss consents to losing all data on the
-                  node: that of any pod''s volume, and of local PersistentVolumes.'
+                description: |-
+                  AllowLocalDataLoss accepts the loss of all data on the node, both in pods'
+                  own volumes and in local PersistentVolumes.
                 type: boolean
               allowMaxSizeIncrease:
                 description: AllowMaxSizeIncrease lets Berth raise the MaxSize of
                   a full Auto Scaling group by one, and restore it afterwards.
                 type: boolean
               allowUnmanagedPods:
-                description: AllowUnmanagedPods consents to evicting pods that no
-                  controller will recreate.
+                description: AllowUnmanagedPods lets Berth evict pods that no controller
+                  will recreate.
                 type: boolean
               budget:
                 anyOf:
                 - type: integer
                 - type: string
                 description: |-
-                  Budget is how many selected nodes may at once be in a replacement, NotReady, or cordoned or being
-                  removed by others: a count, or a percentage, rounded up. It binds other policies too. The default is 1.
+                  Budget is how many of the selected nodes may be unavailable at once: in a
+                  replacement, NotReady, or cordoned or being removed by something else. It
+                  is a count, or a percentage that is rounded up. Other policies that select
+                  the same nodes obey it too. The default is 1.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 99999, or a percentage from 0%
@@ -120,8 +125,9 @@ spec:
                   would launch now.
                 type: boolean
               emptyFor:
-                description: EmptyFor retires, without a new node, one that has had
-                  no pod to move for this long.
+                description: |-
+                  EmptyFor removes a node that has had no pod to move for this long, without
+                  launching another.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -149,7 +155,7 @@ spec:
                       maxLength: 256
                       type: string
                     port:
-                      description: Port is the node's.
+                      description: Port is the port to call on the node.
                       format: int32
                       maximum: 65535
                       minimum: 1
@@ -161,7 +167,8 @@ spec:
                       pattern: ^ *[Hh][Tt][Tt][Pp][Ss]? *$
                       type: string
                     statusCodes:
-                      description: StatusCodes are those that pass. The default is
+                      description: |-
+                        StatusCodes are the HTTP status codes that count as success. The default is
                         any from 200 to 299.
                       items:
                         format: int32
@@ -184,8 +191,9 @@ spec:
                 type: array
               healthGate:
                 description: |-
-                  HealthGate starts nothing while one of these Workloads is Degraded, other than by the node to be
-                  replaced, or while it selects none.
+                  HealthGate stops the policy from starting replacements while one of these
+                  Workloads is Degraded, unless the node to be replaced is the cause. It also
+                  stops the policy while it selects no Workload.
                 properties:
                   namespace:
                     description: Namespace is where the Workloads are.
@@ -250,8 +258,9 @@ spec:
                 type: integer
               imageDrift:
                 description: |-
-                  ImageDrift has drift include a new image behind the SSM parameter that a launch template names.
-                  Each release of that image then replaces the group's nodes.
+                  ImageDrift also counts it as drift when the SSM parameter that a launch
+                  template names points to a new image. Each release of that image then
+                  replaces the group's nodes.
                 type: boolean
               initializationTimeout:
                 description: InitializationTimeout is how long each new node has to
@@ -361,8 +370,9 @@ spec:
                 x-kubernetes-map-type: atomic
               preTerminationCall:
                 description: |-
-                  PreTerminationCall is a POST to the old node, once it is drained. It is repeated until it
-                  passes, within drainTimeout, and only then is the instance terminated. A dead node gets none.
+                  PreTerminationCall is a POST to the old node, once it is drained. It is
+                  repeated until it passes, within drainTimeout, and only then is the
+                  instance terminated. The call is skipped if the node is dead.
                 properties:
                   bodyPattern:
                     description: BodyPattern, if set, is a regular expression (RE2)
@@ -374,7 +384,7 @@ spec:
                     maxLength: 256
                     type: string
                   port:
-                    description: Port is the node's.
+                    description: Port is the port to call on the node.
                     format: int32
                     maximum: 65535
                     minimum: 1
@@ -386,8 +396,9 @@ spec:
                     pattern: ^ *[Hh][Tt][Tt][Pp][Ss]? *$
                     type: string
                   statusCodes:
-                    description: StatusCodes are those that pass. The default is any
-                      from 200 to 299.
+                    description: |-
+                      StatusCodes are the HTTP status codes that count as success. The default is
+                      any from 200 to 299.
                     items:
                       format: int32
                       maximum: 599
@@ -403,8 +414,9 @@ spec:
                     minimum: 1
                     type: integer
                   waitFor:
-                    description: WaitFor, if set, is a GET that must pass after the
-                      call has, for work that goes on after the answer.
+                    description: |-
+                      WaitFor is an optional GET that must also pass, after the call itself has.
+                      Use it for work that continues after the call has been answered.
                     properties:
                       bodyPattern:
                         description: BodyPattern, if set, is a regular expression
@@ -417,7 +429,7 @@ spec:
                         maxLength: 256
                         type: string
                       port:
-                        description: Port is the node's.
+                        description: Port is the port to call on the node.
                         format: int32
                         maximum: 65535
                         minimum: 1
@@ -429,8 +441,9 @@ spec:
                         pattern: ^ *[Hh][Tt][Tt][Pp][Ss]? *$
                         type: string
                       statusCodes:
-                        description: StatusCodes are those that pass. The default
-                          is any from 200 to 299.
+                        description: |-
+                          StatusCodes are the HTTP status codes that count as success. The default is
+                          any from 200 to 299.
                         items:
                           format: int32
                           maximum: 599
@@ -498,8 +511,10 @@ spec:
                     + 1)).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
-                  WaitForBudgets starts on a node although a PodDisruptionBudget allows no eviction now, for the sake of an operator
-                  that relaxes it on a cordon or an attempted eviction. Berth keeps trying until the time-out, and the budget still decides.
+                  WaitForBudgets starts draining a node even if a PodDisruptionBudget allows
+                  no eviction now. Use it with an operator that relaxes its budget when it
+                  sees a cordon or an attempted eviction. Berth keeps trying until the
+                  time-out, and never overrides the budget.
                 type: boolean
               windows:
                 description: Windows are when this policy may start replacements.
@@ -560,8 +575,9 @@ spec:
               rule: '!has(self.imageDrift) || !self.imageDrift || (has(self.drift)
                 && self.drift)'
           status:
-            description: ReplacementPolicyStatus says what is due and what holds it
-              back, and is the policy's memory.
+            description: |-
+              ReplacementPolicyStatus says which nodes are due and what holds them back. It
+              also stores the policy's record of failures.
             properties:
               active:
                 description: Active holds this policy's unfinished replacements.
@@ -570,10 +586,10 @@ spec:
                     that a policy created.
                   properties:
                     name:
-                      description: Name is the NodeReplacement's.
+                      description: Name is the name of the NodeReplacement.
                       type: string
                     node:
-                      description: Node is the one that it replaces.
+                      description: Node is the name of the node that it replaces.
                       type: string
                   required:
                   - name
@@ -654,8 +670,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               counted:
-                description: Counted holds the UIDs of the finished replacements that
-                  groups and retries already reflect.
+                description: |-
+                  Counted holds the UIDs of the finished replacements that groups and retries
+                  already include, so that none is counted twice.
                 items:
                   description: |-
                     UID is a type that holds unique ID values, including UUIDs.  Because we
@@ -668,7 +685,8 @@ spec:
                 format: int32
                 type: integer
               dueNodes:
-                description: DueNodes are the first 50 of those that wait.
+                description: DueNodes are the first 50 nodes that wait for a replacement
+                  to start.
                 items:
                   description: DueNode is a node that a policy wants replaced.
                   properties:
@@ -679,11 +697,11 @@ spec:
                       description: Message explains what it waits for.
                       type: string
                     name:
-                      description: Name is the node's.
+                      description: Name is the name of the node.
                       type: string
                     reason:
-                      description: Reason is the one that its NodeReplacement will
-                        have.
+                      description: Reason is the reason that the node's NodeReplacement
+                        will have.
                       enum:
                       - Requested
                       - MaxAge
@@ -721,8 +739,9 @@ spec:
               groups:
                 description: Groups counts failures by group.
                 items:
-                  description: GroupFailures counts the failures in a row of an Auto
-                    Scaling group or NodePool.
+                  description: |-
+                    GroupFailures counts the consecutive failed replacements in an Auto Scaling
+                    group or NodePool.
                   properties:
                     failures:
                       description: Failures is how many replacements failed in a row.
@@ -732,7 +751,7 @@ spec:
                       description: LastFailure says what went wrong last.
                       type: string
                     name:
-                      description: Name is that of the Auto Scaling group or NodePool.
+                      description: Name is the name of the Auto Scaling group or NodePool.
                       type: string
                     paused:
                       description: Paused means that the policy starts nothing in
@@ -747,8 +766,9 @@ spec:
                 description: Message says what is under way, or why nothing is.
                 type: string
               moreDueNodes:
-                description: MoreDueNodes are the others, in groups, up to about 5,000
-                  nodes.
+                description: |-
+                  MoreDueNodes are the rest of the nodes that wait, grouped by reason, up to
+                  about 5,000 nodes.
                 items:
                   description: DueNodeGroup names nodes that are due for the same
                     reason, and wait for the same thing.
@@ -762,13 +782,13 @@ spec:
                         out after the first 50 groups.
                       type: string
                     names:
-                      description: Names are the nodes'.
+                      description: Names are the names of the nodes.
                       items:
                         type: string
                       type: array
                     reason:
-                      description: Reason is the one that their NodeReplacements will
-                        have.
+                      description: Reason is the reason that the nodes' NodeReplacements
+                        will have.
                       enum:
                       - Requested
                       - MaxAge
@@ -777,7 +797,9 @@ spec:
                       - Interruption
                       type: string
                     waitingFor:
-                      description: WaitingFor is as in dueNodes.
+                      description: |-
+                        WaitingFor is one word for what holds them back, with the same values as in
+                        dueNodes.
                       type: string
                   required:
                   - names
@@ -786,12 +808,15 @@ spec:
                   type: object
                 type: array
               nodes:
-                description: Nodes is how many are selected, less the new nodes of
+                description: |-
+                  Nodes is the number of selected nodes, not counting the new nodes of
                   running replacements.
                 format: int32
                 type: integer
               observedGeneration:
-                description: ObservedGeneration is the generation reported on.
+                description: |-
+                  ObservedGeneration is the generation of the spec that this status
+                  describes.
                 format: int64
                 type: integer
               replacing:
@@ -822,7 +847,7 @@ spec:
                       description: Message says how the last one ended.
                       type: string
                     node:
-                      description: Node is the one that was tried.
+                      description: Node is the name of the node that was tried.
                       type: string
                   required:
                   - attempts

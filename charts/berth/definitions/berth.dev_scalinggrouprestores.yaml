@@ -71,8 +71,9 @@ spec:
             - group
             type: object
           status:
-            description: Status is no subresource, so that one request can create
-              the object together with its first record.
+            description: |-
+              Status is not a subresource, so that one request can create the object
+              together with its first record.
             properties:
               journal:
                 description: Journal is Berth's own record, from which the other fields
@@ -86,8 +87,9 @@ spec:
                   type: string
                 type: array
               message:
-                description: Message says what no replacement needs any more but cannot
-                  be restored yet, and why. It is empty if there is no such thing.
+                description: |-
+                  Message describes any change that no replacement needs any more but that
+                  Berth cannot undo yet, and says why. It is usually empty.
                 type: string
               originalMaxSize:
                 description: OriginalMaxSize is the MaxSize to go back to, if Berth
@@ -95,13 +97,16 @@ spec:
                 format: int32
                 type: integer
               protectedInstances:
-                description: ProtectedInstances are those whose scale-in protection
-                  Berth will remove.
+                description: |-
+                  ProtectedInstances are the instances that Berth has protected from
+                  scale-in, and will unprotect.
                 items:
                   type: string
                 type: array
               suspendedProcesses:
-                description: SuspendedProcesses are those that Berth will resume.
+                description: |-
+                  SuspendedProcesses are the scaling processes that Berth has suspended and
+                  will resume.
                 items:
                   type: string
                 type: array

@@ -47,9 +47,11 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          Surge moves one pod of a ReplicaSet without a gap: it starts a stand-in, and hands that to the
-          ReplicaSet once the old pod has gone. Deleting it is safe at any time, with any propagation policy: the ReplicaSet
-          then adopts the stand-in, and deletes the pod that it can best spare. That is the stand-in if all are Ready.
+          Surge moves one pod of a ReplicaSet without downtime. It starts an extra pod,
+          the stand-in, and hands that to the ReplicaSet once the old pod has gone.
+          Deleting a Surge is safe at any time, with any propagation policy: the
+          ReplicaSet then adopts the stand-in, and deletes the pod that it can best
+          spare. If all are Ready, that is the stand-in.
         properties:
           apiVersion:
             description: |-
@@ -85,14 +87,15 @@ spec:
                   has created.
                 properties:
                   gracePeriodSeconds:
-                    description: GracePeriodSeconds is the caller's, which Berth keeps
-                      when it evicts the pod.
+                    description: |-
+                      GracePeriodSeconds is the grace period of the original eviction request.
+                      Berth uses it when it evicts the pod.
                     format: int64
                     type: integer
                   holdUntil:
                     description: |-
-                      HoldUntil is when the webhook lets the caller's next try through, with or without a stand-in.
-                      Moving it to the present ends the hold.
+                      HoldUntil is when the webhook stops refusing the eviction, whether or not
+                      the stand-in is Ready. Setting it to the present time ends the hold.
                     format: date-time
                     type: string
                     x-kubernetes-validations:
@@ -102,11 +105,12 @@ spec:
                 - holdUntil
                 type: object
               pod:
-                description: Pod is the one to move. It cannot be changed.
+                description: Pod is the pod to move. It cannot be changed.
                 properties:
                   name:
-                    description: Name is that of a pod in the Surge's namespace. A
-                      ReplicaSet must control it.
+                    description: |-
+                      Name is the name of a pod in the Surge's namespace. A ReplicaSet must
+                      control that pod.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
@@ -125,9 +129,9 @@ spec:
                   rule: self == oldSelf
               replicas:
                 default: 0
-                description: Replicas is always 0. A PodDisruptionBudget asks each
-                  pod's controller for its scale, and a stand-in must add nothing
-                  to it.
+                description: |-
+                  Replicas is always 0. A PodDisruptionBudget adds up the scale of its pods'
+                  controllers, and a stand-in must not raise that total.
                 format: int32
                 maximum: 0
                 minimum: 0
@@ -139,8 +143,9 @@ spec:
                 minLength: 1
                 type: string
               requesterEvicts:
-                description: RequesterEvicts leaves the eviction to the requester,
-                  once the phase is Ready. Otherwise Berth evicts the pod.
+                description: |-
+                  RequesterEvicts means that the requester evicts the pod, once the phase is
+                  Ready. Otherwise the Surge controller evicts it.
                 type: boolean
             required:
             - deadline

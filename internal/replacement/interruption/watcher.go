@@ -167,7 +167,7 @@ func (w *Watcher) nodeOf(ctx context.Context, instanceID string) (*corev1.Node, 
 
 var errNoInstances = errors.New("no node of the cluster is an EC2 instance")
 
-// cloudOf returns the client for the fleet's region.
+// cloudOf returns the client for the nodes' region.
 func (w *Watcher) cloudOf(ctx context.Context, f nodesByInstance) (*cloud.Client, error) {
 	for _, node := range f {
 		return w.config.Cloud(ctx, nodes.Zone(node))
