@@ -36,7 +36,8 @@ const (
 	webhookCerts         = "webhook-certs"
 )
 
-// Access is one user's way into the cluster. None of it is rate-limited or cached.
+// Access holds the Kubernetes clients of one user. They have no rate limit and
+// no cache.
 type Access struct {
 	Config    *rest.Config
 	Clientset kubernetes.Interface
@@ -77,8 +78,11 @@ func (s *Sandbox) Kubeconfig(user string, groups ...string) (string, error) {
 // webhook configurations trust on loopback.
 func (s *Sandbox) WriteServingCert(dir string) error { return s.controlPlane.WriteServingCert(dir) }
 
-// grantAccess writes the admin's and the controller's credentials, and gives the controller the
-// rights of every part, which a controller that is started from a shell may need.
+// grantAccess writes the kubeconfigs of the admin and the controller, and the
+// webhook's certificate. Unless the caller manages RBAC, it also installs the
+// admission policies and grants the controller the rules of all its default
+// parts, because the flags of a controller that a user starts from a shell are
+// not known.
 func (s *Sandbox) grantAccess(ctx context.Context, interruptions bool) error {
 	state := s.folder.state
 	err := errors.Join(

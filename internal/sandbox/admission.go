@@ -19,8 +19,10 @@ const (
 	ValidPoliciesPolicy = "berth-valid-policies"
 )
 
-// installAdmissionPolicies does not wait for the API server to enforce them. That takes it about a second, and for
-// PodGroupsPolicy up to half a minute, since admission learns of new kinds only that often.
+// installAdmissionPolicies creates the chart's ValidatingAdmissionPolicies and
+// their bindings. It does not wait for the API server to enforce them. That
+// takes about a second, and up to half a minute for PodGroupsPolicy, because
+// admission discovers new kinds only that often.
 func (s *Sandbox) installAdmissionPolicies(ctx context.Context, interruptions bool) error {
 	policies, err := chart.AdmissionPolicies(chart.Parts, ControllerUser, interruptions)
 	for _, p := range policies {
@@ -32,8 +34,10 @@ func (s *Sandbox) installAdmissionPolicies(ctx context.Context, interruptions bo
 	return nil
 }
 
-// LiftAdmissionPolicy exempts a namespace from one of the admission policies, or makes it subject again, so that
-// it can hold what was stored before that policy was installed. The API server follows within about a second.
+// LiftAdmissionPolicy exempts a namespace from one of the admission policies,
+// or ends the exemption. Tests use it to create objects that a real cluster
+// could have stored before the policy was installed. The change takes effect
+// within about a second.
 func (s *Sandbox) LiftAdmissionPolicy(ctx context.Context, policy, namespace string, lifted bool) error {
 	label, value := "sandbox.berth.dev/without-"+policy, "null"
 	if lifted {

@@ -37,8 +37,8 @@ var shadowingAWSVariables = []string{
 }
 
 // AWSEnv returns the "NAME=value" entries that send an AWS client to the
-// simulator, and keep it from the user's files and the metadata service.
-// Their key may do anything.
+// simulator, and stop it from reading the user's AWS files or calling the
+// metadata service. The access key in them is allowed every action.
 func (s *Sandbox) AWSEnv() []string {
 	return []string{
 		"AWS_ENDPOINT_URL=" + s.AWSEndpoint,
@@ -52,6 +52,8 @@ func (s *Sandbox) AWSEnv() []string {
 	}
 }
 
+// startAWS creates the AWS simulator with its VPC and, if asked, the
+// interruption queue, and serves it on a loopback port until the sandbox stops.
 func (s *Sandbox) startAWS(options Options) (err error) {
 	s.AWS = awssim.New(options.AWS)
 	s.AWS.AddCluster(ClusterName)
@@ -111,7 +113,8 @@ func buildVPC(sim *awssim.Sim) (VPC, error) {
 	return vpc, nil
 }
 
-// network answers the CNI's questions from the simulator's true state.
+// network implements [kubelet.Network]. It checks pod annotations against the
+// simulator's actual state, which the Describe calls may lag behind.
 type network struct{ sim *awssim.Sim }
 
 func (n network) HasTrunk(instanceID string) bool {

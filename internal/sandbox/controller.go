@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	// ControllerUser is the identity that a sandbox's controllers have. Each start of one leaves it
-	// with just the chart's rules for the parts that are then running.
+	// ControllerUser is the Kubernetes user that a sandbox's controllers run as.
+	// Whenever a controller starts, the user's RBAC rules are reset to what the
+	// chart grants for the parts of Berth that are then running.
 	ControllerUser    = "system:serviceaccount:kube-system:" + controllerAccount
 	controllerAccount = "berth"
 )
@@ -40,8 +41,9 @@ type Addresses struct {
 	Webhook, Health, Metrics, Introspection string
 }
 
-// Controller is one replica. It keeps its log and, unless another program
-// takes one of them, its ports, across any number of starts.
+// Controller is one replica of the Berth controller, run as a child process. It
+// can be stopped and started many times. It keeps the same log file, and the
+// same ports unless another program takes one of them.
 type Controller struct {
 	sandbox *Sandbox
 	options ControllerOptions
@@ -53,8 +55,9 @@ type Controller struct {
 	process   *process.Process
 }
 
-// NewController returns a replica that is not yet started. The first gets the
-// ports that the webhooks point at from the start, and each later one its own.
+// NewController returns a replica that is not yet started. The first replica
+// gets the ports that the webhook configurations already point at. Each later
+// one gets new ports.
 func (s *Sandbox) NewController(options ControllerOptions) (*Controller, error) {
 	binary, err := filepath.Abs(options.Binary)
 	if err != nil || options.Binary == "" {
@@ -118,6 +121,8 @@ func (s *Sandbox) reserveAddresses() (a Addresses, err error) {
 	return a, err
 }
 
+// partFlags returns the flags that turn on the optional parts of Berth that the
+// sandbox's Options ask for.
 func (s *Sandbox) partFlags() (flags []string) {
 	if s.surgeEvictions {
 		flags = append(flags, "--"+chart.Evictions)
@@ -162,8 +167,9 @@ func (c *Controller) Start(ctx context.Context) error {
 	})
 }
 
-// Launch runs the process and does not wait, for callers that time a start. If no other
-// replica is running, it does not have to wait out the lease of one that was killed.
+// Launch starts the process without waiting for it to be ready, so that callers
+// can time the start. If no other replica is running, it first frees the leader
+// lease, which a killed replica may still hold.
 func (c *Controller) Launch() error {
 	s := c.sandbox
 	s.rbac.mu.Lock()
@@ -207,8 +213,10 @@ func (c *Controller) Launch() error {
 	return nil
 }
 
-// freeAbandonedLease stands for the 17 s in which the lease of a killed leader would run out.
-// The next leader then takes over the lease that Berth shares with upstream by itself.
+// freeAbandonedLease clears the holder of Berth's leader lease, which saves the
+// 17 s that the lease of a killed leader would take to expire. The other lease,
+// which Berth shares with amazon-vpc-resource-controller-k8s, is left for the
+// next leader to take over by itself.
 func (s *Sandbox) freeAbandonedLease() error {
 	if !slices.ContainsFunc(s.replicas(), func(c *Controller) bool { return c.current() != nil }) {
 		return nil
@@ -233,7 +241,8 @@ func (c *Controller) WaitReady(ctx context.Context) error {
 	})
 }
 
-// movePorts gives the replica new ports, and takes the webhooks along.
+// movePorts gives the replica new ports, after another program has taken one.
+// If the webhook configurations pointed at the old port, it updates them.
 func (c *Controller) movePorts(ctx context.Context) error {
 	s := c.sandbox
 	fresh, err := s.reserveAddresses()
@@ -294,8 +303,9 @@ func (c *Controller) Done() <-chan struct{} {
 	return nil
 }
 
-// Err is nil unless the latest process ended without Stop or Kill. Then it
-// says how, with the end of the log.
+// Err returns nil unless the latest process ended without a call to Stop or
+// Kill. In that case the error gives the exit status and the last lines of the
+// log.
 func (c *Controller) Err() error {
 	if p := c.current(); p != nil && !running(p) && !p.Signalled() {
 		return p.Obituary()
@@ -318,8 +328,9 @@ func (c *Controller) Addresses() Addresses {
 	return c.addresses
 }
 
-// AccessKey signs the replica's AWS calls, unless its Env has another. The simulator allows it only
-// what the IAM policies of the replica's parts do.
+// AccessKey returns the key that signs the replica's AWS calls, unless its Env
+// sets another. The simulator allows this key only the actions in the IAM
+// policies of the parts that the replica runs.
 func (c *Controller) AccessKey() string { return c.name }
 
 // ServesPodNetwork reports whether the replica's flags have it run that part.

@@ -12,9 +12,11 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/process"
 )
 
-// AddAPIServer starts a second API server, and sends there the controllers that start from now on.
-// Everything else stays with the first. So while the second restarts, the cluster moves on unseen by
-// the controllers, and the checkers miss nothing. A restart must have returned before Stop is called.
+// AddAPIServer starts a second API server, which controllers use if they start
+// after this call. All other clients stay on the first. While the second server
+// restarts, the cluster therefore keeps changing without the controllers seeing
+// it, and the invariant checkers miss no event. Do not call Stop while a
+// restart is in progress.
 func (s *Sandbox) AddAPIServer(ctx context.Context) (*controlplane.SecondServer, error) {
 	server, err := s.controlPlane.StartSecondServer(ctx)
 	if err != nil {

@@ -13,16 +13,20 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/process"
 )
 
-// marker opens the two files by which a sandbox knows what an earlier one left.
+// marker is the first text in the env file and the README that a sandbox
+// writes. A later sandbox looks for it before deleting anything, so that it
+// never deletes the user's own files.
 const marker = "# Written by berth sandbox."
 
 // plainWord matches text that a shell neither splits nor expands.
 var plainWord = regexp.MustCompile(`^[\w/.+@-]+$`)
 
-// folder is the user's DIR, of which the sandbox owns env and berth-sandbox/.
+// folder is the directory given as Options.Dir. Within it, the sandbox owns
+// only the file env and the directory berth-sandbox.
 type folder struct {
 	env, state, logs string
-	// plainState is another path to state, if need be, that is safe unquoted.
+	// plainState is a path to the state directory that needs no quoting in a
+	// shell. It is a symbolic link if the real path would need quoting.
 	plainState string
 	cleanUp    []func()
 }
@@ -80,7 +84,8 @@ func (f *folder) claim(dir string) (err error) {
 	return f.makePlainState()
 }
 
-// oursOrAbsent refuses a path that exists, unless the file proof has the marker.
+// oursOrAbsent returns an error if path exists and no sandbox made it. The file
+// named by proof shows that a sandbox did, if it starts with the marker.
 func oursOrAbsent(path, proof string) error {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) || marked(proof) {
 		return nil
@@ -96,8 +101,9 @@ func marked(path string) bool {
 	return err == nil && bytes.HasPrefix(data, []byte(marker))
 }
 
-// makePlainState exists because $SANDBOX_CONTROLLER_FLAGS is used unquoted, and
-// no quoting inside a variable stops a shell from splitting it at spaces.
+// makePlainState sets plainState, and creates a symbolic link in a temporary
+// directory if one is needed. Users expand $SANDBOX_CONTROLLER_FLAGS without
+// quotes, so a space in one of its paths would split that flag in two.
 func (f *folder) makePlainState() error {
 	if plainWord.MatchString(f.state) {
 		f.plainState = f.state
@@ -127,7 +133,8 @@ func (f *folder) temporary(parent string) (string, error) {
 	return dir, nil
 }
 
-// writeEnv publishes the env file in one step. Each variable is "NAME=value".
+// writeEnv writes the env file atomically, so that a shell never reads half of
+// it. Each variable is "NAME=value".
 func (f *folder) writeEnv(unset, variables []string) error {
 	var text strings.Builder
 	text.WriteString(marker + " Source it in a shell.\n")

@@ -20,19 +20,23 @@ var groupID = regexp.MustCompile(`^sg-[0-9a-z]+$`)
 // maxGroups is the highest quota of security groups on an ENI that AWS grants.
 const maxGroups = 16
 
-// groupRules is everything, at one moment, that decides a branch's security
-// groups. It shares no code with the controller, whose answers it checks. The
-// maps are replaced and never changed, so that a copy is a snapshot.
+// groupRules holds everything that decides, at one moment, which security
+// groups a branch ENI should have. It shares no code with the controller,
+// because it is used to check the controller. Its maps are replaced and never
+// changed in place, so a copy of the struct is a snapshot.
 type groupRules struct {
 	policies      map[string]*v1beta1.SecurityGroupPolicy // by namespace/name
 	accountLabels map[string]map[string]string            // by namespace/name
-	// A node names its ENIConfig by label, or else by CNINode feature. Or its CNI falls back on one, and says nothing.
+	// These map a node's name to its ENIConfig, in order of precedence: the one
+	// in the Node's label, the one in its CNINode's feature, and the default one
+	// that its CNI uses without recording it anywhere.
 	configByLabel, configByFeature, configByFallback map[string]string
 	configGroups                                     map[string][]string
 	primaryGroups                                    []string
 }
 
-// groupsOf returns the entries of the policies that select a pod, in the form that the checker takes.
+// groupsOf returns the security group entries of all the SecurityGroupPolicies
+// that select a pod, as entryOf normalizes them.
 func (r groupRules) groupsOf(pod *corev1.Pod) []string {
 	account := r.accountLabels[pod.Namespace+"/"+pod.Spec.ServiceAccountName]
 	var groups []string
@@ -45,6 +49,8 @@ func (r groupRules) groupsOf(pod *corev1.Pod) []string {
 	return groups
 }
 
+// groupsOfNode returns the security groups of the node's ENIConfig, or those of
+// the primary ENI if that gives none.
 func (r groupRules) groupsOfNode(node string) []string {
 	var groups []string
 	for _, id := range r.configGroups[cmp.Or(r.configByLabel[node], r.configByFeature[node], r.configByFallback[node])] {
@@ -56,7 +62,9 @@ func (r groupRules) groupsOfNode(node string) []string {
 	return groups
 }
 
-// entriesOf includes [invariants.HeldBack] unless the policy has a selector and groups, and all are well formed.
+// entriesOf returns a policy's normalized security group entries. The result
+// includes [invariants.HeldBack] if the policy is invalid: it lacks a selector
+// or groups, has too many groups, or has a malformed selector or entry.
 func entriesOf(spec v1beta1.SecurityGroupPolicySpec) []string {
 	var entries []string
 	for _, typed := range spec.SecurityGroups.GroupIDs {
@@ -72,6 +80,8 @@ func entriesOf(spec v1beta1.SecurityGroupPolicySpec) []string {
 	return entries
 }
 
+// entryOf normalizes a security group as a user typed it to an ID, "name:NAME"
+// or "tag:KEY=VALUE". It returns [invariants.HeldBack] for anything else.
 func entryOf(typed string) string {
 	kind, rest, _ := strings.Cut(bare(typed), ":")
 	key, value, isPair := strings.Cut(rest, "=")
@@ -89,7 +99,8 @@ func entryOf(typed string) string {
 // bare drops the spaces and quotes that people type around a value.
 func bare(text string) string { return strings.Trim(text, " \t\r\n\"'") }
 
-// admits lets a selector that is absent, or cannot be read, match everything.
+// selectorMatches reports whether a selector matches a set of labels. A
+// selector that is nil or malformed matches everything.
 func admits(selector *metav1.LabelSelector, set map[string]string) bool {
 	if selector == nil {
 		return true
@@ -98,7 +109,8 @@ func admits(selector *metav1.LabelSelector, set map[string]string) bool {
 	return err != nil || parsed.Matches(labels.Set(set))
 }
 
-// with returns a copy of m in which key has value, or is gone.
+// with returns a copy of m in which key is set to value or, if gone is true,
+// deleted.
 func with[V any](m map[string]V, key string, value V, gone bool) map[string]V {
 	next := make(map[string]V, len(m)+1)
 	maps.Copy(next, m)

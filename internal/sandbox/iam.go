@@ -7,8 +7,10 @@ import (
 	"github.com/berth-k8s/berth/internal/chart"
 )
 
-// allowActions limits an access key to the IAM policies of the scope's parts. If the scope has a
-// role, the policies are the role's, and the key keeps only what a role cannot do for it.
+// allowActions limits an access key to the actions in the IAM policies of the
+// scope's parts. If the controller assumes a role, the role gets those actions.
+// The key then keeps only sts:AssumeRole and the trunk association actions,
+// which the controller calls with its own credentials.
 func (s *Sandbox) allowActions(accessKey string, sc scope) error {
 	var actions []string
 	parts := sc.parts

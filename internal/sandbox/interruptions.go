@@ -35,12 +35,13 @@ const Causes = "spot, scale-in, scheduled, status-check or rebalance"
 type Interruption struct {
 	Node  string
 	Cause Cause
-	// In is the time until AWS takes the instance. If zero, it is 2 minutes for Spot, which is also the most,
-	// 2 hours for Scheduled, and 5 minutes for StatusCheck. The other causes take none.
+	// In is the time until AWS takes the instance away. The default is 2 minutes
+	// for Spot, which is also the maximum, 2 hours for Scheduled, and 5 minutes
+	// for StatusCheck. It must be zero for the other causes.
 	In time.Duration
 }
 
-// Check returns what is wrong with an interruption, whatever its node is like.
+// Check validates the cause and the time. It does not look at the node.
 func (i Interruption) Check() error {
 	switch i.Cause {
 	case Spot, Scheduled, StatusCheck:
@@ -60,8 +61,9 @@ func (i Interruption) Check() error {
 	return nil
 }
 
-// Interrupt has AWS give its notice, and returns a sentence on what will happen. It needs Options.Interruptions.
-// The simulator's own methods give more choice.
+// Interrupt makes the simulator send an interruption notice for a node, and
+// returns a sentence that tells the user what will happen. It needs
+// Options.Interruptions. For finer control, call the simulator's own methods.
 func (s *Sandbox) Interrupt(i Interruption) (string, error) {
 	if s.Queue.URL == "" {
 		return "", errors.New("the sandbox was started without --interruptions")

@@ -45,7 +45,9 @@ func (s *Sandbox) FailClaimLaunches(pool string, failure karpenter.LaunchError) 
 	return s.machines.karpenter.FailLaunches(pool, failure)
 }
 
-// addFirstClaims creates the default pool, and waits for so many nodes of it, spread over the zones.
+// addFirstClaims creates the default NodePool and count NodeClaims, spread over
+// the zones, and waits until they are initialized. It does nothing unless the
+// sandbox simulates Karpenter.
 func (s *Sandbox) addFirstClaims(ctx context.Context, count int) error {
 	if s.machines.karpenter == nil {
 		return nil

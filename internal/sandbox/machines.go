@@ -42,7 +42,9 @@ type Boot struct {
 	Capacity corev1.ResourceList
 }
 
-// machines is the state behind nodes that come and go by themselves. Sandbox.mu guards the boots.
+// machines holds the state for nodes that Auto Scaling groups and Karpenter
+// launch and terminate while the sandbox runs. Sandbox.mu guards bootTime,
+// groupBoots and versionBoots.
 type machines struct {
 	checker       *replacements.Checker
 	claims, pools *feed
@@ -63,8 +65,10 @@ func (o Options) checkMachines() error {
 	return nil
 }
 
-// nodeMonitorPeriod is short in a small cluster, where it is cheap. A booting node gets a NoExecute
-// taint that only the next look removes, which would add up to 5 s to every boot.
+// nodeMonitorPeriod returns how often the node lifecycle controller checks
+// nodes, or 0 for its default of 5 s. A booting node gets a NoExecute taint
+// that stays until the next check, which would add up to 5 s to every boot.
+// Small clusters, where checks are cheap, therefore use a short period.
 func (o Options) nodeMonitorPeriod() time.Duration {
 	if o.Nodes+o.WindowsNodes+o.KarpenterNodes > 200 || o.BootTime == 0 {
 		return 0
@@ -82,8 +86,9 @@ func (s *Sandbox) SetBootTime(d time.Duration) {
 // SetPodStartTime sets how long pods that start from now on run before they are Ready.
 func (s *Sandbox) SetPodStartTime(d time.Duration) { s.Kubelets.SetPodStartTime(d) }
 
-// SetBoot says what the new nodes of an Auto Scaling group or NodePool are like from now on. A
-// version that AddTemplateVersion added goes by its own Boot.
+// SetBoot sets how the nodes that an Auto Scaling group or NodePool launches
+// from now on will boot. Instances of a launch template version from
+// AddTemplateVersion use the Boot given there instead.
 func (s *Sandbox) SetBoot(group string, boot Boot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,6 +106,9 @@ func (s *Sandbox) KillNode(name string) error {
 	return nil
 }
 
+// startMachines adds the default Auto Scaling groups, starts the simulated EKS
+// and Karpenter, and from then on registers a Node for each instance that they
+// launch.
 func (s *Sandbox) startMachines(ctx context.Context, options Options) error {
 	s.machines.groupBoots, s.machines.versionBoots = map[string]Boot{}, map[awssim.TemplateRef]Boot{}
 	err := errors.Join(
@@ -127,6 +135,10 @@ func (s *Sandbox) startMachines(ctx context.Context, options Options) error {
 	return nil
 }
 
+// onInstance applies a change in an instance's state to its node: it boots the
+// node, kills its kubelet or, if cloudController is set, deletes its Node. gone
+// maps stopped and terminating instances to the names of the Nodes that they
+// left behind.
 func (s *Sandbox) onInstance(e awssim.Event, gone map[string]string, cloudController bool) error {
 	switch e.Step {
 	case awssim.StepRunning:
@@ -171,6 +183,8 @@ func (s *Sandbox) deleteNodeOf(instanceID string, gone map[string]string) error 
 	return client.IgnoreNotFound(err)
 }
 
+// bootNode registers a Node for an instance that has just started running,
+// using the Boot of its launch template version or else of its group.
 func (s *Sandbox) bootNode(e awssim.Event) error {
 	instance, _ := s.AWS.Instance(e.InstanceID)
 	if instance.Stopped || instance.ShuttingDown || instance.Terminated {

@@ -139,6 +139,8 @@ func (s *Sandbox) nextName(stem string) string {
 	}
 }
 
+// join describes a node's instance to the simulated kubelets, which register
+// its Node.
 func (s *Sandbox) join(ctx context.Context, node Node) error {
 	spec, instance := node.spec, node.Instance
 	if spec.BeforeJoin != nil {
@@ -147,8 +149,10 @@ func (s *Sandbox) join(ctx context.Context, node Node) error {
 		}
 	}
 	if spec.OS == corev1.Linux && spec.ENIConfig == "" && spec.Labels[eniConfigLabel] == "" {
-		// Without custom networking, the CNI keeps addresses for pods on the primary ENI. One stands for them all. A full
-		// subnet, or an instance that has already gone, does not stop a kubelet from registering.
+		// Without custom networking, the CNI keeps addresses for pods on the
+		// primary ENI. The sandbox assigns one address to represent them. An error
+		// is ignored, because a kubelet registers even if the subnet is full or the
+		// instance is already terminating.
 		_, _ = s.AWS.Assign(instance.PrimaryENI, 1, 0)
 	}
 	s.observer.nodeJoining(node.Name, instance.ID, spec.ENIConfig)
@@ -230,8 +234,9 @@ func (s *Sandbox) ReplaceNode(ctx context.Context, name string) (Node, error) {
 	return nodes[0], nil
 }
 
-// WaitForCapacity waits until each node can be allocated what a controller
-// gives it: addresses on Windows, and branch ENIs on Linux.
+// WaitForCapacity waits until each node has the allocatable extended resource
+// that the controller advertises: IPv4 addresses on Windows, and branch ENIs on
+// Linux.
 func (s *Sandbox) WaitForCapacity(ctx context.Context, nodes ...Node) error {
 	return s.awaitNodes(ctx, nodes, "have no capacity from the controller", func(node Node, object *corev1.Node) bool {
 		var name corev1.ResourceName = PodENI
@@ -243,6 +248,8 @@ func (s *Sandbox) WaitForCapacity(ctx context.Context, nodes ...Node) error {
 	})
 }
 
+// awaitNodes waits until done is true for the Node object of every node.
+// complaint ends the error's sentence about the nodes for which it is not.
 func (s *Sandbox) awaitNodes(ctx context.Context, nodes []Node, complaint string, done func(Node, *corev1.Node) bool) error {
 	pending := slices.Clone(nodes)
 	return s.await(ctx, func() error {

@@ -22,15 +22,18 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/kubelet"
 )
 
-// observer tells the checker what happens in the cluster.
+// observer passes the cluster's watch events to the invariant checker, and
+// works out from them which security groups and cool-downs the checker should
+// expect.
 type observer struct {
 	checker *invariants.Checker
 
 	mu        sync.Mutex
 	rules     groupRules
 	instances map[string]string // by node name
-	// flagged is what the controllers' flags ask for. override, if not zero,
-	// is the ConfigMap's last good value, which is stale once the key is bad or gone.
+	// flagged holds the cool-downs that the controllers' flags ask for. override,
+	// if not zero, is the last valid branch ENI cool-down in the ConfigMap.
+	// overrideStale means that the key has since been removed or made invalid.
 	flagged       invariants.CoolDowns
 	override      time.Duration
 	overrideStale bool
@@ -65,8 +68,9 @@ func (s *Sandbox) newObserver() (*observer, error) {
 // Checker returns the invariant checker, which the sandbox keeps informed.
 func (s *Sandbox) Checker() *invariants.Checker { return s.observer.checker }
 
-// Violations catches up with the cluster, and judges its whole history by the
-// invariants that hold at every moment, which are all but those on leaks and drift.
+// Violations waits for the watches to catch up with the cluster, and returns
+// every violation in its history so far. It leaves out leaks and drift, which
+// are normal while the controller has work in progress.
 func (s *Sandbox) Violations(ctx context.Context) ([]invariants.Violation, error) {
 	for _, f := range s.watches.all() {
 		if err := s.catchUp(ctx, f); err != nil {
@@ -91,7 +95,8 @@ func (s *Sandbox) CheckInvariants(ctx context.Context) error {
 		if unsettled() == nil {
 			return nil
 		}
-		// What the controller does to become quiet is judged on the next round.
+		// The next round checks the calls that the controller makes while it
+		// finishes.
 		if err := s.await(ctx, unsettled); err != nil {
 			return err
 		}
@@ -190,7 +195,8 @@ func (o *observer) onAccount(account *corev1.ServiceAccount, deleted bool) {
 	}
 }
 
-// publishRules hands the checker a snapshot. The caller holds mu.
+// publishRules gives the checker a snapshot of the security group rules, in
+// force from the given time. The caller holds mu.
 func (o *observer) publishRules(since time.Time) {
 	o.checker.SetPolicies(since, o.rules.groupsOf)
 	o.checker.SetNodeGroups(since, o.rules.groupsOfNode)
@@ -217,8 +223,9 @@ func (o *observer) onConfigMap(config *corev1.ConfigMap, deleted bool) {
 	o.checker.SetCoolDowns(o.coolDowns())
 }
 
-// configuring allows a shorter cool-down before it is written, since the
-// controller may hear of it before the observer does.
+// configuring is called before settings are written to the ConfigMap. It tells
+// the checker of a shorter cool-down at once, because the controller may see
+// the change before the observer does.
 func (o *observer) configuring(settings map[string]string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -228,8 +235,9 @@ func (o *observer) configuring(settings map[string]string) {
 	}
 }
 
-// controllerStarting takes the flags of a new process. Beside other replicas,
-// any of which may lead, the shortest cool-downs count.
+// controllerStarting updates the expected cool-downs from the flags of a
+// controller that is starting. If other replicas are running, any of them may
+// be the leader, so the checker expects the shortest cool-downs among them.
 func (o *observer) controllerStarting(flags []string, alone bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -253,11 +261,16 @@ func (o *observer) coolDowns() invariants.CoolDowns {
 	return current
 }
 
+// configuredCoolDown reads the branch ENI cool-down from the ConfigMap's data,
+// raised to the minimum of 30 s. It reports false if the key is missing or
+// invalid.
 func configuredCoolDown(data map[string]string) (time.Duration, bool) {
 	seconds, err := strconv.ParseUint(bare(data["branch-eni-cooldown"]), 10, 31)
 	return time.Duration(max(seconds, 30)) * time.Second, err == nil
 }
 
+// coolDownsOf returns the cool-downs that a controller's flags set, or their
+// defaults.
 func coolDownsOf(flags []string) invariants.CoolDowns {
 	last := func(name string, value time.Duration) time.Duration {
 		for _, text := range flagValues(flags, name) {

@@ -23,7 +23,8 @@ import (
 // ControllerRole names the ClusterRole and the Roles that hold ControllerUser's rules, and their bindings.
 const ControllerRole = "berth-sandbox-controller"
 
-// rulesByNamespace keeps those for the whole cluster under metav1.NamespaceAll.
+// rulesByNamespace maps a namespace to its RBAC rules. Cluster-wide rules are
+// under metav1.NamespaceAll.
 type rulesByNamespace map[string][]rbacv1.PolicyRule
 
 // rbac is what the sandbox has granted to ControllerUser.
@@ -68,8 +69,9 @@ func chartRules(scopes []scope) (rulesByNamespace, error) {
 	return rules, nil
 }
 
-// grantRules leaves ControllerUser with the chart's rules for the scopes and no others, and waits
-// until the API server honours them. It makes no request if they are those that it last granted.
+// grantRules gives ControllerUser exactly the chart's RBAC rules for the
+// scopes, and waits until the API server honours them. It makes no request if
+// the rules have not changed since the last call.
 func (s *Sandbox) grantRules(ctx context.Context, scopes ...scope) error {
 	wanted, err := chartRules(scopes)
 	if err != nil || s.rbac.external || reflect.DeepEqual(wanted, s.rbac.granted) {
@@ -95,6 +97,8 @@ func (s *Sandbox) grantRules(ctx context.Context, scopes ...scope) error {
 	return s.awaitRules(ctx, wanted)
 }
 
+// bind writes the rules to a Role in the namespace, or to a ClusterRole for
+// metav1.NamespaceAll, and binds it to the controller's ServiceAccount.
 func (s *Sandbox) bind(ctx context.Context, namespace string, rules []rbacv1.PolicyRule) error {
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: ControllerRole}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceSystem, Name: controllerAccount}}
@@ -122,7 +126,8 @@ func (s *Sandbox) bind(ctx context.Context, namespace string, rules []rbacv1.Pol
 	return put(role, &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: ref("Role"), Subjects: subjects}, &role.Rules)
 }
 
-// awaitRules exists because the authorizer reads from a cache.
+// awaitRules waits until the API server allows the controller all the wanted
+// rules. The authorizer reads from a cache, so new rules do not apply at once.
 func (s *Sandbox) awaitRules(ctx context.Context, wanted rulesByNamespace) error {
 	controller, err := s.As(ControllerUser)
 	if err != nil {

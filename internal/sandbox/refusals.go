@@ -15,7 +15,8 @@ import (
 func (o Options) auditPolicy() []byte {
 	policy := replacements.AuditPolicy(ControllerUser, karpenterUser)
 	if o.AuditRequests {
-		// A policy cannot select requests by their answer.
+		// An audit policy cannot select requests by response code, so log all of
+		// the controller's.
 		policy = fmt.Appendf(policy, "  - level: Metadata\n    users: [%q]\n", ControllerUser)
 	}
 	return policy
@@ -24,9 +25,10 @@ func (o Options) auditPolicy() []byte {
 // AuditLog returns the path of the API server's audit log, which has an event in JSON on each line.
 func (s *Sandbox) AuditLog() string { return s.controlPlane.AuditLog() }
 
-// Refusals describes, once each, the requests of ControllerUser that the API server has answered
-// with Forbidden, and the actions that the simulator has denied to a controller, other than in a
-// dry run. It needs Options.AuditRequests.
+// Refusals lists the permissions that the controllers lacked, once each:
+// requests of ControllerUser that the API server answered with Forbidden, and
+// AWS actions that the simulator denied outside a dry run. It needs
+// Options.AuditRequests.
 func (s *Sandbox) Refusals() ([]string, error) {
 	if !s.auditsRequests {
 		return nil, errors.New("the sandbox was started without AuditRequests")
@@ -46,6 +48,8 @@ func (s *Sandbox) Refusals() ([]string, error) {
 	return slices.Compact(refusals), nil
 }
 
+// forbidden describes each request of ControllerUser that has a 403 response in
+// the audit log.
 func forbidden(auditLog string) (refusals []string, err error) {
 	log, err := os.ReadFile(auditLog)
 	if errors.Is(err, os.ErrNotExist) {

@@ -23,7 +23,8 @@ const (
 	maxRemoteBody = 1 << 16
 )
 
-// serve answers the sandbox's own commands on the simulator's port.
+// serve handles the simulator's port. It answers requests from [InterruptAt]
+// itself, and passes all others to the AWS simulator.
 func (s *Sandbox) serve(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path != interruptPath || r.Method != http.MethodPost {
 		s.AWS.ServeHTTP(w, r)
@@ -45,7 +46,8 @@ func (s *Sandbox) serve(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, outcome) // A client that has left needs no reply.
 }
 
-// InterruptAt is [Sandbox.Interrupt] for the sandbox of another process. It calls nothing but loopback.
+// InterruptAt calls [Sandbox.Interrupt] on a sandbox that runs in another
+// process. It refuses any address that is not on loopback.
 func InterruptAt(ctx context.Context, address string, i Interruption) (string, error) {
 	if at, err := netip.ParseAddrPort(address); err != nil || !at.Addr().IsLoopback() {
 		return "", fmt.Errorf("%s does not name a sandbox; start one with berth sandbox --dir DIR --interruptions, and source DIR/env", AddressVariable)

@@ -24,6 +24,8 @@ func both[T any](first, second func(T, bool)) func(T, bool) {
 	}
 }
 
+// watchReplacements creates the checker for node replacement, and the informers
+// that feed it NodeReplacements and, with Karpenter, NodeClaims.
 func (s *Sandbox) watchReplacements(c client.WithWatch, options Options) error {
 	m := &s.machines
 	m.checker = replacements.New(replacements.Options{Controller: ControllerUser})
@@ -43,8 +45,10 @@ func (s *Sandbox) watchReplacements(c client.WithWatch, options Options) error {
 	return errors.Join(err, follow(m.claims, m.checker.ObserveClaim), follow(m.pools, func(client.Object, bool) {}))
 }
 
-// ReplacementViolations catches up with the cluster and judges it as it is. Until every replacement
-// has finished, the violations for which Final is false may be work in progress.
+// ReplacementViolations waits for the watches to catch up with the cluster, and
+// returns the current violations of node replacement's invariants. While a
+// replacement is running, a violation for which Final is false may only be work
+// in progress.
 func (s *Sandbox) ReplacementViolations(ctx context.Context, except ...replacements.Exception) ([]replacements.Violation, error) {
 	// The watches must be no older than the rest of the evidence.
 	evidence := replacements.Evidence{Watched: time.Now(), History: s.AWS.History(), Groups: s.AWS.ScalingGroups(), Notices: s.AWS.Notices()}

@@ -52,18 +52,19 @@ type Options struct {
 	// Nodes and WindowsNodes are how many nodes to start with in LinuxGroup and WindowsGroup.
 	Nodes, WindowsNodes int
 	AWS                 awssim.Options
-	// KarpenterNodes is how many nodes to start with that have a NodeClaim. Karpenter has the
-	// sandbox play Karpenter even if that is none.
+	// KarpenterNodes is how many nodes with a NodeClaim to start with. Karpenter
+	// turns the simulated Karpenter on even if KarpenterNodes is 0.
 	KarpenterNodes int
 	Karpenter      bool
-	// BootTime is how long a node that is launched after the start stays NotReady, and PodStartTime
-	// how long a running pod does.
+	// BootTime is how long a node that is launched after the start stays
+	// NotReady. PodStartTime is how long a pod runs before it becomes Ready.
 	BootTime, PodStartTime time.Duration
 	// CloudController has the sandbox delete the Node of a terminated instance.
 	CloudController bool
 	// Controller, if set, is started too.
 	Controller *ControllerOptions
-	// SurgeEvictions gives every controller the flag of that name, the one that a user runs too.
+	// SurgeEvictions passes --surge-evictions to every controller, including one
+	// that a user starts with $SANDBOX_CONTROLLER_FLAGS.
 	SurgeEvictions bool
 	// Interruptions adds the queue QueueName, which gets all of EventBridge's events, and gives every group the termination
 	// hook HookName. Every controller gets --interruptions and the queue. LinuxGroup and WindowsGroup are then all Spot.
@@ -144,7 +145,8 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		rbac: rbac{external: options.ExternalRBAC}, auditsRequests: options.AuditRequests,
 		surgeEvictions: options.SurgeEvictions, evictionWebhook: options.SurgeEvictions, evictionPath: eviction.NewPath(),
 	}
-	// client-go logs through the context, which keeps its remarks off the terminal.
+	// client-go takes its logger from the context, so this sends its messages to
+	// the log file and not the terminal.
 	s.ctx, s.cancel = context.WithCancelCause(logr.NewContext(context.Background(), logr.FromSlogHandler(slog.NewTextHandler(logFile, nil))))
 	if err := s.start(ctx, options); err != nil {
 		s.Stop()
@@ -158,7 +160,8 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	// EC2's buckets let about five nodes a second have a trunk.
+	// EC2's rate limits allow trunk ENIs for only about five nodes a second, so
+	// the time limit grows with the nodes.
 	limit := 5*time.Minute + time.Duration(options.Nodes+options.WindowsNodes)*time.Second
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the sandbox is not ready after %s", limit))
 	defer cancel()
@@ -191,7 +194,9 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 			return err
 		}
 	}
-	// Only pod network listens there, so without it the URL would have berth status take the controller for stopped.
+	// Only pod network serves this URL. If that part is off, berth status would
+	// get no answer there and report the controller as stopped, so the URL is
+	// left empty.
 	controllerURL := "http://" + s.firstAddresses.Introspection
 	if c := s.Controller(); c != nil && !c.ServesPodNetwork() {
 		controllerURL = ""
@@ -208,6 +213,8 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 	))
 }
 
+// startCluster starts the control plane, the simulated kubelets and the
+// invariant checkers, and waits until pods can be created.
 func (s *Sandbox) startCluster(ctx context.Context, binaries string, options Options) (err error) {
 	s.controlPlane, err = controlplane.Start(ctx, controlplane.Options{
 		Binaries: binaries, Dir: s.folder.state, LogDir: s.folder.logs, CRDs: chart.CRDs, OnExit: s.cancel,
@@ -262,7 +269,9 @@ func (s *Sandbox) startCluster(ctx context.Context, binaries string, options Opt
 	return s.awaitDefaultAccount(ctx, corev1.NamespaceDefault)
 }
 
-// startServing runs the first controller until it has done its part of being ready.
+// startServing starts the first controller. It waits until the controller's
+// webhooks answer and, if it runs pod network, until every node has its
+// capacity.
 func (s *Sandbox) startServing(ctx context.Context, options ControllerOptions) error {
 	c, err := s.StartController(ctx, options)
 	if err != nil || !c.ServesWebhooks() {
@@ -302,7 +311,8 @@ func (s *Sandbox) awaitDefaultAccount(ctx context.Context, namespace string) err
 	})
 }
 
-// await repeats check until it has no complaint, or ctx or the sandbox ends.
+// await calls check until it returns nil, or until ctx or the sandbox ends.
+// Every 15 s it prints check's latest error as progress.
 func (s *Sandbox) await(ctx context.Context, check func() error) error {
 	poll, remind := time.NewTicker(25*time.Millisecond), time.NewTicker(15*time.Second)
 	defer poll.Stop()

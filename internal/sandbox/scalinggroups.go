@@ -39,8 +39,9 @@ func clusterTags() map[string]string {
 	return map[string]string{awssim.TagClusterPrefix + ClusterName: "owned"}
 }
 
-// AddGroup adds an empty group of size 0 to MaxNodes, on the latest version of a launch template of
-// its own. Fill it with AddNodes, and change it with AWS.EditScalingGroup.
+// AddGroup adds an empty Auto Scaling group that may grow to MaxNodes. The
+// group gets its own launch template and uses the latest version. Fill it with
+// AddNodes, and change it with AWS.EditScalingGroup.
 func (s *Sandbox) AddGroup(spec GroupSpec) error {
 	template, err := s.AWS.AddTemplate(spec.Name, awssim.TemplateVersion{
 		InstanceType: spec.InstanceType, Windows: spec.OS == corev1.Windows, SecurityGroups: []string{s.VPC.NodeGroup},
@@ -69,7 +70,8 @@ func (s *Sandbox) AddGroup(spec GroupSpec) error {
 	return s.AWS.AddNodegroup(awssim.Nodegroup{Cluster: ClusterName, Name: spec.Nodegroup, Group: spec.Name})
 }
 
-// startEKS plays EKS for the managed node groups that are added or created later.
+// startEKS starts the simulated EKS, which drains and updates any managed node
+// groups that are added later.
 func (s *Sandbox) startEKS() error {
 	access, err := s.As(eks.User, Masters)
 	if err != nil {
@@ -97,7 +99,8 @@ func (s *Sandbox) AddTemplateVersion(group, instanceType string, boot Boot) (int
 	}
 	next := template.Versions[len(template.Versions)-1]
 	next.InstanceType, next.ImageID = cmp.Or(instanceType, next.InstanceType), ""
-	// The lock keeps an instance of the new version from booting before the sandbox knows how.
+	// Holding the lock stops an instance of the new version from booting before
+	// its Boot is recorded.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	number, err := s.AWS.AddTemplateVersion(template.ID, next)
@@ -108,6 +111,8 @@ func (s *Sandbox) AddTemplateVersion(group, instanceType string, boot Boot) (int
 	return number, nil
 }
 
+// templateOf returns the launch template that a user would edit for a group:
+// the node group's own if it has one, and otherwise the Auto Scaling group's.
 func (s *Sandbox) templateOf(group string) (awssim.Template, error) {
 	g, ok := s.AWS.ScalingGroup(group)
 	if !ok {
@@ -118,7 +123,8 @@ func (s *Sandbox) templateOf(group string) (awssim.Template, error) {
 	return template, nil
 }
 
-// addInstance starts the instance under a node of AddNodes. The caller holds mu.
+// addInstance launches the instance for one node of AddNodes. The caller holds
+// mu.
 func (s *Sandbox) addInstance(spec NodeSpec) (awssim.Instance, error) {
 	windows := spec.OS == corev1.Windows
 	if spec.Group == "" {

@@ -13,8 +13,9 @@ import (
 
 const podNetwork = "pod-network"
 
-// scope is what a controller's flags ask for, as far as its permissions depend on that.
-// The controller itself complains of a bad value, so here one is passed over.
+// scope holds the settings in a controller's flags that decide which RBAC rules
+// and IAM actions it needs. Invalid values are ignored here, because the
+// controller reports them itself.
 type scope struct {
 	parts []string
 	// namespaces are those whose Workloads are served. None means all.
@@ -53,7 +54,8 @@ func lastValue(flags []string, name, otherwise string) string {
 	return otherwise
 }
 
-// isSet reports whether a switch is on. The last word on it counts.
+// isSet reports whether a boolean flag is on. If the flag is repeated, the last
+// value wins.
 func isSet(flags []string, name string) (on bool) {
 	for _, flag := range flags {
 		if key, value, joined := strings.Cut(flag, "="); key == "--"+name || key == "-"+name {
@@ -79,6 +81,8 @@ func flagValues(flags []string, name string) (values []string) {
 	return values
 }
 
+// flagList returns the items of a comma-separated flag, which may be repeated,
+// in lower case.
 func flagList(flags []string, name string) (items []string) {
 	for item := range strings.SplitSeq(strings.Join(flagValues(flags, name), ","), ",") {
 		if item = strings.ToLower(strings.TrimSpace(item)); item != "" {

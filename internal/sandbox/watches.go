@@ -24,7 +24,9 @@ import (
 // watches are the informers that the kubelets and the observer share.
 type watches struct {
 	pods, nodes, cniNodes, policies, eniConfigs, accounts, configMaps *feed
-	// These hold the events that excuse a pod's security groups.
+	// These watch the warning events by which the controller reports that a pod's
+	// security groups are missing or outdated. The checker accepts a mismatch
+	// that has been reported.
 	groupsMissing, groupsOutdated *feed
 	// more are those for node replacement.
 	more []*feed
@@ -49,7 +51,8 @@ func (w watches) all() []*feed {
 	return append([]*feed{w.pods, w.nodes, w.cniNodes, w.policies, w.eniConfigs, w.accounts, w.configMaps, w.groupsMissing, w.groupsOutdated}, w.more...)
 }
 
-// feed is an informer that knows how far the observer has got with its events.
+// feed is an informer that records which resource versions its handler has
+// processed, so that catchUp can wait for it.
 type feed struct {
 	cache.SharedIndexInformer
 	list cache.ListWithContextFunc
@@ -81,7 +84,8 @@ func newFeed(c client.WithWatch, object client.Object, empty client.ObjectList, 
 	}
 }
 
-// follow gives a feed's events, in order, to the observer's one handler for it.
+// follow registers the handler that receives a feed's events, in order. A feed
+// must have only one.
 func follow[T client.Object](f *feed, handle func(object T, deleted bool)) error {
 	deliver := func(event any, deleted bool) {
 		if tombstone, ok := event.(cache.DeletedFinalStateUnknown); ok {
@@ -142,7 +146,8 @@ func (s *Sandbox) catchUp(ctx context.Context, f *feed) error {
 	})
 }
 
-// revision relies on resource versions being etcd's revisions, which are ordered.
+// revision parses a resource version as a number. That relies on resource
+// versions being etcd's revisions, which are ordered.
 func revision(resourceVersion string) uint64 {
 	n, _ := strconv.ParseUint(resourceVersion, 10, 64)
 	return n

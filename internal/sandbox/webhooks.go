@@ -38,9 +38,11 @@ func (s *Sandbox) PointWebhooksAt(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	// No Service leads anywhere in a sandbox.
+	// A sandbox has no Service networking, so the webhooks are called by URL.
 	redirect := func(config *admissionv1.WebhookClientConfig) {
-		// Berth would give the eviction webhook its path, but after each move there would be a moment without one.
+		// Berth sets the eviction webhook's path itself, but only after a delay.
+		// Setting it here avoids a moment without a path each time the address
+		// changes.
 		path := ptr.Deref(config.Service.Path, s.evictionPath)
 		*config = admissionv1.WebhookClientConfig{URL: new("https://" + address + path), CABundle: s.controlPlane.CA()}
 	}
@@ -93,10 +95,11 @@ func (c *Controller) WaitForWebhooks(ctx context.Context) error {
 	})
 }
 
-// WaitForWebhooks waits until the API server's calls reach pod network's webhooks.
-// As the webhooks fail open, the proof is a refusal: that of a dry-run pod
-// which brings its own ENI annotation. It is on the host's network so that
-// no SecurityGroupPolicy has the API server refuse it first.
+// WaitForWebhooks waits until the API server's calls reach pod network's
+// webhooks. The webhooks fail open, so only a rejection proves that they
+// answer. It therefore creates, in a dry run, a pod that sets its own ENI
+// annotation, which the webhook rejects. The pod uses the host's network so
+// that no SecurityGroupPolicy makes the API server reject it first.
 func (s *Sandbox) WaitForWebhooks(ctx context.Context) error {
 	probe := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "webhook-probe-", Annotations: map[string]string{PodENI: "[]"}},

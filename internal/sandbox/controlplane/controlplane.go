@@ -155,8 +155,10 @@ func (c *ControlPlane) startEtcd(ctx context.Context) (url string, err error) {
 		"--log-level=warn",
 	}
 	env := []string{
-		// These notices keep the API server's cache of a quiet resource current.
-		// The flag was renamed, and only as a variable is an unknown name harmless.
+		// Progress notifications keep the API server's watch cache current for
+		// resources that rarely change. etcd renamed this setting, and it rejects
+		// an unknown flag but ignores an unknown variable, so both names are set as
+		// variables.
 		"ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=1m",
 		"ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL=1m",
 		// Version 3.4 refuses to run on Arm without this.
@@ -252,6 +254,8 @@ func (c *ControlPlane) logPath(name string) string {
 	return filepath.Join(c.options.LogDir, name+".log")
 }
 
+// run starts a program and waits until ready succeeds. If the program later
+// ends unexpectedly, OnExit is called.
 func (c *ControlPlane) run(ctx context.Context, spec process.Spec, ready func(context.Context) error) (*process.Process, error) {
 	p, err := process.Start(spec)
 	if err != nil {

@@ -22,14 +22,16 @@ const (
 
 var programs = []string{etcd, apiServer, scheduler, controllerManager}
 
-// recipe is one way of getting the programs.
+// recipe is one way to install the control plane's programs: from conda-forge
+// or from source.
 type recipe struct {
 	// entry names the result's folder in the cache.
 	entry string
 	// tools are the commands that can follow the recipe; the first on PATH does.
 	tools    []string
 	announce string
-	// make puts the programs in out/bin. It may litter scratch.
+	// make installs the programs in out/bin. It may leave temporary files in
+	// scratch.
 	make func(ctx context.Context, tool, scratch, out, log string) error
 }
 
@@ -83,8 +85,9 @@ func Install(ctx context.Context, progress io.Writer) (string, error) {
 	return "", fmt.Errorf("install the control plane (or set KUBEBUILDER_ASSETS to a folder that holds %v):\n%w", programs, errors.Join(failures...))
 }
 
-// follow works in a staging folder and renames the result into place, so that
-// the cache never holds half an entry. The caller holds the cache's lock.
+// install runs the recipe in a staging folder and renames the result into
+// place, so that the cache never holds a partial entry. The caller holds the
+// cache's lock.
 func (r recipe) follow(ctx context.Context, tool, cache string, progress io.Writer) error {
 	staging := filepath.Join(cache, "staging")
 	scratch, out := filepath.Join(staging, "scratch"), filepath.Join(staging, "out")

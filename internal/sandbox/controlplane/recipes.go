@@ -21,8 +21,8 @@ const (
 	sourceVersion = "v1.37.2"
 )
 
-// The suffix keeps these out of Berth's own module, which "go install" would
-// refuse if it had their replace directives.
+// These files end in .txt to keep them out of Berth's own module. "go install"
+// would refuse that module if it had their replace directives.
 var (
 	//go:embed multicall/go.mod.txt
 	multicallMod []byte

@@ -14,10 +14,13 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
-// actLimit is far more than an act needs, even on a busy machine.
+// actLimit is the timeout for each act, which is one numbered section of the
+// demo. It is far more than an act needs, even on a busy machine.
 const actLimit = 90 * time.Second
 
-// coolDown is short because the invariants wait for a replaced node's ENIs to cool and go.
+// coolDown is how long a released branch ENI waits before reuse or deletion. It
+// is short because the final invariant check waits until the replaced node's
+// ENIs are deleted.
 const coolDown = 2 * time.Second
 
 // Options configures Run.
@@ -28,7 +31,7 @@ type Options struct {
 	Out, Progress io.Writer
 }
 
-// show is the state that the acts share.
+// show is one run of the demo. Each act is a method on it.
 type show struct {
 	out     io.Writer
 	sandbox *sandbox.Sandbox

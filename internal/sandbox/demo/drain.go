@@ -24,7 +24,8 @@ const (
 	drained       = "the drain tries again, and is done"
 )
 
-// drainNode makes the requests of kubectl drain, so that the demo needs no kubectl.
+// drainNode shows Berth keeping a Service up while its only pod is evicted. It
+// makes the same requests as kubectl drain, so that the demo needs no kubectl.
 func (s *show) drainNode(ctx context.Context) error {
 	s.sandbox.SetPodStartTime(blogStart)
 	defer s.sandbox.SetPodStartTime(0)
@@ -113,6 +114,8 @@ func (s *show) narrateDrain(ctx context.Context, seen *sightings, pod *corev1.Po
 	return fewest, nil
 }
 
+// evictUntilGone retries a pod's eviction as kubectl drain does, and sends a
+// description of each response to answers.
 func (s *show) evictUntilGone(ctx context.Context, pod *corev1.Pod, answers chan<- string) error {
 	for {
 		answer := drained

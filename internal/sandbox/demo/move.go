@@ -12,13 +12,16 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/state"
 )
 
-// move is what a watch has shown of the pods of a Deployment with one replica.
+// move tracks the pod of a one-replica Deployment as Berth moves it to another
+// node. Berth first creates a stand-in, which is a copy of the pod, and hands
+// it to the ReplicaSet after the old pod is evicted.
 type move struct {
 	// old is the Deployment's first pod.
 	old types.UID
 	// live holds the last version of each pod that is not being deleted.
 	live map[types.UID]*corev1.Pod
-	// standIns and extras count the later pods that a Surge and the ReplicaSet controlled at their creation.
+	// standIns counts the pods that Berth created, which a Surge owns at first.
+	// extras counts those that the ReplicaSet created after the first pod.
 	standIns, extras int
 	oldEdited        bool
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
-// record is a pod's latest version, and when the watch showed its steps.
+// record holds a pod's latest version, and the times at which the watch first
+// showed it bound to a node and annotated by the controller.
 type record struct {
 	*corev1.Pod
 	bound, annotated time.Time

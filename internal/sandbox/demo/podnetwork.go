@@ -28,6 +28,8 @@ const (
 	replicas  = 4
 )
 
+// coldStart shows the first pods of a SecurityGroupPolicy, which each wait for
+// EC2 to create a branch ENI.
 func (s *show) coldStart(ctx context.Context) error {
 	groups := s.sandbox.VPC.Groups[:2]
 	policy := &v1beta1.SecurityGroupPolicy{
@@ -82,6 +84,8 @@ func (s *show) awaitPolicy(ctx context.Context, template corev1.PodTemplateSpec)
 	return nil
 }
 
+// warmStart shows that a later pod gets a spare ENI, and so does not wait for
+// EC2.
 func (s *show) warmStart(ctx context.Context) error {
 	earlier := s.pods.running(web)
 	if err := s.awaitSpares(ctx, earlier); err != nil {

@@ -21,6 +21,8 @@ const (
 	shopStart = time.Second
 )
 
+// replaceNode shows a NodeReplacement moving a Service's only pod to a new node
+// with no loss of endpoints.
 func (s *show) replaceNode(ctx context.Context) error {
 	s.sandbox.SetPodStartTime(shopStart)
 	defer s.sandbox.SetPodStartTime(0)
@@ -58,6 +60,8 @@ func (s *show) replaceNode(ctx context.Context) error {
 	return nil
 }
 
+// createShop creates the Deployment "shop" with its Service,
+// PodDisruptionBudget and SecurityGroupPolicy, and waits for its pod to run.
 func (s *show) openShop(ctx context.Context) error {
 	app := deployment(shop, 1, corev1.Linux)
 	policy := &v1beta1.SecurityGroupPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: shop}, Spec: v1beta1.SecurityGroupPolicySpec{

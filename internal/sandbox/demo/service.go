@@ -29,7 +29,8 @@ func serviceAndBudget(app *appsv1.Deployment) []client.Object {
 	}
 }
 
-// judgeMove fails unless the pod had a stand-in, and the Service an endpoint throughout.
+// checkMove returns an error unless the pod had a stand-in, the Service always
+// had a ready endpoint, and the old pod kept its labels and owners.
 func (s *show) judgeMove(seen *sightings, fewest int) error {
 	s.say("   The fewest ready endpoints, in %d changes to the Service's EndpointSlices: %d.", seen.changes, fewest)
 	if fewest == 0 {
@@ -44,7 +45,8 @@ func (s *show) judgeMove(seen *sightings, fewest int) error {
 	return nil
 }
 
-// sightings is what three watches have shown of one Service, its pods and one replacement.
+// appWatch follows one Service's EndpointSlices, its pods and the
+// NodeReplacements, and holds the latest state of each.
 type sightings struct {
 	endpoints, replacements, pods watch.Interface
 	// answers brings what the API server has said to a caller's evictions. It may be nil.
@@ -79,6 +81,7 @@ func (w *sightings) stop() {
 	}
 }
 
+// ready returns the node of each ready endpoint, sorted.
 func (w *sightings) ready() []string {
 	return slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(w.bySlice))...)))
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 )
 
+// rollWorkload updates a Workload to a new version, and prints each status that
+// it passes through.
 func (s *show) rollWorkload(ctx context.Context) error {
 	const name, first, next = "agent", "1.0", "2.0"
 	// Pods that were Ready at once would leave no steps to see.

@@ -1,5 +1,6 @@
-// Package eks plays the Kubernetes side of EKS managed node groups: it drains the node of an instance
-// that waits in EKS's termination hook, and carries out the updates that the AWS simulator has started.
+// Package eks simulates the Kubernetes side of EKS managed node groups. It
+// drains the node of an instance that waits in EKS's termination hook, and
+// carries out the updates that the AWS simulator has started.
 package eks
 
 import (
@@ -26,7 +27,7 @@ const User = "eks:node-manager"
 
 const pollInterval = 250 * time.Millisecond
 
-// Player is EKS for the node groups of one simulator.
+// Player acts as EKS for the managed node groups in one AWS simulator.
 type Player struct {
 	Client kubernetes.Interface
 	AWS    *awssim.Sim
@@ -35,7 +36,8 @@ type Player struct {
 	Log              logr.Logger
 }
 
-// Run plays until ctx ends, and then waits for the updates that it has begun.
+// Run polls the node groups, answering termination hooks and starting updates,
+// until ctx ends. It then waits for the updates that it has started.
 func (p Player) Run(ctx context.Context) {
 	var updates sync.WaitGroup
 	defer updates.Wait()
@@ -65,8 +67,9 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// answerHooks lets each waiting instance go once its node is empty. The simulator ends the wait when
-// the drain's time is up.
+// answerHooks drains the node of each instance that waits in EKS's termination
+// hook, and completes the lifecycle action once the node is empty. If a drain
+// takes too long, the simulator times the hook out.
 func (p Player) answerHooks(ctx context.Context, n awssim.Nodegroup) error {
 	if len(n.Draining) == 0 {
 		return nil
@@ -103,7 +106,8 @@ func (p Player) nodesOf(ctx context.Context, nodegroup string) (map[string]*core
 	return nodes, nil
 }
 
-// cordon also takes the node out of load balancers.
+// cordon marks a node unschedulable and, as EKS does, excludes it from load
+// balancers.
 func (p Player) cordon(ctx context.Context, node *corev1.Node) error {
 	if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; excluded && node.Spec.Unschedulable {
 		return nil
@@ -115,7 +119,8 @@ func (p Player) uncordon(ctx context.Context, name string) error {
 	return p.patchNode(ctx, name, "null", "null")
 }
 
-// patchNode takes its values as JSON.
+// patchNode sets a node's load balancer exclusion label and spec.unschedulable.
+// Both values are JSON, and "null" removes one.
 func (p Player) patchNode(ctx context.Context, name, excluded, unschedulable string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}},"spec":{"unschedulable":%s}}`, corev1.LabelNodeExcludeBalancers, excluded, unschedulable)
 	if _, err := p.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
@@ -150,6 +155,8 @@ func (p Player) evictPods(ctx context.Context, node string) (left []corev1.Pod, 
 	return left, errors.Join(errs...)
 }
 
+// drains reports whether a drain evicts the pod. Mirror pods, DaemonSet pods
+// and finished pods stay.
 func drains(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOf(pod)

@@ -22,7 +22,8 @@ var (
 	errPodEviction  = &awssim.Error{Code: "PodEvictionFailure", Message: "Pods did not leave a node in time."}
 )
 
-// update is the scale-up, upgrade and scale-down phases of one update, as the EKS User Guide describes them.
+// update carries out one node group update, in the scale-up, upgrade and
+// scale-down phases that the EKS User Guide describes.
 type update struct {
 	Player
 	nodegroup awssim.Nodegroup
@@ -63,6 +64,7 @@ func (u update) members() (outdated, current []awssim.Member) {
 	return outdated, current
 }
 
+// roll grows the group, replaces its outdated instances, and shrinks it again.
 func (u update) roll(ctx context.Context) error {
 	if outdated, _ := u.members(); len(outdated) == 0 {
 		return nil
@@ -175,6 +177,8 @@ func (u update) replace(ctx context.Context, instanceID string, node *corev1.Nod
 	return nil
 }
 
+// drain evicts a node's pods until none is left or the drain times out. A
+// forced update then deletes the remaining pods, and any other update fails.
 func (u update) drain(ctx context.Context, node string) error {
 	var left []corev1.Pod
 	err := u.await(ctx, u.nodegroup.DrainTimeout, errPodEviction, func() (_ bool, err error) {

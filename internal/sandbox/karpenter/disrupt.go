@@ -42,7 +42,9 @@ func driftOf(c *claim, from *pool) string {
 	return ""
 }
 
-// expired heeds no budget and no mark, as in Karpenter.
+// expired reports whether the claim is older than its expireAfter. As in
+// Karpenter, disruption budgets and do-not-disrupt annotations do not delay
+// expiry.
 func (c *claim) expired() bool {
 	life, err := time.ParseDuration(c.Spec.ExpireAfter) // Never is not a duration.
 	return err == nil && time.Since(c.CreationTimestamp.Time) >= life
@@ -56,7 +58,8 @@ type budget struct {
 	Duration metav1.Duration `json:"duration"`
 }
 
-// limit returns how many of so many nodes may be disrupted for drift now. A budget that cannot be read allows none.
+// limit returns how many nodes, in a pool of the given size, the budget allows
+// to be disrupted for drift now. A malformed budget allows none.
 func (b budget) limit(nodes int) int {
 	if b.Schedule != "" {
 		schedule, err := cron.ParseStandard("TZ=UTC " + b.Schedule)
@@ -91,7 +94,8 @@ func (p *Player) leaving(c *claim) bool {
 	return c.DeletionTimestamp != nil || p.disruptions[c.UID] != nil
 }
 
-// disruption is the removal of a drifted claim. Once it has begun, no budget or mark stops it.
+// disruption is the removal of a drifted claim. Once it has begun, disruption
+// budgets and do-not-disrupt annotations no longer cancel it.
 type disruption struct {
 	began time.Time
 	// replacement is nil if the pods fit on other nodes.

@@ -56,7 +56,7 @@ func Unregistered() corev1.Taint {
 
 var disrupted = corev1.Taint{Key: "karpenter.sh/disrupted", Effect: corev1.TaintEffectNoSchedule}
 
-// claim is what the player reads of a NodeClaim.
+// claim holds the fields of a NodeClaim that the simulated Karpenter reads.
 type claim struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
@@ -69,7 +69,7 @@ type claim struct {
 	Status claimStatus `json:"status"`
 }
 
-// pool is what the player reads of a NodePool.
+// pool holds the fields of a NodePool that the simulated Karpenter reads.
 type pool struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
@@ -154,8 +154,9 @@ func owner(kind string, object metav1.Object) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: GroupVersion.String(), Kind: kind, Name: object.GetName(), UID: object.GetUID(), BlockOwnerDeletion: new(true)}
 }
 
-// hashAnnotations covers a pool's template but for its requirements, as Karpenter's hash does. The
-// value is not the one that Karpenter would compute.
+// hashAnnotations returns the annotations by which Karpenter detects drift.
+// Like Karpenter's hash, this one covers the pool's template except for its
+// requirements, but the value differs from Karpenter's.
 func hashAnnotations(pool *unstructured.Unstructured) map[string]string {
 	template, _, _ := unstructured.NestedMap(pool.Object, "spec", "template")
 	unstructured.RemoveNestedField(template, "spec", "requirements")

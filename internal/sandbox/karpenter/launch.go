@@ -32,7 +32,9 @@ func (p *Player) FailLaunches(pool string, failure LaunchError) (restore func())
 	return func() { p.failures.Delete(pool) }
 }
 
-// launch gives a claim the labels of its instance. A requirement on any other key is for the claim's maker to turn into a label.
+// launch starts an instance for a claim, copies the instance's labels to the
+// claim, and on a later call sets Launched. It adds no label for a requirement
+// on a custom key: as in Karpenter, whoever creates the claim must do that.
 func (p *Player) launch(ctx context.Context, c *claim) error {
 	if p.instances[c.UID] == "" {
 		id, err := p.start(c)
@@ -53,7 +55,9 @@ func (p *Player) launch(ctx context.Context, c *claim) error {
 	}, launched)
 }
 
-// reportLaunchError leaves the condition Unknown, as Karpenter does, so its time stays that of the first attempt.
+// reportLaunchError records a failed launch in the Launched condition, or
+// deletes the claim after launchTimeout. The condition stays Unknown, as in
+// Karpenter, so its transition time remains that of the first attempt.
 func (p *Player) reportLaunchError(ctx context.Context, c *claim, cause error) error {
 	failure, known := errors.AsType[*LaunchError](cause)
 	if !known {

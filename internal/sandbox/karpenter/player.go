@@ -1,5 +1,6 @@
-// Package karpenter plays Karpenter 1.14. It launches, registers, initializes, drains and terminates
-// NodeClaims, and disrupts those that have drifted or expired. It neither provisions for pending pods nor consolidates.
+// Package karpenter simulates Karpenter 1.14. It launches, registers,
+// initializes, drains and terminates NodeClaims, and disrupts those that have
+// drifted or expired. It neither provisions for pending pods nor consolidates.
 package karpenter
 
 import (
@@ -43,12 +44,13 @@ type Options struct {
 	Log            logr.Logger
 }
 
-// Player acts on every NodeClaim.
+// Player acts as Karpenter's controllers for every NodeClaim in the cluster.
 type Player struct {
 	options Options
 	// failures holds a *LaunchError by pool name.
 	failures sync.Map
-	// The rest belongs to Run. instances outlasts a failure to write a claim's status.
+	// Only Run uses the fields below. instances maps a claim to its instance ID,
+	// so that a failed status write does not cause a second launch.
 	instances map[types.UID]string
 	seen      map[types.UID]*claim
 	// disruptions is by the UID of the claim that is to go.
@@ -75,9 +77,12 @@ func (p *Player) Run(ctx context.Context) {
 	}
 }
 
+// round takes one step for each claim, using the informers' current contents,
+// and then looks for a drifted claim to disrupt.
 func (p *Player) round(ctx context.Context) {
 	report := func(name string, err error) {
-		// After a conflict or a deletion the informer has newer news on its way.
+		// A conflict or NotFound means that the informer is behind. A later round
+		// sees the change.
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
 			p.options.Log.Error(err, "Will retry", "name", name)
 		}
@@ -117,7 +122,8 @@ func (p *Player) round(ctx context.Context) {
 	report("disruption", p.disruptNext(ctx, now))
 }
 
-// cluster is what one round goes by. Pools are by name, and nodes by instance id.
+// cluster is the snapshot that one round works from. Pools are keyed by name,
+// and nodes by instance ID.
 type cluster struct {
 	pools  map[string]*pool
 	nodes  map[string]*corev1.Node
@@ -141,7 +147,8 @@ func parse[T claim | pool](object *unstructured.Unstructured) (*T, error) {
 	return parsed, json.Unmarshal(data, parsed)
 }
 
-// named returns an empty claim if there is none that can be read.
+// named returns the claim with this name, or an empty claim if it is missing or
+// cannot be parsed.
 func (p *Player) named(name string) *claim {
 	item, _, _ := p.options.Claims.GetByKey(name) // An in-memory store cannot fail.
 	if object, ok := item.(*unstructured.Unstructured); ok {
@@ -152,17 +159,19 @@ func (p *Player) named(name string) *claim {
 	return &claim{}
 }
 
-// StartupTaints returns those that a claim's kubelet must register with.
+// StartupTaints returns the startup taints that a claim's kubelet must register
+// with.
 func (p *Player) StartupTaints(claim string) []corev1.Taint { return p.named(claim).Spec.StartupTaints }
 
-// Initialized reports whether a claim is.
+// Initialized reports whether the named claim's Initialized condition is true.
 func (p *Player) Initialized(claim string) bool { return p.named(claim).is(initialized) }
 
 func (c *claim) is(condition string) bool {
 	return meta.IsStatusConditionTrue(c.Status.Conditions, condition)
 }
 
-// step changes neither the claim nor the nodes that it is given.
+// step takes the next action in a claim's lifecycle. It writes to the API
+// server, and never modifies the cached claim or nodes that it is given.
 func (p *Player) step(ctx context.Context, c *claim, now cluster) error {
 	instance, exists := p.options.AWS.Instance(p.instances[c.UID])
 	var node *corev1.Node
@@ -204,6 +213,8 @@ func (p *Player) step(ctx context.Context, c *claim, now cluster) error {
 	return nil
 }
 
+// register copies a claim's labels, annotations and taints to its new Node,
+// removes the unregistered taint, and sets the claim's Registered condition.
 func (p *Player) register(ctx context.Context, c *claim, node *corev1.Node) error {
 	if node.Labels[registeredLabel] == "" {
 		err := p.editNode(ctx, node, func(node *corev1.Node) {
@@ -225,6 +236,8 @@ func (p *Player) register(ctx context.Context, c *claim, node *corev1.Node) erro
 	return p.advance(ctx, c, status, registered)
 }
 
+// canInitialize reports whether a node is Ready, has lost its startup taints,
+// and advertises every resource that the claim requests.
 func canInitialize(c *claim, node *corev1.Node) bool {
 	for name, quantity := range c.Spec.Resources.Requests {
 		if allocatable := node.Status.Allocatable[name]; !quantity.IsZero() && allocatable.IsZero() {

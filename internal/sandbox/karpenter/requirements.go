@@ -11,7 +11,8 @@ import (
 // requirements are those of a pool or a claim. All of them must hold.
 type requirements []corev1.NodeSelectorRequirement
 
-// wellKnown reports whether the instance decides a label. Any other key in a requirement is a custom one.
+// wellKnown reports whether a label's value comes from the instance, as its
+// zone or type does. Any other key in a requirement is a custom label.
 func wellKnown(key string) bool {
 	return strings.HasPrefix(key, "karpenter.k8s.aws/") || slices.Contains([]string{
 		corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable,
@@ -28,7 +29,8 @@ func (all requirements) with(labels map[string]string) requirements {
 	return all
 }
 
-// allow passes over requirements on keys that the labels lack.
+// allow reports whether the labels satisfy the requirements. It ignores
+// requirements on keys that the labels lack.
 func (all requirements) allow(labels map[string]string) bool {
 	return !slices.ContainsFunc(all, func(r corev1.NodeSelectorRequirement) bool {
 		value, set := labels[r.Key]
@@ -36,7 +38,8 @@ func (all requirements) allow(labels map[string]string) bool {
 	})
 }
 
-// metBy also needs a label for each key, unless the requirement only rules values out.
+// metBy is a stricter form of allow: a missing label fails its requirement,
+// unless the operator is NotIn or DoesNotExist.
 func (all requirements) metBy(labels map[string]string) bool {
 	return all.allow(labels) && !slices.ContainsFunc(all, func(r corev1.NodeSelectorRequirement) bool {
 		_, set := labels[r.Key]

@@ -52,7 +52,8 @@ func (p *Player) claimFor(from *pool, pods []*corev1.Pod, requests corev1.Resour
 		}
 		wanted, selected = wanted.with(pod.Spec.NodeSelector), merged(selected, pod.Spec.NodeSelector)
 	}
-	// A pod cannot bring a label of its own to a pool.
+	// A pod can select only labels that the pool defines or that come from the
+	// instance.
 	for key := range selected {
 		_, fixed := template.Metadata.Labels[key]
 		if !fixed && !wellKnown(key) && !slices.ContainsFunc(template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key }) {

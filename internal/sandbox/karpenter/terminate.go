@@ -50,7 +50,9 @@ func released(finalizers []string) []string {
 	return slices.DeleteFunc(slices.Clone(finalizers), func(name string) bool { return name == finalizer })
 }
 
-// drain evicts the first wave that has pods, and is done when pods and volumes have left.
+// drain evicts the pods of the earliest wave that is still on the node. It
+// reports done once the pods have left and, if the node is Ready, its volumes
+// are detached.
 func (p *Player) drain(ctx context.Context, node *corev1.Node) (done bool, err error) {
 	var list corev1.PodList
 	if err := p.options.Client.List(ctx, &list, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
@@ -78,6 +80,9 @@ func (p *Player) drain(ctx context.Context, node *corev1.Node) (done bool, err e
 	return false, nil
 }
 
+// staysBehind reports whether a drain ignores the pod: a mirror pod, a finished
+// pod, one that is stuck terminating, or one that tolerates Karpenter's
+// disrupted taint.
 func (p *Player) staysBehind(pod corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
@@ -87,7 +92,8 @@ func (p *Player) staysBehind(pod corev1.Pod) bool {
 		slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(p.options.Log, &disrupted, false) })
 }
 
-// wave orders pods: ordinary, ordinary of a DaemonSet, critical, critical of a DaemonSet.
+// wave returns a pod's place in the order of eviction: ordinary pods, ordinary
+// DaemonSet pods, critical pods, and last critical DaemonSet pods.
 func wave(pod corev1.Pod) (n int) {
 	if strings.HasPrefix(pod.Spec.PriorityClassName, "system-") {
 		n = 2

@@ -38,8 +38,9 @@ func (n Node) taints() []corev1.Taint {
 	return slices.Concat(n.Taints, n.Boot.StartupTaints)
 }
 
-// Kill stops the kubelet of an instance, if it has one, for good. Its Node and pods at once look as
-// Kubernetes makes them look once heartbeats have stopped.
+// Kill permanently stops the kubelet of an instance, if it has one. Its Node
+// and pods immediately get the status that Kubernetes would give them after
+// heartbeats have stopped.
 func (f *Fleet) Kill(instanceID string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -52,6 +53,7 @@ func (f *Fleet) Kill(instanceID string) {
 	}
 }
 
+// finishBoot marks a booting node as ready once its boot time has passed.
 func (f *Fleet) finishBoot(name string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -71,6 +73,9 @@ func (f *Fleet) reached(at time.Time, again task) bool {
 	return wait <= 0
 }
 
+// cniIsUp reports whether a node's CNI is running and may ask for a trunk. If
+// only TrunkDelay remains, it queues a task of the given kind for when that
+// ends.
 func (f *Fleet) cniIsUp(m member, again taskKind) bool {
 	if m.Boot == nil {
 		return !m.dead
@@ -78,7 +83,9 @@ func (f *Fleet) cniIsUp(m member, again taskKind) bool {
 	return m.ready && f.reached(m.readySince.Add(m.Boot.TrunkDelay), task{again, m.Name})
 }
 
-// runAgents does what the agents of a booted node do to its Node, one write a call.
+// runAgents makes the changes that a booted node's agents would make to its
+// Node: it sets the trunk label, and removes the startup taints. Each call
+// makes at most one write.
 func (f *Fleet) runAgents(ctx context.Context, m member, node *corev1.Node) error {
 	if m.Boot == nil || !m.ready {
 		return nil

@@ -66,6 +66,8 @@ type Network interface {
 	CheckAddress(instanceID string, address netip.Prefix) error
 }
 
+// requestByLabel asks for a trunk ENI by labelling the Node, if its CNI uses
+// TrunkByLabel.
 func (f *Fleet) requestByLabel(ctx context.Context, node Node) error {
 	if node.OS != corev1.Linux || node.Trunking != TrunkByLabel {
 		return nil
@@ -85,7 +87,8 @@ func (n Node) NeedsCNINode() bool {
 	return n.OS == corev1.Linux && n.Trunking == TrunkByFeature && n.ENIConfig != "" && n.ENIConfig != DefaultENIConfig
 }
 
-// startCNI ends the wait for a CNINode. A CNI that has started goes on even if that is deleted.
+// startCNI starts a CNI that was waiting for its CNINode, if that now exists.
+// The CNI then keeps running even if the CNINode is deleted.
 func (f *Fleet) startCNI(name string) {
 	_, exists := lookUp[*v1alpha1.CNINode](f.options.CNINodes, name)
 	f.mu.Lock()
@@ -141,6 +144,8 @@ func (f *Fleet) setUpNetwork(node member, pod *corev1.Pod) (netip.Addr, error) {
 	return netip.AddrFrom4([4]byte{100, 64 | byte(n>>16)&63, byte(n >> 8), byte(n)}), nil
 }
 
+// useAddress validates a Windows pod's address annotation against EC2, and
+// returns the address.
 func (f *Fleet) useAddress(node Node, annotation string) (netip.Addr, error) {
 	if annotation == "" {
 		return netip.Addr{}, fmt.Errorf("%w %s", errNoAnnotation, windowsAddress)
@@ -155,6 +160,8 @@ func (f *Fleet) useAddress(node Node, annotation string) (netip.Addr, error) {
 	return address.Addr(), nil
 }
 
+// useBranch validates a pod's branch ENI annotation against EC2, and returns
+// the pod's address.
 func (f *Fleet) useBranch(node Node, annotation string) (netip.Addr, error) {
 	if strings.TrimSpace(annotation) == "" {
 		return netip.Addr{}, fmt.Errorf("%w %s", errNoAnnotation, podENI)

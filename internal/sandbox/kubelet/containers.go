@@ -16,7 +16,8 @@ const (
 	exitSIGKILL, exitSIGTERM = 137, 143
 )
 
-// podTimes is what a kubelet remembers of a pod. Its status will not do, since the API's timestamps are whole seconds.
+// podTimes holds the exact times in a pod's life. They cannot be read back from
+// the pod's status, because the API's timestamps are whole seconds.
 type podTimes struct {
 	// readyAt is the end of the pod start time.
 	readyAt time.Time
@@ -116,7 +117,8 @@ func (s *podSync) run(c container) {
 	for status := c.status; status.State.Terminated == nil; {
 		if status.State.Running == nil {
 			if last := status.LastTerminationState.Terminated; last != nil {
-				// A container that was cured of a crash loop need not sit out its back-off.
+				// A container whose CrashLoop ailment was removed restarts without
+				// waiting for its back-off.
 				if c.program.runs != Never && !s.reached(last.FinishedAt.Add(backOff(status.RestartCount))) {
 					return
 				}
@@ -184,7 +186,8 @@ func (s *podSync) stop(all []container) {
 	}
 }
 
-// phase follows from the containers. How a sidecar ends does not count.
+// phase derives the pod's phase from its containers' states. A sidecar's exit
+// code does not count.
 func (s *podSync) phase(all []container) corev1.PodPhase {
 	var running, waiting, unstarted, failed bool
 	for _, c := range all {
@@ -211,6 +214,7 @@ func (s *podSync) phase(all []container) corev1.PodPhase {
 	return corev1.PodRunning
 }
 
+// probe sets a running container's Ready field, as its readiness probe would.
 func (s *podSync) probe(c container) {
 	c.status.Ready = !c.init && s.reached(s.times.readyAt) && s.reached(s.started(c).Add(probeDelay(c.Container))) && !s.has(c.Container, NeverReady)
 }

@@ -145,7 +145,8 @@ func (f *Fleet) work(ctx context.Context, t task) {
 	case podTask:
 		err = f.syncPod(ctx, t.key)
 	}
-	// After a conflict or a deletion the informer has newer news on its way.
+	// A conflict or NotFound means that the informer is behind. Any newer version
+	// queues the task again.
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
 		f.queue.Forget(t)
 		return

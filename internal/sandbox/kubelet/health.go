@@ -13,7 +13,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Ailment is what is wrong with a container. An image whose name contains one has it.
+// Ailment is a simulated fault in a container. A container has it if its image
+// name contains the ailment's text, or if Afflict matches its pod.
 type Ailment string
 
 // The ailments.
@@ -24,12 +25,14 @@ const (
 	CrashLoop Ailment = "crash-loop"
 )
 
+// ailmentRule gives an ailment to every pod that it matches.
 type affliction struct {
 	ailment Ailment
 	match   func(*corev1.Pod) bool
 }
 
-// podHealth is guarded by Fleet.mu.
+// podHealth holds what decides when pods become Ready or fail. Fleet.mu guards
+// it.
 type podHealth struct {
 	startTime time.Duration
 	// Only the worker that holds a pod's task uses its podTimes.
@@ -70,7 +73,8 @@ func (f *Fleet) forgetTimes(uid types.UID) {
 	delete(f.health.times, uid)
 }
 
-// runContainers reports what has become of a pod's containers, and has the pod looked at when that next changes.
+// runContainers writes the current status of a pod's containers, and queues the
+// pod again for the time of the next change.
 func (f *Fleet) runContainers(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {
 	now := time.Now()
 	f.mu.Lock()
@@ -94,7 +98,8 @@ func (f *Fleet) runContainers(ctx context.Context, pod *corev1.Pod, status corev
 	return f.report(ctx, pod, status)
 }
 
-// unreachableStatus is what the node controller makes of a pod on a node that is not Ready.
+// unreachableStatus returns the status that the node lifecycle controller gives
+// a pod whose node is not Ready.
 func unreachableStatus(pod *corev1.Pod) corev1.PodStatus {
 	status := *pod.Status.DeepCopy()
 	for i, c := range status.Conditions {

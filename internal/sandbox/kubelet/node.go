@@ -33,13 +33,15 @@ type Node struct {
 	Trunking Trunking
 	// ENIConfig, if set, turns custom networking on with the ENIConfig of this name.
 	ENIConfig string
-	// IPv6 puts the CNI in IPv6 mode, as far as branches go.
+	// IPv6 makes the CNI give a pod its branch ENI's IPv6 address. Pods without a
+	// branch ENI are not affected.
 	IPv6   bool
 	Taints []corev1.Taint
 	// Boot, if set, has the node register NotReady.
 	Boot *Boot
 }
 
+// member is the state of one node that has joined the fleet.
 type member struct {
 	Node
 	uid   types.UID
@@ -103,6 +105,7 @@ func (f *Fleet) member(name string) (member, bool) {
 	return m, ok
 }
 
+// wake queues a node, its CNI and all its pods to be synced.
 func (f *Fleet) wake(name string) {
 	f.queue.Add(task{nodeTask, name})
 	f.queue.Add(task{cniTask, name})
@@ -130,7 +133,8 @@ func (n Node) object(version string) *corev1.Node {
 		Status: nodeStatus(corev1.NodeStatus{
 			Capacity: n.Capacity,
 			Addresses: []corev1.NodeAddress{
-				// Whoever calls a node's address must stay on this machine, where a user can run a server to answer.
+				// The address is loopback, so that a client that calls the node never
+				// leaves this machine. A user can run a server there to answer it.
 				{Type: corev1.NodeInternalIP, Address: "127.0.0.1"},
 				{Type: corev1.NodeHostName, Address: n.Name},
 			},

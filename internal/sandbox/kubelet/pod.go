@@ -18,7 +18,8 @@ import (
 // CNI. A pod that has its annotation by then is never reported as failing.
 const sandboxSetUp = 500 * time.Millisecond
 
-// attempt is the record of a pod whose network could not be set up.
+// networkWait records since when a pod's network setup has been failing, and
+// the last reason that was reported in an event.
 type attempt struct {
 	since    time.Time
 	reported string
@@ -75,7 +76,8 @@ func (f *Fleet) syncPod(ctx context.Context, key string) error {
 	return f.runContainers(ctx, pod, networkedStatus(pod, node.IP, ip))
 }
 
-// holdPod reports each distinct reason for a pod's wait once.
+// holdPod keeps a pod in ContainerCreating because its network cannot be set
+// up. It records a FailedCreatePodSandBox event whenever the cause changes.
 func (f *Fleet) holdPod(ctx context.Context, node Node, pod *corev1.Pod, cause error) error {
 	f.mu.Lock()
 	last, seen := f.waiting[pod.UID]
@@ -92,7 +94,8 @@ func (f *Fleet) holdPod(ctx context.Context, node Node, pod *corev1.Pod, cause e
 		return nil
 	}
 	if !errors.Is(cause, errNoAnnotation) {
-		// EC2 may yet come to agree with the annotation, and no pod event would say so.
+		// The annotation may become valid through a change in EC2, which causes no
+		// pod event, so poll.
 		f.queue.AddAfter(again, min(waited, 10*time.Second))
 	}
 	if last.reported != cause.Error() {
@@ -134,7 +137,8 @@ func (f *Fleet) warn(ctx context.Context, node Node, pod *corev1.Pod, cause erro
 	return err
 }
 
-// removeIfDeleted is for a pod whose terminal phase the API server has already recorded.
+// removeIfDeleted completes the deletion of a terminating pod. Call it only
+// after the API server has recorded the pod's terminal phase.
 func (f *Fleet) removeIfDeleted(ctx context.Context, pod *corev1.Pod) error {
 	if grace := pod.DeletionGracePeriodSeconds; pod.DeletionTimestamp == nil || grace != nil && *grace == 0 {
 		return nil // With no grace period left, only a finalizer holds it.
@@ -145,6 +149,7 @@ func (f *Fleet) removeIfDeleted(ctx context.Context, pod *corev1.Pod) error {
 	})
 }
 
+// report writes a pod's status, if it has changed.
 func (f *Fleet) report(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {
 	if equality.Semantic.DeepEqual(status, pod.Status) {
 		return nil

@@ -26,8 +26,10 @@ var (
 	sleepUnits   = map[string]time.Duration{"": time.Second, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}
 )
 
-// parseCommand understands sleep, exit, true, false, echo and trap, alone or in the script of sh -c.
-// Any other command ends the script, and succeeds after the time unknown.
+// parseCommand works out how long a command would run and how it would exit. It
+// understands sleep, exit, true, false, echo and trap, alone or in the script
+// of sh -c. Any other command is taken to run for the duration given as unknown
+// and then succeed, and the rest of the script is ignored.
 func parseCommand(command []string, unknown time.Duration) program {
 	script := strings.Join(command, " ")
 	if len(command) >= 3 && slices.Contains([]string{"sh", "bash", "ash"}, path.Base(command[0])) && strings.HasPrefix(command[1], "-") && strings.Contains(command[1], "c") {
@@ -72,7 +74,8 @@ func parseCommand(command []string, unknown time.Duration) program {
 	return p
 }
 
-// sleepTime returns Never for "infinity", and for what it cannot read, such as a variable.
+// sleepTime parses the operand of sleep. It returns Never for "infinity", and
+// for anything that it cannot parse, such as a variable.
 func sleepTime(operands []string) time.Duration {
 	match := sleepOperand.FindStringSubmatch(strings.Join(operands, " "))
 	if match == nil {
@@ -96,7 +99,9 @@ func preStopTime(c corev1.Container) time.Duration {
 	return 0
 }
 
-// probeDelay is how long after its start a container is first found ready. Both delays count from the start.
+// probeDelay returns how long after its start a container can first be ready.
+// That is the longer of the startup and readiness probes' initial delays, since
+// both count from the start.
 func probeDelay(c corev1.Container) (delay time.Duration) {
 	for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe} {
 		if probe != nil {

@@ -29,7 +29,8 @@ type Ports struct {
 	held []net.PacketConn
 }
 
-// Reserve points each of addresses at a free port, as "127.0.0.1:port".
+// Reserve reserves a free port for each of addresses, and stores it there as
+// "127.0.0.1:port".
 func (p *Ports) Reserve(addresses ...*string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -143,8 +143,9 @@ func (p *Process) Stop(ctx context.Context) error {
 	}
 }
 
-// Obituary waits for the process to end, and says how it did, with the end of
-// its log. The error matches ErrPortTaken if the log blames a port in use.
+// Obituary waits for the process to end, and returns an error with its exit
+// status and the last lines of its log. The error matches ErrPortTaken if the
+// log says that a port was in use.
 func (p *Process) Obituary() error {
 	<-p.done
 	tail := p.tail()
