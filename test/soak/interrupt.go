@@ -83,9 +83,15 @@ func (s *soak) interruptAll(ctx context.Context, random *rand.Rand, round int) e
 		return err
 	}
 	notices, running := errgroup.WithContext(ctx)
+	spread := s.scaled(time.Second, 10*time.Second)
 	for i, kind := range []measure{spotWarnings, scaleIns, scheduledEvents} {
 		node, _ := s.Node(names[i])
-		after, again := between(random, 0, s.scaled(time.Second, 10*time.Second)), between(random, 0, s.scaled(time.Second, 10*time.Second))
+		after, again := between(random, 0, spread), between(random, 0, spread)
+		if kind == scheduledEvents {
+			// If somebody resizes a group while Berth has added to it, Berth leaves the size as they set it. So that
+			// the right size is known, the launch comes only once no stale read can miss the scale-in.
+			after += spread + coolDown
+		}
 		notices.Go(func() error {
 			err := cmp.Or(sleep(running, after), s.giveNotice(node, kind))
 			// The warning then finds a replacement under way, unless that has ended the instance.
@@ -107,13 +113,17 @@ func (s *soak) interruptAll(ctx context.Context, random *rand.Rand, round int) e
 	if err := notices.Wait(); err != nil {
 		return err
 	}
+	err = s.await(ctx, "the Spot pool's replacements have ended", func() error { return s.deleteAnswered(ctx, names) })
+	if err != nil {
+		return err
+	}
 	// The group owes no node for the scale-in.
 	if err := s.growSpotPool(ctx, 1); err != nil {
 		return err
 	}
-	return s.await(ctx, "the Spot pool has its size again, and its replacements have ended", func() error {
+	return s.await(ctx, "the Spot pool has its size again", func() error {
 		present, err := s.nodesOf(ctx, spotPool)
-		return errors.Join(err, harness.That(len(present) == spotPool.size, "it has %v", present), s.deleteAnswered(ctx, names))
+		return cmp.Or(err, harness.That(len(present) == spotPool.size, "it has %v", present))
 	})
 }
 
