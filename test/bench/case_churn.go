@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-k8s/berth/internal/sandbox"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 var (
@@ -58,7 +59,7 @@ func churn(ctx context.Context, l *lab) error {
 			live = slices.Delete(live, at, at+1)
 		}
 		live = append(live, name)
-		if err := sleep(ctx, time.Until(began.Add(time.Duration(i+1)*beat))); err != nil {
+		if err := sleep.For(ctx, time.Until(began.Add(time.Duration(i+1)*beat))); err != nil {
 			return err
 		}
 	}
@@ -91,7 +92,7 @@ func churn(ctx context.Context, l *lab) error {
 func timePatches(ctx context.Context, l *lab, name string) error {
 	took := make([]time.Duration, 21)
 	for i := range took {
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := sleep.For(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 		began, patch := time.Now(), fmt.Appendf(nil, `{"metadata":{"annotations":{"round":"%d"}}}`, i)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-k8s/berth/internal/sandbox"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // kubectlRetry is how long kubectl drain waits after a 429.
@@ -110,7 +111,7 @@ func (f *fleet) timeDrain(ctx context.Context, node string) (d drainFigures, _ e
 		return d, err
 	}
 	// This fills kubectl's discovery cache, as earlier use would have. The pause lets the last step's work end.
-	if err := errors.Join(f.asAdmin(ctx, kubectl, "get", "nodes"), sleep(ctx, quietTime)); err != nil {
+	if err := errors.Join(f.asAdmin(ctx, kubectl, "get", "nodes"), sleep.For(ctx, quietTime)); err != nil {
 		return d, err
 	}
 	f.locked(func() {

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/internal/sandbox"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 const passRounds = 5
@@ -108,7 +109,7 @@ func (l *lab) timeEvictions(ctx context.Context, node string, rows [2]*row) erro
 func (l *lab) awaitPairs(ctx context.Context, node string) ([]corev1.Pod, error) {
 	for {
 		var budgets policyv1.PodDisruptionBudgetList
-		if err := errors.Join(sleep(ctx, time.Second), l.crash(), l.Client.List(ctx, &budgets)); err != nil {
+		if err := errors.Join(sleep.For(ctx, time.Second), l.crash(), l.Client.List(ctx, &budgets)); err != nil {
 			return nil, fmt.Errorf("wait for the budgets: %w", err)
 		}
 		if !slices.ContainsFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool {
@@ -118,7 +119,7 @@ func (l *lab) awaitPairs(ctx context.Context, node string) ([]corev1.Pod, error)
 		}
 	}
 	var pods corev1.PodList
-	err := errors.Join(sleep(ctx, 2*time.Second), l.Client.List(ctx, &pods, client.InNamespace(namespace), client.MatchingFields{"spec.nodeName": node}))
+	err := errors.Join(sleep.For(ctx, 2*time.Second), l.Client.List(ctx, &pods, client.InNamespace(namespace), client.MatchingFields{"spec.nodeName": node}))
 	return pods.Items, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-k8s/berth/internal/sandbox"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // idleCollection is how often Go collects garbage in a process that is doing nothing.
@@ -68,7 +69,7 @@ func (m memory) run(ctx context.Context, l *lab) error {
 	}
 	l.record(m.base, without.residentMiB)
 	// The process will be minutes older when the pods have arrived, and age alone shrinks it.
-	if err := sleep(ctx, idleCollection); err != nil {
+	if err := sleep.For(ctx, idleCollection); err != nil {
 		return err
 	}
 	aged, err := usageOf(c)
@@ -115,7 +116,7 @@ func (m memory) addPods(ctx context.Context, l *lab, nodes []sandbox.Node) error
 			return nil
 		}
 		if err == nil {
-			err = sleep(ctx, quietTime)
+			err = sleep.For(ctx, quietTime)
 		}
 	}
 	return fmt.Errorf("add unrelated pods: %w", err)

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox"
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 	"github.com/berth-k8s/berth/internal/sandbox/kubelet"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 var (
@@ -107,7 +108,7 @@ func (l *lab) arrive(ctx context.Context, stem string, nodes []sandbox.Node, eno
 		if err := l.create(ctx, spreadOver(nodes, names, securedPod), name); err != nil {
 			return nil, err
 		}
-		if err := errors.Join(l.crash(), sleep(ctx, arrivalGap)); err != nil {
+		if err := errors.Join(l.crash(), sleep.For(ctx, arrivalGap)); err != nil {
 			return nil, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/sandbox"
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // handlerWorkers is how many nodes aws-node-termination-handler drains at once, by default.
@@ -165,7 +166,7 @@ func (c spotCase) setUp(ctx context.Context, f *fleet) error {
 	if err := f.until(ctx, "the Services to be ready", func() bool { return f.serving(func(string) bool { return true }) }); err != nil {
 		return err
 	}
-	return sleep(ctx, quietTime)
+	return sleep.For(ctx, quietTime)
 }
 
 // drainLikeTheHandler runs kubectl, whose drain is the library that the handler calls, with the handler's defaults.

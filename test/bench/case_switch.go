@@ -17,6 +17,7 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 	"github.com/berth-k8s/berth/internal/sandbox/invariants"
 	"github.com/berth-k8s/berth/internal/sandbox/kubelet"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // stay covers a cool-down and two turns of upstream's delete queue, which runs every 30 s.
@@ -131,7 +132,7 @@ func (s *switcher) handOver(ctx context.Context, from controller, to subject, to
 		return nil, err
 	}
 	before := s.AWS.Count().Changes
-	if err := sleep(ctx, 2*quietTime); err != nil {
+	if err := sleep.For(ctx, 2*quietTime); err != nil {
 		return nil, err
 	}
 	if changes := s.AWS.Count().Changes - before; changes > 0 {
@@ -160,7 +161,7 @@ func (s *switcher) live(ctx context.Context) error {
 	if err := s.thin(ctx); err != nil {
 		return err
 	}
-	if err := sleep(ctx, stay); err != nil {
+	if err := sleep.For(ctx, stay); err != nil {
 		return err
 	}
 	if _, err := s.wave(ctx); err != nil {

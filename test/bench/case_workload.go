@@ -20,6 +20,7 @@ import (
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/kube/pods"
 	"github.com/berth-k8s/berth/internal/sandbox"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // The settings of both rollouts. They are a Workload's defaults, and each pod takes agentStartTime to become Ready.
@@ -123,7 +124,7 @@ func (l *lab) rollAgent(ctx context.Context, owner client.Object, nodes int) (to
 		return 0, 0, err
 	}
 	// A DaemonSet replaces at once every pod that is not available yet.
-	if err := sleep(ctx, (agentMinReadySeconds+2)*time.Second); err != nil {
+	if err := sleep.For(ctx, (agentMinReadySeconds+2)*time.Second); err != nil {
 		return 0, 0, err
 	}
 	began := time.Now()

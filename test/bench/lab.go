@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-k8s/berth/api/vpcresources/v1beta1"
 	"github.com/berth-k8s/berth/internal/sandbox"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 const (
@@ -90,7 +91,7 @@ func (l *lab) await(ctx context.Context, what string, done func() bool) error {
 	for !done() {
 		err := l.crash()
 		if err == nil {
-			err = sleep(ctx, 50*time.Millisecond)
+			err = sleep.For(ctx, 50*time.Millisecond)
 		}
 		if err != nil {
 			return fmt.Errorf("wait for %s: %w", what, err)
@@ -114,7 +115,7 @@ func (l *lab) awaitDeferred(ctx context.Context) error {
 	if err := l.awaitQuiet(ctx); err != nil {
 		return err
 	}
-	if err := sleep(ctx, coolDown-quietTime); err != nil {
+	if err := sleep.For(ctx, coolDown-quietTime); err != nil {
 		return err
 	}
 	return l.awaitQuiet(ctx)
@@ -130,16 +131,7 @@ func (l *lab) refill(ctx context.Context) error {
 		calls[call.Action]++
 		most = max(most, calls[call.Action])
 	}
-	return sleep(ctx, min(fullRefill, time.Duration(most)*tokenTime)-quietTime)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
+	return sleep.For(ctx, min(fullRefill, time.Duration(most)*tokenTime)-quietTime)
 }
 
 // inParallel calls do with 0 to n-1, several at a time.

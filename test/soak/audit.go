@@ -14,11 +14,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	berth "github.com/berth-k8s/berth/api/v1alpha1"
+
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // audit judges the invariants again and again until ctx ends.
 func (s *soak) audit(ctx context.Context) error {
-	for sleep(ctx, s.scaled(5*time.Second, 20*time.Second)) == nil {
+	for sleep.For(ctx, s.scaled(5*time.Second, 20*time.Second)) == nil {
 		if err := s.violations(ctx); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	berth "github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/sleep"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -60,7 +61,7 @@ func (s *soak) churn(ctx context.Context, seat seat) error {
 func (s *soak) live(ctx context.Context, random *rand.Rand, pod *corev1.Pod, os corev1.OSName) error {
 	impatient, moment, life := random.IntN(10) == 0, between(random, 0, time.Second), between(random, time.Second, 12*time.Second)
 	if impatient {
-		return sleep(ctx, moment)
+		return sleep.For(ctx, moment)
 	}
 	err := s.await(ctx, "pod "+pod.Name+" is served", func() error {
 		now := s.pods.get(pod.Name)

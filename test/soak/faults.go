@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+	"github.com/berth-k8s/berth/internal/sleep"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -18,7 +19,7 @@ func (s *soak) inflict(ctx context.Context, faults []fault) error {
 		leaderKilled: s.killLeader, leaderPaused: s.pauseLeader, leaderStopped: s.stopLeader,
 	}
 	for _, f := range faults {
-		if err := sleep(ctx, f.at-time.Since(s.began)); err != nil {
+		if err := sleep.For(ctx, f.at-time.Since(s.began)); err != nil {
 			return err
 		}
 		if time.Since(s.began) > s.duration && s.tally.count(measure(f.kind)) > 0 {
@@ -84,7 +85,7 @@ func (s *soak) spell(ctx context.Context, f fault, hit measure, faults ...awssim
 		}
 		return n
 	}
-	if err := sleep(ctx, f.length); err != nil {
+	if err := sleep.For(ctx, f.length); err != nil {
 		return err
 	}
 	err := s.await(ctx, "a call is hit", func() error { return harness.That(hits() > 0, "Berth has made none") })
@@ -124,7 +125,7 @@ func (s *soak) pauseLeader(ctx context.Context, f fault) error {
 		}
 		// It wakes when its successor is at work, and must then give up by itself.
 		err := s.await(ctx, "the standby leads", func() error { return standby.leads(ctx) })
-		if err := errors.Join(err, sleep(ctx, between(f.random(), 0, s.scaled(0, 5*time.Second))), leader.Resume()); err != nil {
+		if err := errors.Join(err, sleep.For(ctx, between(f.random(), 0, s.scaled(0, 5*time.Second))), leader.Resume()); err != nil {
 			return err
 		}
 		s.say("%s wakes up", leader.name)

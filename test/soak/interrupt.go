@@ -21,6 +21,7 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox"
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 	"github.com/berth-k8s/berth/internal/sandbox/invariants/replacements"
+	"github.com/berth-k8s/berth/internal/sleep"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -93,9 +94,9 @@ func (s *soak) interruptAll(ctx context.Context, random *rand.Rand, round int) e
 			after += spread + coolDown
 		}
 		notices.Go(func() error {
-			err := cmp.Or(sleep(running, after), s.giveNotice(node, kind))
+			err := cmp.Or(sleep.For(running, after), s.giveNotice(node, kind))
 			// The warning then finds a replacement under way, unless that has ended the instance.
-			if err == nil && twice && kind == scheduledEvents && sleep(running, again) == nil && s.giveNotice(node, spotWarnings) == nil {
+			if err == nil && twice && kind == scheduledEvents && sleep.For(running, again) == nil && s.giveNotice(node, spotWarnings) == nil {
 				s.tally.add(replacementsInterrupted, 1)
 			}
 			if err == nil {

@@ -14,6 +14,7 @@ import (
 
 	berth "github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/sandbox/karpenter"
+	"github.com/berth-k8s/berth/internal/sleep"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -88,7 +89,7 @@ func (s *soak) replace(ctx context.Context, random *rand.Rand, p pool, turn int,
 		if request.Status.Phase == berth.PhaseSucceeded || attempt == maxAttempts {
 			return fmt.Errorf("nodes %v are still there, and replacement %s is %s: %s", left, request.Name, request.Status.Phase, request.Status.Message)
 		}
-		if err := sleep(ctx, time.Duration(attempt)*time.Second); err != nil {
+		if err := sleep.For(ctx, time.Duration(attempt)*time.Second); err != nil {
 			return err
 		}
 	}

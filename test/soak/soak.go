@@ -16,6 +16,7 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 	"github.com/berth-k8s/berth/internal/sandbox/controlplane"
 	"github.com/berth-k8s/berth/internal/sandbox/process"
+	"github.com/berth-k8s/berth/internal/sleep"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
@@ -151,7 +152,7 @@ func (s *soak) stress(ctx context.Context) error {
 		for _, l := range lanes {
 			faults.Go(func() error { return s.inflict(ctx, l.schedule(s.seed, s.duration)) })
 		}
-		faults.Go(func() error { return sleep(ctx, s.duration) })
+		faults.Go(func() error { return sleep.For(ctx, s.duration) })
 		if err := faults.Wait(); err != nil {
 			return err
 		}
@@ -182,15 +183,6 @@ func (s *soak) rest(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // await repeats check until it has no complaint. Running out of patience is a violation. Striking
 // a leader starts the wait afresh, since several in a row leave minutes in which nobody may act.
 func (s *soak) await(ctx context.Context, what string, check func() error) error {
@@ -206,7 +198,7 @@ func (s *soak) await(ctx context.Context, what string, check func() error) error
 		if late {
 			return fmt.Errorf("waited %s until %s: %w", harness.Patience(), what, complaint)
 		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+		if err := sleep.For(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}

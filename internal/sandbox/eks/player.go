@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // User is the name under which EKS calls the API server.
@@ -42,7 +43,7 @@ func (p Player) Run(ctx context.Context) {
 	var updates sync.WaitGroup
 	defer updates.Wait()
 	begun := map[string]bool{}
-	for sleep(ctx, pollInterval) == nil {
+	for sleep.For(ctx, pollInterval) == nil {
 		for _, n := range p.AWS.Nodegroups() {
 			if err := p.answerHooks(ctx, n); err != nil && ctx.Err() == nil {
 				p.Log.Error(err, "Cannot drain for the termination hook", "nodegroup", n.Name)
@@ -55,15 +56,6 @@ func (p Player) Run(ctx context.Context) {
 				updates.Go(func() { update{Player: p, nodegroup: n, force: u.Force}.run(ctx) })
 			}
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+	"github.com/berth-k8s/berth/internal/sleep"
 )
 
 // joinTimeout is how long new nodes have to become Ready.
@@ -101,7 +102,7 @@ func (u update) await(ctx context.Context, timeout time.Duration, late error, ch
 		if !time.Now().Before(deadline) {
 			return late
 		}
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := sleep.For(ctx, pollInterval); err != nil {
 			return err
 		}
 	}
@@ -170,7 +171,7 @@ func (u update) replace(ctx context.Context, instanceID string, node *corev1.Nod
 			return err
 		}
 	}
-	if err := sleep(ctx, u.TerminationDelay); err != nil {
+	if err := sleep.For(ctx, u.TerminationDelay); err != nil {
 		return err
 	}
 	u.AWS.TerminateForUpdate(instanceID)
