@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/internal/app"
+	"github.com/berth-k8s/berth/internal/cli/flags"
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
 
@@ -44,7 +45,7 @@ code is 1 if something else could not be removed. It is safe to interrupt.`,
 	// Register all of the controller's flags on a dummy command, so that the
 	// options which cleanup does not expose still get their defaults.
 	controller := &cobra.Command{}
-	addControllerFlags(controller.Flags(), &opts)
+	flags.AddController(controller.Flags(), &opts)
 	for _, name := range cleanupFlags {
 		cmd.Flags().AddFlag(controller.Flags().Lookup(name))
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/berth-k8s/berth/internal/cli/flags"
 	"github.com/berth-k8s/berth/internal/cli/request"
 	"github.com/berth-k8s/berth/internal/cli/terminal"
 )
@@ -59,7 +59,7 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(newControllerCommand(), newReplaceCommand(), newStatusCommand(), newGetCommand(), newExplainCommand(), newDoctorCommand(), newVersionCommand())
 	root.AddCommand(newFollowCommand(), newPauseCommand(), newResumeCommand(), newCleanupCommand())
 	root.AddCommand(sandboxCommands()...)
-	walk(root, parseLeniently)
+	walk(root, func(cmd *cobra.Command) { flags.MakeLenient(cmd.Flags()) })
 	return root
 }
 
@@ -78,15 +78,16 @@ func withDoubleDashes(root *cobra.Command, args []string) []string {
 		return args
 	}
 	cmd.InitDefaultHelpFlag()
-	out := make([]string, len(args))
-	for i, arg := range args {
-		name, _, _ := strings.Cut(arg, "=")
-		if name, dashed := strings.CutPrefix(name, "-"); dashed && cmd.Flags().Lookup(name) != nil {
-			arg = "-" + arg
-		}
-		out[i] = arg
+	return flags.WithDoubleDashes(cmd.Flags(), args)
+}
+
+// noArguments rejects positional arguments. Its error explains the usual cause,
+// which is writing "--flag true" for "--flag=true".
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no arguments, and got %q; a switch takes its value as --flag=true", cmd.CommandPath(), args[0])
 	}
-	return out
+	return nil
 }
 
 // silenceClients discards the Kubernetes clients' logs, to keep them out of a

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/internal/chart"
+	"github.com/berth-k8s/berth/internal/cli/flags"
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/kube/nodes"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
@@ -100,9 +101,17 @@ func (in installation) inPod(parts []string) string {
 		checks = strings.Replace(checks, "aws", "aws,"+interruptionsCheck, 1) + " --interruptions"
 	}
 	command := fmt.Sprintf("kubectl -n %s exec deployment/%s -- /berth doctor %s", in.deployment.Namespace, in.deployment.Name, checks)
-	for _, flag := range []string{"aws-region", "role-arn", "cluster-name", "interruption-queue", "interruption-hook", "interruption-poll"} {
-		if value := commandLineOf(&in.deployment.Spec.Template.Spec).value(flag); value != "" {
-			command += " --" + flag + " " + shellWord(value)
+	options, defaults := optionsOf(&in.deployment.Spec.Template.Spec), flags.ParseController(nil)
+	for _, flag := range []struct{ name, value, byDefault string }{
+		{"aws-region", options.Region, ""},
+		{"role-arn", options.RoleARN, ""},
+		{"cluster-name", options.ClusterName, ""},
+		{"interruption-queue", options.Interruptions.Queue, ""},
+		{"interruption-hook", options.Interruptions.Hook, defaults.Interruptions.Hook},
+		{"interruption-poll", options.Interruptions.Poll.String(), defaults.Interruptions.Poll.String()},
+	} {
+		if value := strings.TrimSpace(flag.value); value != flag.byDefault {
+			command += " --" + flag.name + " " + shellWord(value)
 		}
 	}
 	return "; the controller's are checked by " + command

@@ -10,9 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/internal/app"
+	"github.com/berth-k8s/berth/internal/cli/flags"
 	"github.com/berth-k8s/berth/internal/cloud"
 	"github.com/berth-k8s/berth/internal/input"
 	"github.com/berth-k8s/berth/internal/kube/nodes"
@@ -35,16 +38,13 @@ type InterruptionOptions struct {
 	Poll        time.Duration
 }
 
-// filledFrom fills in the options that were not given from the controller's
-// command line, and then from the defaults. flags is nil if there is no
-// Deployment.
-func (o InterruptionOptions) filledFrom(flags commandLine) InterruptionOptions {
-	poll, _ := input.Duration(flags.value("interruption-poll")) // The controller does not start with a malformed one.
-	o.Queue = cmp.Or(input.Unquote(o.Queue), input.Unquote(flags.value("interruption-queue")))
+// filledFrom fills in what is empty from the installed controller's options, which are zero if there is no Deployment.
+func (o InterruptionOptions) filledFrom(installed app.InterruptionOptions) InterruptionOptions {
+	o.Queue = cmp.Or(input.Unquote(o.Queue), input.Unquote(installed.Queue))
 	return InterruptionOptions{
-		Enabled: o.Enabled || o.Queue != "" || flags.isOn("interruptions"), Queue: o.Queue,
-		Hook: cmp.Or(input.Unquote(o.Hook), input.Unquote(flags.value("interruption-hook")), interruption.DefaultHook),
-		Poll: cmp.Or(o.Poll, poll, interruption.DefaultPoll),
+		Enabled: o.Enabled || o.Queue != "" || installed.Enabled, Queue: o.Queue,
+		Hook: cmp.Or(input.Unquote(o.Hook), input.Unquote(installed.Hook), interruption.DefaultHook),
+		Poll: cmp.Or(o.Poll, installed.Poll, interruption.DefaultPoll),
 	}
 }
 
@@ -162,8 +162,10 @@ func otherReaders(deployments []appsv1.Deployment, queue string) (readers []stri
 		return other == queue || !bothURLs && cloud.QueueName(other) != "" && cloud.QueueName(other) == cloud.QueueName(queue)
 	}
 	reads := func(container corev1.Container) bool {
-		words := commandLine(slices.Concat(container.Command, container.Args))
-		return !words.isOn("interruptions") && (same(words.value("queue-url")) || same(words.value("interruption-queue")) ||
+		f := pflag.NewFlagSet(container.Name, pflag.ContinueOnError)
+		isBerth, handlerQueue, karpenterQueue := f.Bool("interruptions", false, ""), f.String("queue-url", "", ""), f.String("interruption-queue", "", "")
+		flags.ParseKnown(f, slices.Concat(container.Command, container.Args))
+		return !*isBerth && (same(*handlerQueue) || same(*karpenterQueue) ||
 			slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool {
 				return (v.Name == "QUEUE_URL" || v.Name == "INTERRUPTION_QUEUE") && same(v.Value)
 			}))

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/internal/app"
 	"github.com/berth-k8s/berth/internal/cloud"
 )
 
@@ -33,7 +34,7 @@ func TestEachFaultOfAHookIsNamedWithItsGroups(t *testing.T) {
 		{cloud.Group{Name: "spot", CapacityRebalance: true}, nil},
 		{cloud.Group{Name: "eks", CapacityRebalance: true, NodeGroup: cloud.NodeGroup{Cluster: "c", Name: "n"}}, nil},
 	}
-	wantText(t, printed(judgeHooks(groups, InterruptionOptions{}.filledFrom(nil))...),
+	wantText(t, printed(judgeHooks(groups, InterruptionOptions{}.filledFrom(app.InterruptionOptions{}))...),
 		"ok termination hook berth is on good ok", "ok termination hook EKS drains the nodes of eks,", "warn termination hook berth is missing from bare %s, launch, so",
 		"missing from spot, where Capacity", "warn termination hook its time-out on brief is", "instances of pooled go back", "--heartbeat-timeout 300 ")
 	wantText(t, printed(judgeLeftHooks(groups, "berth", true)), "FAIL termination hook berth is on good, brief, pooled while")

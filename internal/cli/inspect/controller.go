@@ -15,7 +15,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/berth-k8s/berth/internal/input"
+	"github.com/berth-k8s/berth/internal/app"
+	"github.com/berth-k8s/berth/internal/cli/flags"
 	"github.com/berth-k8s/berth/internal/kube/lease"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
 )
@@ -137,11 +138,8 @@ func (c Cluster) deployment(ctx context.Context) (*appsv1.Deployment, error) {
 	return nil, err
 }
 
-// commandLine is the command and arguments of the controller's container.
-type commandLine []string
-
 // commandLineOf returns nil if the pod does not run berth controller.
-func commandLineOf(spec *corev1.PodSpec) commandLine {
+func commandLineOf(spec *corev1.PodSpec) []string {
 	for _, container := range spec.Containers {
 		if words := slices.Concat(container.Command, container.Args); slices.Contains(words, "controller") {
 			return words
@@ -150,37 +148,8 @@ func commandLineOf(spec *corev1.PodSpec) commandLine {
 	return nil
 }
 
-// values returns the value of each occurrence of a flag.
-func (words commandLine) values(flag string) (values []string) {
-	for i, word := range words {
-		switch name, value, joined := strings.Cut(word, "="); {
-		case name != "--"+flag && name != "-"+flag:
-		case joined:
-			values = append(values, strings.TrimSpace(value))
-		case i+1 < len(words):
-			values = append(values, strings.TrimSpace(words[i+1]))
-		}
-	}
-	return values
-}
-
-func (words commandLine) value(flag string) string {
-	if values := words.values(flag); len(values) > 0 {
-		return values[len(values)-1]
-	}
-	return ""
-}
-
-// isOn returns the value of a boolean flag, written as --flag or --flag=value.
-func (words commandLine) isOn(flag string) (on bool) {
-	for _, word := range words {
-		if name, value, joined := strings.Cut(word, "="); name == "--"+flag || name == "-"+flag {
-			given, _ := input.Bool(value) // The controller does not start with a malformed one.
-			on = given || !joined
-		}
-	}
-	return on
-}
+// optionsOf returns the options of the controller in a pod, defaults included.
+func optionsOf(spec *corev1.PodSpec) app.Options { return flags.ParseController(commandLineOf(spec)) }
 
 // cleanList reads comma-separated names as people type them.
 func cleanList(values []string) []string {

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
+	"github.com/berth-k8s/berth/internal/app"
 	"github.com/berth-k8s/berth/internal/chart"
 	"github.com/berth-k8s/berth/internal/input"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
@@ -119,15 +120,15 @@ func (c Cluster) installation(ctx context.Context, options DoctorOptions) (insta
 func installationOf(options DoctorOptions, deployment *appsv1.Deployment) installation {
 	in := installation{DoctorOptions: options, partsFrom: "as --parts says", account: accountOf(options.ServiceAccount), deployment: deployment}
 	if deployment == nil {
-		in.Interruptions = in.Interruptions.filledFrom(nil)
+		in.Interruptions = in.Interruptions.filledFrom(app.InterruptionOptions{})
 		return in
 	}
 	pod := &deployment.Spec.Template.Spec
-	flags := commandLineOf(pod)
-	in.Interruptions = in.Interruptions.filledFrom(flags)
+	flags := optionsOf(pod)
+	in.Interruptions = in.Interruptions.filledFrom(flags.Interruptions)
 	if len(in.Parts) == 0 {
-		in.Parts = slices.DeleteFunc(cleanList(flags.values("parts")), func(part string) bool { return !slices.Contains(chart.Parts, part) })
-		if len(in.Parts) > 0 && flags.isOn(surgeEvictions) && !in.runs(surgeEvictions) {
+		in.Parts = slices.DeleteFunc(cleanList(flags.Parts), func(part string) bool { return !slices.Contains(chart.Parts, part) })
+		if len(in.Parts) > 0 && flags.SurgeEvictions && !in.runs(surgeEvictions) {
 			in.Parts = append(in.Parts, surgeEvictions)
 		}
 		in.partsFrom = fmt.Sprintf("as Deployment %s/%s says", deployment.Namespace, deployment.Name)
@@ -136,10 +137,10 @@ func installationOf(options DoctorOptions, deployment *appsv1.Deployment) instal
 		in.account = types.NamespacedName{Namespace: deployment.Namespace, Name: cmp.Or(pod.ServiceAccountName, "default")}
 	}
 	if len(in.WorkloadNamespaces) == 0 {
-		in.WorkloadNamespaces = cleanList(flags.values("workload-namespaces"))
+		in.WorkloadNamespaces = cleanList(flags.WorkloadNamespaces)
 	}
-	in.Region, in.ClusterName = cmp.Or(in.Region, input.Clean(flags.value("aws-region"))), cmp.Or(in.ClusterName, flags.value("cluster-name"))
-	in.VPC = cmp.Or(in.VPC, vpc.CleanID(flags.value("vpc-id")))
+	in.Region, in.ClusterName = cmp.Or(in.Region, input.Clean(flags.Region)), cmp.Or(in.ClusterName, strings.TrimSpace(flags.ClusterName))
+	in.VPC = cmp.Or(in.VPC, vpc.CleanID(flags.VPC))
 	return in
 }
 

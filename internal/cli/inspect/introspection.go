@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,8 +19,6 @@ import (
 	"github.com/berth-k8s/berth/internal/podnetwork/drift"
 	"github.com/berth-k8s/berth/internal/podnetwork/node"
 )
-
-const defaultPort = "22775"
 
 // leader is a client for the controller's introspection endpoint, with the
 // result of the first request to it.
@@ -161,12 +158,12 @@ func introspectionOf(pods []corev1.Pod, leader string) (*corev1.Pod, string, err
 	case at < 0:
 		return nil, "", errors.New("none of its pods is known to be the leader")
 	}
-	address := commandLineOf(&pods[at].Spec).value("introspect-bind-addr")
+	address := optionsOf(&pods[at].Spec).IntrospectAddress
 	if address == "0" {
 		return nil, "", errors.New("it runs with --introspect-bind-addr=0")
 	}
 	_, port, _ := net.SplitHostPort(address) // The controller does not start with a malformed one.
-	return &pods[at], cmp.Or(port, defaultPort), nil
+	return &pods[at], port, nil
 }
 
 // hasHostName reports whether the host in a lease's identity is this pod.

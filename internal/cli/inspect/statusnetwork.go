@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/berth-k8s/berth/internal/input"
 	"github.com/berth-k8s/berth/internal/podnetwork/cause"
 	"github.com/berth-k8s/berth/internal/podnetwork/drift"
 	"github.com/berth-k8s/berth/internal/podnetwork/settings"
@@ -52,9 +51,8 @@ func flagSettings(deployment *appsv1.Deployment) settings.Options {
 	if deployment == nil {
 		return settings.Options{BranchCooldown: settings.DefaultBranchCooldown, AllowPrefixes: true}
 	}
-	flags := commandLineOf(&deployment.Spec.Template.Spec)
-	cooldown, _ := input.Duration(flags.value("branch-eni-cooldown")) // It is 0 if the flag is absent.
-	return settings.Options{BranchCooldown: cmp.Or(cooldown, settings.DefaultBranchCooldown), AllowPrefixes: flags.isOn("enable-windows-prefix-delegation")}
+	options := optionsOf(&deployment.Spec.Template.Spec)
+	return settings.Options{BranchCooldown: options.BranchCooldown, AllowPrefixes: options.Prefixes}
 }
 
 // addPodNetwork fills in the settings, the unusable policies and the drifted pods.
