@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,6 +33,7 @@ func Follow(ctx context.Context, screen *terminal.Screen, c client.WithWatch, ro
 	p := newProgress(screen, roll)
 	defer screen.Draw()
 	for roll.current() != nil {
+		p.redraw()
 		err := p.watch(ctx, c)
 		switch name := roll[0].Name; {
 		case roll.current() == nil:
@@ -43,9 +45,12 @@ func Follow(ctx context.Context, screen *terminal.Screen, c client.WithWatch, ro
 			return err
 		case apierrors.IsForbidden(err):
 			return fmt.Errorf("cannot follow nodereplacement/%s, which goes on: %s", name, terminal.Line(err.Error()))
+		case apierrors.IsResourceExpired(err):
+			// The watch fell behind, and the next read catches up.
 		case err != nil:
 			p.notice("lost the API server, and will try again: " + err.Error())
 		}
+		p.redraw()
 		select {
 		case <-ctx.Done():
 		case <-time.After(reconnectDelay):
@@ -54,23 +59,31 @@ func Follow(ctx context.Context, screen *terminal.Screen, c client.WithWatch, ro
 	return p.conclude()
 }
 
-// watch keeps the roll up to date until it finishes or the stream ends.
+// watch reads the roll, and then keeps it up to date until it finishes or the
+// stream ends.
+//
+// The watch starts from the version that was read. One with no version waits
+// for the API server's cache to catch up with etcd, which on an older etcd
+// takes seconds and then fails.
 func (p *progress) watch(ctx context.Context, c client.WithWatch) error {
 	var only []client.ListOption
 	if len(p.roll) == 1 {
 		only = append(only, client.MatchingFields{"metadata.name": p.roll[0].Name})
 	}
-	// With no resource version, the stream starts with the objects as they are.
-	stream, err := c.Watch(ctx, &v1alpha1.NodeReplacementList{}, only...)
+	var list v1alpha1.NodeReplacementList
+	if err := c.List(ctx, &list, only...); err != nil {
+		return err
+	}
+	if err := p.takeList(list.Items); err != nil || p.roll.current() == nil {
+		return err
+	}
+	p.redraw()
+	from := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}}
+	stream, err := c.Watch(ctx, &v1alpha1.NodeReplacementList{}, append(only, from)...)
 	if err != nil {
 		return err
 	}
 	defer stream.Stop()
-	for _, nr := range p.roll {
-		if !nr.Status.Phase.Finished() && apierrors.IsNotFound(c.Get(ctx, client.ObjectKeyFromObject(nr), &v1alpha1.NodeReplacement{})) {
-			return errVanished
-		}
-	}
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for p.roll.current() != nil {
@@ -83,6 +96,9 @@ func (p *progress) watch(ctx context.Context, c client.WithWatch) error {
 				p.notice("no controller has taken it up yet; is berth controller running with the replacement part?")
 			}
 		case event := <-stream.ResultChan():
+			if event.Type == watch.Error {
+				return apierrors.FromObject(event.Object)
+			}
 			current, ok := event.Object.(*v1alpha1.NodeReplacement)
 			if !ok {
 				return nil
@@ -99,6 +115,23 @@ func (p *progress) watch(ctx context.Context, c client.WithWatch) error {
 				return errVanished
 			}
 		}
+	}
+	return nil
+}
+
+// takeList updates the roll's unfinished replacements from a list, and prints
+// what has changed.
+func (p *progress) takeList(listed []v1alpha1.NodeReplacement) error {
+	defer p.update()
+	for i, nr := range p.roll {
+		if nr.Status.Phase.Finished() {
+			continue
+		}
+		at := slices.IndexFunc(listed, func(other v1alpha1.NodeReplacement) bool { return other.UID == nr.UID })
+		if at < 0 {
+			return errVanished
+		}
+		p.roll[i] = &listed[at]
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,13 +25,18 @@ import (
 // server shows one NodeReplacement to one follower, a step each second.
 type server struct {
 	client.WithWatch
-	stream    *watch.RaceFreeFakeWatcher
-	refusals  []error
-	gone      bool
+	stream   *watch.RaceFreeFakeWatcher
+	refusals []error
+	gone     bool
+	// stored is what a list returns.
+	stored    []*v1alpha1.NodeReplacement
 	interrupt context.CancelFunc
 }
 
-func (s *server) Watch(context.Context, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
+func (s *server) Watch(_ context.Context, _ client.ObjectList, options ...client.ListOption) (watch.Interface, error) {
+	if (&client.ListOptions{}).ApplyOptions(options).AsListOptions().ResourceVersion != listVersion {
+		return nil, apierrors.NewForbidden(schema.GroupResource{}, "r", errors.New("the watch does not start from the list's version"))
+	}
 	if len(s.refusals) > 0 {
 		err := s.refusals[0]
 		s.refusals = s.refusals[1:]
@@ -40,9 +46,15 @@ func (s *server) Watch(context.Context, client.ObjectList, ...client.ListOption)
 	return s.stream, nil
 }
 
-func (s *server) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
-	if s.gone {
-		return apierrors.NewNotFound(schema.GroupResource{}, "r")
+const listVersion = "7"
+
+func (s *server) List(_ context.Context, into client.ObjectList, _ ...client.ListOption) error {
+	list := into.(*v1alpha1.NodeReplacementList)
+	list.ResourceVersion = listVersion
+	for _, nr := range s.stored {
+		if !s.gone {
+			list.Items = append(list.Items, *nr)
+		}
 	}
 	return nil
 }
@@ -73,6 +85,7 @@ func follow(t *testing.T, width int, s *server, play func(), roll ...*v1alpha1.N
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		s.stream, s.interrupt = watch.NewRaceFreeFake(), cancel
+		s.stored = slices.Clone(roll)
 		var out strings.Builder
 		done := make(chan error, 1)
 		go func() {
@@ -222,4 +235,20 @@ func TestFollowingOutlastsAnOutageAndASilence(t *testing.T) {
   1m2s  old  Succeeded: retired
   1m2s  Succeeded: 1/1
 `)
+}
+
+func TestAnEndThatTheWatchMissedIsRead(t *testing.T) {
+	for want, failure := range map[string]*apierrors.StatusError{
+		"will try again: Timeout: Too large resource version": apierrors.NewTimeoutError("Too large resource version", 1),
+		"    1s  old  Succeeded":                              apierrors.NewResourceExpired("too old"),
+	} {
+		s := &server{}
+		out, err := follow(t, 0, s, func() {
+			s.stored[0] = at(v1alpha1.PhaseSucceeded, "retired")
+			s.stream.Error(&failure.ErrStatus)
+		})
+		must(t, err)
+		wantText(t, out, want)
+		equal(t, strings.Contains(out, "too old"), false)
+	}
 }
