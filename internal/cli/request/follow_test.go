@@ -185,7 +185,7 @@ func TestABlockedNodeGivesEachReasonOnce(t *testing.T) {
 	out, err := follow(t, 0, s, func() { s.show(unfinished, blocked) })
 	equal(t, out, `    1s  old  Blocked: NoController: pod shop/db: nothing would recreate it
     1s  old  Blocked: AtMaxSize: the group is full
-    2s  Ended: 0/1 done, 1 failed
+    2s  Nothing was changed: preflight blocked 1 of 1 node
 Left for AtMaxSize: old
   Raise the group's MaxSize, or let Berth raise and restore it with --allow-max-size-increase.
 Left for NoController: old

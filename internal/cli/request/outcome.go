@@ -36,8 +36,17 @@ func (p *progress) conclude() error {
 			}
 		}
 	}
-	p.line("Ended: " + counts(nodes))
+	stoppedByBlockers := len(refused) > 0 && !p.roll[0].Spec.SkipBlocked
+	touched := slices.ContainsFunc(nodes, func(n v1alpha1.NodeProgress) bool { return n.Phase != v1alpha1.PhasePending && !unstarted(n) })
+	if stoppedByBlockers && !touched {
+		p.line(fmt.Sprintf("Nothing was changed: preflight blocked %d of %s", len(refused), count(len(nodes), "node")))
+	} else {
+		p.line("Ended: " + counts(nodes))
+	}
 	p.leftOver(nodes, blockers)
+	if stoppedByBlockers && failure == "" && len(skipped) > 0 {
+		p.screen.Print("To go on without the blocked nodes: berth replace --retry " + p.roll[0].Name + " --skip-blocked")
+	}
 	stopped := slices.IndexFunc(p.roll, func(nr *v1alpha1.NodeReplacement) bool {
 		return nr.Status.Phase != v1alpha1.PhaseSucceeded && !preflight.OnlySkipped(nr)
 	})

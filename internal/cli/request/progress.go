@@ -197,13 +197,19 @@ func (p *progress) tally(nodes []v1alpha1.NodeProgress) string {
 	return text
 }
 
+// counts sums up the nodes that have ended. One that preflight refused has the
+// phase Failed, but is counted as blocked, since nothing was done to it.
 func counts(nodes []v1alpha1.NodeProgress) string {
+	const blocked = "Blocked"
 	in := map[v1alpha1.ReplacementPhase]int{}
 	for _, n := range nodes {
+		if n.Phase == v1alpha1.PhaseFailed && unstarted(n) {
+			n.Phase = blocked
+		}
 		in[n.Phase]++
 	}
 	text := fmt.Sprintf("%d/%d done", in[v1alpha1.PhaseSucceeded], len(nodes))
-	for _, phase := range []v1alpha1.ReplacementPhase{v1alpha1.PhaseSkipped, v1alpha1.PhaseFailed} {
+	for _, phase := range []v1alpha1.ReplacementPhase{v1alpha1.PhaseSkipped, blocked, v1alpha1.PhaseFailed} {
 		if in[phase] > 0 {
 			text += fmt.Sprintf(", %d %s", in[phase], strings.ToLower(string(phase)))
 		}

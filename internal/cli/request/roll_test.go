@@ -204,3 +204,16 @@ func TestARetryTakesTheNodesThatAreLeftAndTheEarlierOptions(t *testing.T) {
 		wantError(t, r.Inherit(t.Context(), c), want)
 	}
 }
+
+func TestARollThatABlockerStopsSuggestsSkipping(t *testing.T) {
+	for want, first := range map[string]v1alpha1.ReplacementPhase{
+		"Nothing was changed: preflight blocked 1 of 3 nodes\n": skipped, "Ended: 1/3 done, 1 skipped, 1 blocked\n": done,
+	} {
+		nr := rolling("r", failed, first, failed, skipped)
+		nr.Status.Nodes[1].StartedAt = nil
+		out, err := follow(t, 0, &server{}, func() {}, nr)
+		wantError(t, err, "blocked on r-1")
+		wantText(t, out, want)
+		wantText(t, out, "berth replace --retry r --skip-blocked\n")
+	}
+}
