@@ -151,7 +151,7 @@ func TestTerminalKeepsPhasesAndErasesTheRest(t *testing.T) {
 			t.Errorf("the live line %q would wrap", live)
 		}
 	}
-	wantText(t, all, " the new node \n")
+	wantText(t, all, "  the new node new is\n  not Ready\n")
 }
 
 func TestFailureNamesItsBlockersAndCannotSteerTheTerminal(t *testing.T) {

@@ -137,54 +137,6 @@ func pauseOf(nr *v1alpha1.NodeReplacement) string {
 	return "pausing, once the launches, moves and terminations under way have ended"
 }
 
-// redraw shows the bar, and what each running node waits for.
-func (p *progress) redraw() {
-	const barWidth = 20
-	if !p.screen.Live() {
-		return
-	}
-	nodes, now := p.roll.nodes(), time.Now()
-	lines, finished, nameWidth := []string{""}, 0, 0
-	for _, n := range nodes {
-		if n.Phase.Finished() {
-			finished++
-		} else if running(n) {
-			nameWidth = max(nameWidth, len(n.Name))
-		}
-	}
-	filled := barWidth * finished / max(1, len(nodes))
-	lines[0] = p.stamp("[" + strings.Repeat("#", filled) + strings.Repeat("-", barWidth-filled) + "]  " + p.tally(nodes))
-	for _, n := range nodes {
-		if !running(n) {
-			continue
-		}
-		phase := string(n.Phase)
-		if n.TimesOutAt != nil {
-			phase += " (times out in " + duration.HumanDuration(max(0, n.TimesOutAt.Sub(now))) + ")"
-		}
-		// The message gets a line of its own, since a node's name can take half of
-		// the width.
-		lines = append(lines, fmt.Sprintf("%8s%-*s  %s", "", nameWidth, n.Name, phase), fmt.Sprintf("%10s%s", "", n.Message))
-	}
-	if _, height := p.screen.Size(); len(lines) >= height {
-		lines = joinPairs(lines)
-	}
-	if len(lines) == 1 {
-		lines = append(lines, fmt.Sprintf("%8s%s", "", p.roll.current().Status.Message))
-	}
-	p.screen.Draw(lines...)
-}
-
-// joinPairs puts each node's two lines on one, for a terminal with too few
-// rows.
-func joinPairs(lines []string) []string {
-	joined := lines[:1:1]
-	for pair := range slices.Chunk(lines[1:], 2) {
-		joined = append(joined, pair[0]+": "+strings.TrimSpace(pair[1]))
-	}
-	return joined
-}
-
 // tally says how far the roll has come, and how long the rest may take.
 func (p *progress) tally(nodes []v1alpha1.NodeProgress) string {
 	text, current := counts(nodes), p.roll.current()

@@ -217,3 +217,21 @@ func TestARollThatABlockerStopsSuggestsSkipping(t *testing.T) {
 		wantText(t, out, "berth replace --retry r --skip-blocked\n")
 	}
 }
+
+func TestANarrowTerminalShowsTheTimeLeftAndEachCause(t *testing.T) {
+	for _, width := range []int{40, 60, 80} {
+		for _, busy := range []int{1, 2, 5} {
+			nr := rolling("ip-10-0-1-23.ec2.internal", draining, append(slices.Repeat([]v1alpha1.ReplacementPhase{draining}, busy), done, skipped, waiting)...)
+			for i := range busy {
+				nr.Status.Nodes[i].Message = "waiting for 3 pods, such as pod shop/checkout-7d9c5b6f4d-x2b4q: its stand-in is not Ready"
+			}
+			s := &server{}
+			out, _ := follow(t, width, s, func() { s.interrupt() }, nr)
+			erased, _ := screens(out)
+			words := strings.Join(strings.Fields(erased[0]), " ")
+			if !strings.Contains(words, "m left") || strings.Count(words, "is not Ready") != busy {
+				t.Errorf("%d columns show:\n%s", width, erased[0])
+			}
+		}
+	}
+}
