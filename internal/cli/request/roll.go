@@ -145,8 +145,9 @@ func ParseTarget(args ...string) (t Target, _ error) {
 var errNoRoll = errors.New("there is no NodeReplacement")
 
 // Find returns the roll of the named NodeReplacement, or the one that is
-// replacing the named node. With the zero Target, it returns the only roll
-// under way or, if there is none, the latest that a person requested.
+// replacing the named node, or else the last that had that node. With the
+// zero Target, it returns the only roll under way or, if there is none, the
+// latest that a person requested.
 func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 	if t.kind == kindPolicy {
 		return nil, errors.New("a policy has a NodeReplacement for each node: name one of those, or see them all with berth status --watch")
@@ -176,15 +177,19 @@ func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 		return rollOf(named), nil
 	}
 	var (
-		running []string
-		latest  *v1alpha1.NodeReplacement
+		running              []string
+		latest, latestOfNode *v1alpha1.NodeReplacement
 	)
 	for i := range list.Items {
 		nr := &list.Items[i]
 		if requested := cmp.Or(nr.Spec.Reason, v1alpha1.ReasonRequested) == v1alpha1.ReasonRequested; requested && (latest == nil || latest.CreationTimestamp.Before(&nr.CreationTimestamp)) {
 			latest = nr
 		}
-		if !nr.Status.Phase.Finished() && (t.name == "" || t.kind != kindReplacement && slices.Contains(nr.Spec.NodeNames, t.name)) {
+		hasNode := t.kind != kindReplacement && slices.Contains(nr.Spec.NodeNames, t.name)
+		if hasNode && (latestOfNode == nil || latestOfNode.CreationTimestamp.Before(&nr.CreationTimestamp)) {
+			latestOfNode = nr
+		}
+		if !nr.Status.Phase.Finished() && (t.name == "" || hasNode) {
 			running = append(running, rollOf(nr)[0].Name)
 		}
 	}
@@ -195,6 +200,8 @@ func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 		return nil, fmt.Errorf("several replacements are under way, so name one: %s", some(running, mostNames))
 	case t.name == "" && latest != nil:
 		return rollOf(latest), nil
+	case latestOfNode != nil:
+		return rollOf(latestOfNode), nil
 	case named != nil && t.kind == "":
 		return rollOf(named), nil
 	case t.name == "":
@@ -202,9 +209,9 @@ func Find(ctx context.Context, c client.Reader, t Target) (Roll, error) {
 	case t.kind == kindReplacement:
 		return nil, fmt.Errorf("%w %s", errNoRoll, t.name)
 	case t.kind == kindNode:
-		return nil, fmt.Errorf("%w under way for node %s", errNoRoll, t.name)
+		return nil, fmt.Errorf("%w for node %s", errNoRoll, t.name)
 	}
-	return nil, fmt.Errorf("%w %s, and none under way for a node of that name", errNoRoll, t.name)
+	return nil, fmt.Errorf("%w %s, and none for a node of that name", errNoRoll, t.name)
 }
 
 // unreachable words the error from a failed read of Berth's objects.

@@ -155,7 +155,7 @@ func TestARollIsFoundByItsNameOrItsNode(t *testing.T) {
 	c := newClient(t, rolling("a", draining, draining), rolling("b", draining, draining), rolling("a-0", failed, failed), rolling("past", done, done))
 	for typed, want := range map[string]string{
 		"A": "a", "nodereplacement.berth.dev/b": "b", "nr b": "b", "node/b-0": "b", "past": "past", "a-0": "a", "nr/a-0": "a-0",
-		"": "several replacements are under way, so name one: a, b", "past-0": "there is no NodeReplacement past-0, and none", "policy/web": "a policy has",
+		"": "several replacements are under way, so name one: a, b", "past-0": "past", "node/past-0": "past", "typo": "there is no NodeReplacement typo, and none", "policy/web": "a policy has",
 	} {
 		if roll, err := request.Find(t.Context(), c, target(t, typed)); err == nil {
 			equal(t, roll[0].Name, want)
