@@ -178,7 +178,7 @@ func (p *planPage) jobs(jobs []Job) {
 		return
 	}
 	defer p.end()
-	p.line(fmt.Sprintf("%s must finish within %s of the drain's start, or the roll stops, unless you consent with --allow-job-failure:", count(len(jobs), "pod"), plan.DrainTimeout(p.spec)))
+	p.line(fmt.Sprintf("%s must finish within %s of the drain's start, or the roll stops, unless you consent with --allow-job-failure:", count(len(jobs), "pod"), v1alpha1.Duration{Duration: plan.DrainTimeout(p.spec)}))
 	p.line("  POD", "NODE", "WHY")
 	shown := p.limit(len(jobs), mostRows)
 	for _, job := range jobs[:shown] {

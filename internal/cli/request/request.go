@@ -85,11 +85,11 @@ func (r *Request) Check() error {
 	case isZero(spec.InitializationTimeout) || isZero(spec.DrainTimeout):
 		return errors.New("a time-out must be above 0")
 	case over(spec.LoadBalancerDelay, maxLoadBalancerDelay):
-		return fmt.Errorf("--load-balancer-delay: the most is %s", maxLoadBalancerDelay)
+		return fmt.Errorf("--load-balancer-delay: the most is %s", v1alpha1.Duration{Duration: maxLoadBalancerDelay})
 	case over(spec.TargetRegistrationDelay, maxRegistrationDelay):
-		return fmt.Errorf("--target-registration-delay: the most is %s", maxRegistrationDelay)
+		return fmt.Errorf("--target-registration-delay: the most is %s", v1alpha1.Duration{Duration: maxRegistrationDelay})
 	case over(spec.JobTimeout, maxJobTimeout):
-		return fmt.Errorf("--job-timeout: the most is %s", maxJobTimeout)
+		return fmt.Errorf("--job-timeout: the most is %s", v1alpha1.Duration{Duration: maxJobTimeout})
 	case len(r.HealthChecks) > maxHealthChecks:
 		return fmt.Errorf("--health-check: the most is %d", maxHealthChecks)
 	case len(r.PreTerminationCalls) > 1:

@@ -103,16 +103,17 @@ func TestBadScratchVolumeIsRefusedByName(t *testing.T) {
 
 func TestBadRequestIsRefusedWithItsCause(t *testing.T) {
 	for want, change := range map[string]func(*request.Request){
-		"name the nodes":                     func(r *request.Request) { r.Names = []string{" ,"} },
-		"not both":                           func(r *request.Request) { r.Selector = "pool=web" },
-		`"pod/web" is not the name`:          func(r *request.Request) { r.Names = []string{"pod/web"} },
-		`"a\x1b[2J" is not the name`:         func(r *request.Request) { r.Names = []string{"a\x1b[2J"} },
-		"-l: ":                               func(r *request.Request) { r.Names, r.Selector = nil, "pool in web" },
-		"--parallelism: 0 is not from 1":     func(r *request.Request) { r.Spec.Parallelism = 0 },
-		"--parallelism: 21 is not from 1":    func(r *request.Request) { r.Spec.Parallelism = 21 },
-		"a time-out must be above 0":         func(r *request.Request) { r.Spec.DrainTimeout = &v1alpha1.Duration{} },
-		"--load-balancer-delay: the most is": func(r *request.Request) { r.Spec.LoadBalancerDelay = &v1alpha1.Duration{Duration: 3 * time.Hour} },
-		"--retry chooses the nodes":          func(r *request.Request) { r.Retry = "earlier" },
+		"name the nodes":                        func(r *request.Request) { r.Names = []string{" ,"} },
+		"not both":                              func(r *request.Request) { r.Selector = "pool=web" },
+		`"pod/web" is not the name`:             func(r *request.Request) { r.Names = []string{"pod/web"} },
+		`"a\x1b[2J" is not the name`:            func(r *request.Request) { r.Names = []string{"a\x1b[2J"} },
+		"-l: ":                                  func(r *request.Request) { r.Names, r.Selector = nil, "pool in web" },
+		"--parallelism: 0 is not from 1":        func(r *request.Request) { r.Spec.Parallelism = 0 },
+		"--parallelism: 21 is not from 1":       func(r *request.Request) { r.Spec.Parallelism = 21 },
+		"a time-out must be above 0":            func(r *request.Request) { r.Spec.DrainTimeout = &v1alpha1.Duration{} },
+		"--job-timeout: the most is 7d":         func(r *request.Request) { r.Spec.JobTimeout = &v1alpha1.Duration{Duration: 169 * time.Hour} },
+		"--load-balancer-delay: the most is 2h": func(r *request.Request) { r.Spec.LoadBalancerDelay = &v1alpha1.Duration{Duration: 3 * time.Hour} },
+		"--retry chooses the nodes":             func(r *request.Request) { r.Retry = "earlier" },
 		"at most 10000 nodes": func(r *request.Request) {
 			for i := range 10000 {
 				r.Names = append(r.Names, fmt.Sprint("node-", i))
