@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,6 +28,25 @@ func newExplainCommand() *cobra.Command {
 	}
 	cmd.AddCommand(newExplainNodeCommand(), newExplainPodCommand())
 	return cmd
+}
+
+// withKindApart rewrites "explain KIND/NAME" as "explain KIND NAME", since each
+// kind is a subcommand with its own flags.
+func withKindApart(root *cobra.Command, args []string) []string {
+	cmd, _, err := root.Find(args)
+	if err != nil || cmd.Name() != "explain" {
+		return args
+	}
+	for i, arg := range args {
+		if kind, name, found := strings.Cut(input.Clean(arg), "/"); found {
+			// If the argument is a flag's value, such as a path, this finds no subcommand.
+			apart := slices.Concat(args[:i], []string{kind, name}, args[i+1:])
+			if sub, _, err := root.Find(apart); err == nil && sub != cmd && (sub.Name() == kind || sub.HasAlias(kind)) {
+				return apart
+			}
+		}
+	}
+	return args
 }
 
 func newExplainNodeCommand() *cobra.Command {

@@ -31,7 +31,7 @@ func Main(args []string) int {
 	defer context.AfterFunc(ctx, stop)()
 
 	root := NewCommand()
-	root.SetArgs(withDoubleDashes(root, asPlugin(root, os.Args[0], args)))
+	root.SetArgs(withDoubleDashes(root, withKindApart(root, asPlugin(root, os.Args[0], args))))
 	if err := root.ExecuteContext(ctx); err != nil {
 		// The error may quote text from the cluster, so remove control characters.
 		fmt.Fprintln(os.Stderr, "berth:", terminal.Text(err.Error()))
