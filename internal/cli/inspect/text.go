@@ -3,7 +3,6 @@ package inspect
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/berth-k8s/berth/internal/cli/terminal"
+	"github.com/berth-k8s/berth/internal/replacement/plan"
 )
 
 // page builds text for a terminal. Control characters are removed from
@@ -105,12 +105,5 @@ func withoutPreemption(message string) string {
 	return message
 }
 
-var safeInShell = regexp.MustCompile(`^[\w/.:=+@-]+$`)
-
 // shellWord quotes text for a command that somebody will paste.
-func shellWord(text string) string {
-	if safeInShell.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+func shellWord(text string) string { return plan.ShellWord(text) }

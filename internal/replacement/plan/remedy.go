@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -150,5 +151,17 @@ func ShellWord(text string) string {
 	if text != "" && strings.Trim(text, plain) == "" {
 		return text
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	if !strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsPrint(c) }) {
+		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	}
+	// Such characters are never printed, so they are written as escapes that bash and zsh turn back.
+	quoted := []byte("$'")
+	for _, b := range []byte(text) {
+		if strings.IndexByte(plain, b) >= 0 {
+			quoted = append(quoted, b)
+		} else {
+			quoted = fmt.Appendf(quoted, `\%03o`, b)
+		}
+	}
+	return string(quoted) + "'"
 }
