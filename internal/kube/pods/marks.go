@@ -163,6 +163,39 @@ func PodMark(pod *corev1.Pod, now time.Time) (key string, until time.Time) {
 	return key, until
 }
 
+// NodeMarks returns every key that NodeMark would, as each is removed in turn.
+func NodeMarks(node *corev1.Node) []string {
+	rest := *node
+	rest.Annotations = maps.Clone(node.Annotations)
+	return removeEach(rest.Annotations, func() string { return NodeMark(&rest) })
+}
+
+// PodMarks returns every key that PodMark would, as each is removed in turn.
+func PodMarks(pod *corev1.Pod, now time.Time) []string {
+	rest := *pod
+	rest.Annotations = maps.Clone(pod.Annotations)
+	return removeEach(rest.Annotations, func() string {
+		key, _ := PodMark(&rest, now)
+		return key
+	})
+}
+
+func removeEach(annotations map[string]string, next func() string) (keys []string) {
+	for key := next(); key != ""; key = next() {
+		keys = append(keys, key)
+		delete(annotations, key)
+	}
+	return keys
+}
+
+// NameMarks names annotations in a sentence, as in "the annotations a and b".
+func NameMarks(keys []string) string {
+	if len(keys) == 1 {
+		return "the annotation " + keys[0]
+	}
+	return "the annotations " + strings.Join(keys, " and ")
+}
+
 // VolumeSafeToLose reports whether cluster-autoscaler's annotations on a pod say that a volume's contents may be lost.
 func VolumeSafeToLose(pod *corev1.Pod, volume string) bool {
 	named := strings.FieldsFunc(pod.Annotations[safeToEvictVolumes], func(r rune) bool { return r == ',' || r <= ' ' })

@@ -78,8 +78,8 @@ func (p *Planner) Objections(node *corev1.Node, present []*corev1.Pod, consent C
 	object := func(pod *corev1.Pod, reason, format string, args ...any) {
 		objections = append(objections, Objection{Blocker: Block(node.Name, pod, reason, fmt.Sprintf(format, args...))})
 	}
-	if key := pods.NodeMark(node); key != "" {
-		object(nil, "DoNotDisrupt", "the node has the annotation %s", key)
+	if pods.NodeMark(node) != "" {
+		object(nil, "DoNotDisrupt", "the node has %s", pods.NameMarks(pods.NodeMarks(node)))
 	}
 	if sign := controlPlaneSign(node, present); sign != "" && !consent.ControlPlane {
 		object(nil, "ControlPlane", "the node is part of the control plane, since it %s; consent with allowControlPlane (--allow-control-plane)", sign)
@@ -107,9 +107,9 @@ func (p *Planner) Objections(node *corev1.Node, present []*corev1.Pod, consent C
 		}
 		switch key, until := pods.PodMark(pod, p.now); {
 		case key != "" && until.IsZero():
-			object(pod, "DoNotDisrupt", "the pod has the annotation %s", key)
+			object(pod, "DoNotDisrupt", "the pod has %s", pods.NameMarks(pods.PodMarks(pod, p.now)))
 		case key != "" && until.After(horizon):
-			object(pod, "DoNotDisrupt", "the pod has the annotation %s, until %s", key, until.UTC().Format(time.RFC3339))
+			object(pod, "DoNotDisrupt", "the pod has %s, until %s", pods.NameMarks(pods.PodMarks(pod, p.now)), until.UTC().Format(time.RFC3339))
 		}
 		moves := p.Moves(pod)
 		if moves && consent.OnlyIfEmpty {

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -65,6 +66,13 @@ func (p *Planner) budgetObstacle(podPlan PodPlan, newNode bool) (why string, may
 		return "", false
 	}
 	b := covering[0]
+	if len(covering) > 2 {
+		var names []string
+		for _, other := range covering {
+			names = append(names, other.object.Name)
+		}
+		return fmt.Sprintf("PodDisruptionBudgets %s all cover the pod, and the eviction API refuses such a pod", strings.Join(names, ", ")), false
+	}
 	if len(covering) > 1 {
 		return fmt.Sprintf("PodDisruptionBudgets %s and %s both cover the pod, and the eviction API refuses such a pod", b.object.Name, covering[1].object.Name), false
 	}

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -170,17 +172,17 @@ func (p *Planner) Impossible(node *corev1.Node, pod *corev1.Pod) (reason, messag
 	if !p.Moves(pod) || pods.Controller(pod) == "" {
 		return "", ""
 	}
+	var causes []string
 	for _, name := range pods.Claims(pod) {
 		if p.state.Claims.Get(pod.Namespace, name) == nil {
-			return "ClaimNotFound", "its PersistentVolumeClaim " + name + " does not exist, so no successor could start"
+			reason, causes = "ClaimNotFound", append(causes, "its PersistentVolumeClaim "+name+" does not exist, so no successor could start")
 		}
 	}
-	// A pod that runs to completion can finish where it is, and needs no other
-	// node.
+	// A pod that runs to completion needs no other node.
 	if why := p.whyPinned(node, pod); why != "" && !pods.RunsToCompletion(pod) {
-		return "PinnedToNode", why
+		reason, causes = cmp.Or(reason, "PinnedToNode"), append(causes, why)
 	}
-	return "", ""
+	return reason, strings.Join(causes, "; ")
 }
 
 // whyPinned says what ties a pod to this one node, or returns "".

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/kube/pods"
+	"github.com/berth-k8s/berth/internal/kube/standin"
 )
 
 // Remedy says how to lift a blocker.
@@ -102,12 +103,12 @@ func (p *Planner) Advise(o *Objection, node *corev1.Node) {
 	case reason == reasonLocalData:
 		o.Remedy = Remedy{Text: "Move the data, or consent to its loss with --allow-local-data-loss.", Flag: "--allow-local-data-loss"}
 	case reason == "DoNotDisrupt" && o.Blocker.Pod == "":
-		o.Remedy.Command = Command{"kubectl annotate node", node.Name, pods.NodeMark(node) + "-"}
+		o.Remedy.Command = Command{"kubectl annotate node", node.Name, removing(pods.NodeMarks(node))}
 	case pod == nil:
 		// A watch may have dropped the pod since it was judged.
 	case reason == "DoNotDisrupt":
-		if key, _ := pods.PodMark(pod, p.now); key != "" {
-			o.Remedy.Command = Command{"kubectl annotate pod -n " + pod.Namespace, pod.Name, key + "-"}
+		if keys := pods.PodMarks(pod, p.now); len(keys) > 0 {
+			o.Remedy.Command = Command{"kubectl annotate pod -n " + pod.Namespace, pod.Name, removing(keys)}
 		}
 		if pods.Controller(pod) != "" {
 			o.Remedy.Text += " If it comes from the owner's template, each new pod will have it too."
@@ -137,12 +138,36 @@ func (p *Planner) budgetRemedy(pod *corev1.Pod) Remedy {
 	case slices.ContainsFunc(b.failing, func(other *corev1.Pod) bool { return other.UID == pod.UID }):
 		return Remedy{Text: "Mend the pod, or let the budget release pods that are not Ready.", Command: patch(`"unhealthyPodEvictionPolicy":"AlwaysAllow"`)}
 	case len(b.failing) > 0:
-		return Remedy{Text: "Mend pod " + pods.Name(b.failing[0]) + "."}
+		text := "Mend " + namePods(b.failing) + "."
+		if expected := b.expectedPods(pod); expected <= mustStay(b.object.Spec, expected) && standin.Obstacle(p.state, pod) != "" {
+			text += " Also relax the budget, which would have no pod to spare even then."
+		}
+		return Remedy{Text: text}
 	case b.unscalable != nil || len(b.unmanaged) > 0:
 		// Over such pods only a whole number as minAvailable works.
 		return Remedy{Text: "Add a pod, or give the budget a lower whole number as its minAvailable."}
 	}
 	return Remedy{Text: "Add a replica, if the budget would then have one to spare. Or relax the budget, if one pod may be down for a while.", Command: patch(`"minAvailable":null,"maxUnavailable":1`)}
+}
+
+// removing returns the arguments with which kubectl annotate removes these keys.
+func removing(keys []string) string { return strings.Join(keys, "- ") + "-" }
+
+// namePods names pods in a sentence, as in "pods shop/a, shop/b".
+func namePods(all []*corev1.Pod) string {
+	const most = 10
+	var names []string
+	for _, pod := range all {
+		names = append(names, pods.Name(pod))
+	}
+	slices.Sort(names)
+	switch {
+	case len(names) == 1:
+		return "pod " + names[0]
+	case len(names) > most:
+		return fmt.Sprintf("pods %s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return "pods " + strings.Join(names, ", ")
 }
 
 // ShellWord quotes text, if need be, for a command that somebody will paste.

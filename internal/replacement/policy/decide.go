@@ -221,8 +221,8 @@ func (plan *planner) nodeHold(pd *policyDecision, d *dueNode) hold {
 	if other := nodes.Disruptor(d.Node); other != "" {
 		return hold{waitDisrupting, other + " is already removing it"}
 	}
-	if mark := pods.NodeMark(d.Node); mark != "" {
-		return hold{waitDoNotDisrupt, "it has the annotation " + mark}
+	if pods.NodeMark(d.Node) != "" {
+		return hold{waitDoNotDisrupt, "it has " + pods.NameMarks(pods.NodeMarks(d.Node))}
 	}
 	group := plan.groups.nameOf(d.Node)
 	if updating := plan.groups.updating[group]; updating != "" {

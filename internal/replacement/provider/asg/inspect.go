@@ -236,30 +236,27 @@ func (j *journal) methodByDesired(read cloud.Group) string {
 
 // refusals returns the first reason why a group does not allow a member to be
 // replaced, or nil. launches says whether a new instance is needed.
-func (in *inspection) refusals(j *journal, read cloud.Group, member cloud.Member, found groupFindings, launches bool) []provider.Refusal {
-	switch {
-	case !member.Counts():
+func (in *inspection) refusals(j *journal, read cloud.Group, member cloud.Member, found groupFindings, launches bool) (all []provider.Refusal) {
+	if !member.Counts() {
 		return refuse("InstanceNotInService", "the instance is not in service in group %s: its state is %q", read.Name, member.State)
-	case found.updating != "":
-		return refuse("NodeGroupUpdating", "%s", found.updating)
-	case found.refreshing:
-		return refuse("InstanceRefresh", "group %s has an instance refresh under way", read.Name)
-	case read.Weighted:
-		return refuse("WeightedGroup", "group %s counts its capacity in weights, which Berth does not support", read.Name)
-	case j.ownerProtects(member) && !read.ProtectsNew:
-		return refuse("ScaleInProtected", "instance %s is protected from scale-in; to let it go, run: aws autoscaling set-instance-protection "+
-			"--auto-scaling-group-name %q --instance-ids %s --no-protected-from-scale-in", member.ID, read.Name, member.ID)
-	case launches && j.ownerSuspends(read, launchProcess):
-		return refuse("LaunchSuspended", "group %s has its Launch process suspended", read.Name)
-	case !in.request.Shrinks && read.ReusesInstances:
-		return refuse("WarmPoolReuse", "group %s would put the old instance in its warm pool and launch it again later, so nothing would be replaced; "+
-			"turn off the pool's ReuseOnScaleIn, or use an instance refresh, which also renews the pool", read.Name)
-	case launches && found.outdatedPool[member.ID] != "":
-		return refuse("WarmPoolOutdated", "%s", found.outdatedPool[member.ID])
-	case launches && read.Desired-j.surplus() >= j.ownersMax(read) && !in.request.AllowMaxSizeIncrease:
-		return refuse("AtMaxSize", "%s", atMaxSize(read.Name, j.ownersMax(read)))
 	}
-	return nil
+	// Every reason is given, so that the user can lift them all at once.
+	add := func(applies bool, reason, format string, args ...any) {
+		if applies {
+			all = append(all, refuse(reason, format, args...)...)
+		}
+	}
+	add(found.updating != "", "NodeGroupUpdating", "%s", found.updating)
+	add(found.refreshing, "InstanceRefresh", "group %s has an instance refresh under way", read.Name)
+	add(read.Weighted, "WeightedGroup", "group %s counts its capacity in weights, which Berth does not support", read.Name)
+	add(j.ownerProtects(member) && !read.ProtectsNew, "ScaleInProtected", "instance %s is protected from scale-in; to let it go, run: aws autoscaling set-instance-protection "+
+		"--auto-scaling-group-name %q --instance-ids %s --no-protected-from-scale-in", member.ID, read.Name, member.ID)
+	add(launches && j.ownerSuspends(read, launchProcess), "LaunchSuspended", "group %s has its Launch process suspended", read.Name)
+	add(!in.request.Shrinks && read.ReusesInstances, "WarmPoolReuse", "group %s would put the old instance in its warm pool and launch it again later, so nothing would be replaced; "+
+		"turn off the pool's ReuseOnScaleIn, or use an instance refresh, which also renews the pool", read.Name)
+	add(launches && found.outdatedPool[member.ID] != "", "WarmPoolOutdated", "%s", found.outdatedPool[member.ID])
+	add(launches && read.Desired-j.surplus() >= j.ownersMax(read) && !in.request.AllowMaxSizeIncrease, "AtMaxSize", "%s", atMaxSize(read.Name, j.ownersMax(read)))
+	return all
 }
 
 // judgeRetirements refuses those planned retirements that would take the group
