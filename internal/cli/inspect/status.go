@@ -136,6 +136,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 	}
 	s.Replacements, s.Workloads = c.replacements(ctx, &g), c.workloads(ctx, &g)
 	s.ReplacementPolicies = rowsOf(ctx, c.Client, &g, "ReplacementPolicies", policyRows)
+	c.checkDueNodes(ctx, s.ReplacementPolicies, use)
 	s.ChangedGroups = rowsOf(ctx, c.Client, &g, "ScalingGroupRestores", changedGroupRows)
 	s.UnrestoredGroups = unrestored(s.ChangedGroups)
 	s.Notes = g.notes
@@ -163,6 +164,8 @@ type usage struct {
 	resources map[string]corev1.ResourceName
 	used      map[string]int
 	waiting   []waitingPod
+	// pods counts all of the cluster's.
+	pods int
 }
 
 func newUsage(nodes []corev1.Node) *usage {
@@ -174,6 +177,7 @@ func newUsage(nodes []corev1.Node) *usage {
 }
 
 func (u *usage) add(pod *corev1.Pod) {
+	u.pods++
 	if pods.Finished(pod) {
 		return
 	}

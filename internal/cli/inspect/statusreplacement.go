@@ -26,6 +26,11 @@ type policyStatus struct {
 	DueNodes []dueNode                    `json:"dueNodes"`
 	Running  []v1alpha1.ActiveReplacement `json:"running"`
 	Message  string                       `json:"message"`
+	// Unchecked says why preflight was not run on the nodes that wait. More of
+	// them may then be blocked.
+	Unchecked string `json:"unchecked"`
+
+	spec v1alpha1.ReplacementPolicySpec
 }
 
 type dueNode struct {
@@ -34,13 +39,16 @@ type dueNode struct {
 	Detail string                     `json:"detail"`
 	Since  *time.Time                 `json:"since"`
 	// Blocked means that waiting its turn will not be enough: the node has a
-	// do-not-disrupt annotation, or its last attempt did not succeed.
+	// do-not-disrupt annotation, its last attempt did not succeed, or preflight
+	// would refuse it now.
 	Blocked    bool   `json:"blocked"`
 	WaitingFor string `json:"waitingFor"`
 	Message    string `json:"message"`
 	// LastAttempt says how the last attempt ended, if the policy's status records
 	// it.
 	LastAttempt string `json:"lastAttempt"`
+	// Preflight says what would block a node that the policy has yet to try.
+	Preflight string `json:"preflight"`
 }
 
 const notObserved = "no controller has seen its latest spec yet"
@@ -55,7 +63,7 @@ func policyRows(page *v1alpha1.ReplacementPolicyList) (rows []policyStatus) {
 func policyRow(p *v1alpha1.ReplacementPolicy) policyStatus {
 	s := p.Status
 	row := policyStatus{
-		Name: p.Name, Nodes: s.Nodes, Budget: s.Budget, Due: s.Due, Message: s.Message,
+		Name: p.Name, Nodes: s.Nodes, Budget: s.Budget, Due: s.Due, Message: s.Message, spec: p.Spec,
 		Paused:   policy.Paused(p) || meta.IsStatusConditionTrue(s.Conditions, v1alpha1.PolicyPaused),
 		DueNodes: []dueNode{}, Running: append([]v1alpha1.ActiveReplacement{}, s.Active...),
 	}
@@ -92,6 +100,11 @@ func (s policyStatus) blocked() []dueNode {
 	return slices.DeleteFunc(slices.Clone(s.DueNodes), func(d dueNode) bool { return !d.Blocked })
 }
 
+// waiting returns the due nodes that are not known to be blocked.
+func (s policyStatus) waiting() []dueNode {
+	return slices.DeleteFunc(slices.Clone(s.DueNodes), func(d dueNode) bool { return d.Blocked })
+}
+
 // replacementPolicies gives a row to each blocked node, and one to all the nodes that wait for the same thing.
 func (p *page) replacementPolicies(all []policyStatus) {
 	p.section("REPLACEMENT POLICY,NODES,BUDGET,DUE,BLOCKED,RUNNING,MESSAGE", cells(all, func(s policyStatus) []string {
@@ -113,7 +126,7 @@ func (p *page) replacementPolicies(all []policyStatus) {
 			waiting = append(waiting, []string{names, s.Name, string(first.Reason), first.WaitingFor, brief(first.Message)})
 		}
 		for _, d := range s.blocked() {
-			why := cmp.Or(d.LastAttempt, d.Message)
+			why := cmp.Or(d.Preflight, d.LastAttempt, d.Message)
 			if d.WaitingFor == "DoNotDisrupt" {
 				why = d.Message
 			}
@@ -124,6 +137,9 @@ func (p *page) replacementPolicies(all []policyStatus) {
 	p.longSection("BLOCKED NODE,POLICY,REASON,WHY", blocked)
 	if len(blocked) > 0 {
 		p.line("For what to do: berth explain node " + shellWord(blocked[0][0]))
+	}
+	for _, s := range all {
+		p.whatIsUnchecked(s)
 	}
 }
 

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -9,10 +10,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/podnetwork/vpc"
+	"github.com/berth-k8s/berth/internal/replacement/clustertest"
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
 )
@@ -55,6 +58,26 @@ func TestStatusOfALargeRollFitsAScreen(t *testing.T) {
 		t.Errorf("it has %d lines:\n%s", lines, table)
 	}
 	wantText(t, s.JSON(), `"n-999"`, `"blocked": true`, "!\u009b", "!\u202e")
+}
+
+func TestStatusFindsABlockerBeforeTheWindowOpens(t *testing.T) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		t.Fatal(err)
+	}
+	cluster := clustertest.New(func(c *clustertest.Cluster) { clustertest.MountEmptyDirs(c.Pod, "cache") })
+	c := Cluster{Client: fake.NewClientBuilder().WithScheme(scheme).WithObjects(cluster.Objects...).Build()}
+	table := func(pods int, scratch ...string) string {
+		p := &v1alpha1.ReplacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: "web"}}
+		p.Spec.ScratchVolumes = scratch
+		p.Status.Due, p.Status.DueNodes = 1, []v1alpha1.DueNode{{Name: cluster.Node.Name, Reason: v1alpha1.ReasonDrift, WaitingFor: "WindowClosed"}}
+		s := Status{ReplacementPolicies: []policyStatus{policyRow(p)}}
+		c.checkDueNodes(t.Context(), s.ReplacementPolicies, &usage{pods: pods})
+		return squeezed(s.Table(noon))
+	}
+	wantText(t, table(1), "web 0 0 1 1 0", "would lose what is in volume cache", "berth explain node old", "!not checked")
+	wantText(t, table(1, "ca*"), "web 0 0 1 0 0", "not checked against Auto Scaling groups", "berth replace --dry-run old --scratch-volumes 'ca*'")
+	wantText(t, table(mostPodsChecked+1), "web 0 0 1 0 0", "1 due node not checked for blockers", "berth replace --dry-run old")
 }
 
 func factsOfNode(name string) nodeFacts {
