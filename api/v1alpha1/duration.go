@@ -12,10 +12,11 @@ import (
 const day = 24 * time.Hour
 
 // Duration is a length of time in d, h, m, s and ms, such as 90s, 1h30m or 30d. A day is 24 hours, and days come first.
+// Spaces may surround a unit. D, H and S may be capitals, but M may not, since it could be meant as months.
 //
 // +kubebuilder:validation:Type=string
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule="self != '' && self.matches('^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$') && (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) < 9223372036.0",message="must be a duration such as 90s, 1h30m or 30d"
+// +kubebuilder:validation:XValidation:rule="self != ” && self.matches('^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)? *(ms|[sSmhH]) *)*$') && (self.matches('[dD]') ? double(self.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', ”)).getSeconds()) < 9223372036.0",message="must be a duration such as 90s, 1h30m or 30d"
 type Duration struct {
 	time.Duration `json:"-"`
 	// Text is the stored value, if Go would format it differently. It is written
@@ -29,10 +30,14 @@ type Duration struct {
 // lacks.
 var leadingDays = regexp.MustCompile(`^([0-9.]+)d([0-9.].*)?$`)
 
-// ParseDuration reads what time.ParseDuration does, with or without a number of days in front.
+// looseUnit matches a unit with the spaces and capitals that Duration allows.
+var looseUnit = regexp.MustCompile(` *(ms|[dDhHmsS]) *`)
+
+// ParseDuration reads what time.ParseDuration does, with or without a number of days in front, and
+// with the spaces and capitals that Duration allows.
 func ParseDuration(text string) (time.Duration, error) {
-	days, rest := "0", text
-	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
+	days, rest := "0", looseUnit.ReplaceAllStringFunc(text, func(unit string) string { return strings.ToLower(strings.TrimSpace(unit)) })
+	if parts := leadingDays.FindStringSubmatch(rest); parts != nil {
 		days, rest = parts[1], parts[2]
 		if rest == "" {
 			rest = "0"

@@ -36,15 +36,15 @@ type ReplacementOptions struct {
 	// LoadBalancerDelay is the least time from taking the old node out of load
 	// balancers to its termination. The default is the longest deregistration delay among the
 	// Services and Ingresses whose load balancers send to nodes, which is 5m unless they declare one.
-	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) <= 7200.0",message="must be at most 2h"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH]) *)*$') || (self.matches('[dD]') ? double(self.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', '')).getSeconds()) <= 7200.0",message="must be at most 2h"
 	LoadBalancerDelay *Duration `json:"loadBalancerDelay,omitempty"`
 	// TargetRegistrationDelay is how long a load balancer needs to start sending to a Ready pod
 	// that has no readiness gate of the AWS Load Balancer Controller. The default is 1m.
-	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) <= 3600.0",message="must be at most 1h"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH]) *)*$') || (self.matches('[dD]') ? double(self.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', '')).getSeconds()) <= 3600.0",message="must be at most 1h"
 	TargetRegistrationDelay *Duration `json:"targetRegistrationDelay,omitempty"`
 	// JobTimeout is how long pods that run to completion have to finish before they are evicted. If it is set, it is
 	// added to the drain's time-out. The default is 20m, or two thirds of the drain's time-out if that is less.
-	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds()) <= 604800.0",message="must be at most 7d"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH]) *)*$') || (self.matches('[dD]') ? double(self.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', '')).getSeconds()) <= 604800.0",message="must be at most 7d"
 	JobTimeout *Duration `json:"jobTimeout,omitempty"`
 	// AllowJobFailure lets Berth evict a Job's pod after jobTimeout, even if the
 	// Job would then fail for good.

@@ -80,7 +80,7 @@ type ReplacementPolicySpec struct {
 	Budget *intstr.IntOrString `json:"budget,omitempty"`
 	// Windows are when this policy may start replacements. With none, it always may.
 	// +kubebuilder:validation:MaxItems=20
-	// +kubebuilder:validation:XValidation:rule="(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w, !has(w.duration) || !w.duration.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || (w.duration.contains('d') ? double(w.duration.substring(0, w.duration.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + w.duration.substring(w.duration.indexOf('d') + 1)).getSeconds()) <= 31622400.0)",optionalOldSelf=true,message="a window's duration can be at most 366d"
+	// +kubebuilder:validation:XValidation:rule="(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w, !has(w.duration) || !w.duration.matches('^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH]) *)*$') || (w.duration.contains('d') ? double(w.duration.substring(0, w.duration.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + w.duration.substring(w.duration.indexOf('d') + 1)).getSeconds()) <= 31622400.0)",optionalOldSelf=true,message="a window's duration can be at most 366d"
 	// +listType=atomic
 	Windows []Window `json:"windows,omitempty"`
 	// HealthGate stops the policy from starting replacements while one of these
@@ -89,7 +89,7 @@ type ReplacementPolicySpec struct {
 	HealthGate *HealthGate `json:"healthGate,omitempty"`
 	// RetryDelay is how long a node is left alone after an attempt that failed, was blocked or was
 	// cancelled. It doubles with each attempt, up to 64 times this value. The default is 1m.
-	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$') || [(self.contains('d') ? double(self.substring(0, self.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.indexOf('d') + 1)).getSeconds())].all(seconds, seconds >= 1.0 && seconds <= 86400.0)",message="must be from 1s to 24h"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH]) *)*$') || [(self.matches('[dD]') ? double(self.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', '')).getSeconds())].all(seconds, seconds >= 1.0 && seconds <= 86400.0)",message="must be from 1s to 24h"
 	RetryDelay *Duration `json:"retryDelay,omitempty"`
 	// HistoryLimit is how many finished replacements are kept. The default is 10.
 	// +kubebuilder:validation:Minimum=0
