@@ -207,6 +207,10 @@ type NodeProgress struct {
 	// Paused means that a pause has taken effect for this node: none of its pods
 	// is in the middle of a move.
 	Paused bool `json:"paused,omitempty"`
+	// PausedSeconds is the total length of the pauses of this node's drain that have ended.
+	PausedSeconds int64 `json:"pausedSeconds,omitempty"`
+	// Deadline is when AWS takes the old or the new instance, if that forces a drain. Such a drain cannot be paused.
+	Deadline *metav1.Time `json:"deadline,omitempty"`
 	// Answers holds the last answer to each of the spec's health checks, and to its pre-termination call.
 	// A replacement keeps the latest 240 in all.
 	Answers []NodeAnswer `json:"answers,omitempty"`

@@ -208,6 +208,10 @@ func (in *NodeProgress) DeepCopyInto(out *NodeProgress) {
 		in, out := &in.TimesOutAt, &out.TimesOutAt
 		*out = (*in).DeepCopy()
 	}
+	if in.Deadline != nil {
+		in, out := &in.Deadline, &out.Deadline
+		*out = (*in).DeepCopy()
+	}
 	if in.Answers != nil {
 		in, out := &in.Answers, &out.Answers
 		*out = make([]NodeAnswer, len(*in))

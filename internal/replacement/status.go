@@ -115,6 +115,14 @@ func showState(n *v1alpha1.NodeProgress, s machine.State, limits machine.Limits,
 	if at := s.TimesOutAt(limits); !at.IsZero() {
 		n.TimesOutAt = new(metav1.NewTime(at.Truncate(time.Second)))
 	}
+	n.PausedSeconds, n.Deadline = int64(s.PausedFor.Seconds()), nil
+	var soonest machine.Mode
+	for _, node := range slices.Concat(s.Old, s.New) {
+		soonest = soonest.Sooner(node.Mode)
+	}
+	if soonest.Forced() {
+		n.Deadline = new(metav1.NewTime(soonest.Deadline.Truncate(time.Second)))
+	}
 	if len(s.New) > 0 {
 		fresh := s.New[0]
 		n.Answers = slices.Concat(fresh.Answers, n.Answers)

@@ -105,10 +105,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               healthChecks:
                 description: HealthChecks must all pass on the new node, within initializationTimeout,
                   before any pod moves. Each is a GET.
@@ -169,10 +169,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               interruption:
                 description: Interruption is set by Berth when AWS gives notice about
                   the node's instance.
@@ -222,15 +222,15 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be at most 7d
-                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
-                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
-                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) <= 604800.0'
+                  rule: '!self.matches(''^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH])
+                    *)*$'') || (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 604800.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               loadBalancerDelay:
                 description: |-
                   LoadBalancerDelay is the least time from taking the old node out of load
@@ -240,15 +240,15 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be at most 2h
-                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
-                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
-                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) <= 7200.0'
+                  rule: '!self.matches(''^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH])
+                    *)*$'') || (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 7200.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               noReplacement:
                 description: NoReplacement retires the nodes without launching others.
                   Their pods must fit elsewhere.
@@ -416,15 +416,15 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be at most 1h
-                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
-                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
-                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) <= 3600.0'
+                  rule: '!self.matches(''^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH])
+                    *)*$'') || (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 3600.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
                   WaitForBudgets starts draining a node even if a PodDisruptionBudget allows
@@ -588,6 +588,11 @@ spec:
                         - request
                         type: object
                       type: array
+                    deadline:
+                      description: Deadline is when AWS takes the old or the new instance,
+                        if that forces a drain. Such a drain cannot be paused.
+                      format: date-time
+                      type: string
                     finishedAt:
                       description: FinishedAt is when the work on this node ended.
                       format: date-time
@@ -634,6 +639,11 @@ spec:
                         Paused means that a pause has taken effect for this node: none of its pods
                         is in the middle of a move.
                       type: boolean
+                    pausedSeconds:
+                      description: PausedSeconds is the total length of the pauses
+                        of this node's drain that have ended.
+                      format: int64
+                      type: integer
                     phase:
                       description: |-
                         Phase is one of the replacement's phases, or Skipped if this node's turn never came or skipBlocked left it.

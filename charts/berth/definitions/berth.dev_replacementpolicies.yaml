@@ -116,10 +116,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               drift:
                 description: Drift replaces a node that differs from what its group
                   would launch now.
@@ -134,10 +134,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               healthChecks:
                 description: HealthChecks must all pass on the new node, within initializationTimeout,
                   before any pod moves. Each is a GET.
@@ -271,10 +271,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               jobTimeout:
                 description: |-
                   JobTimeout is how long pods that run to completion have to finish before they are evicted. If it is set, it is
@@ -283,15 +283,15 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be at most 7d
-                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
-                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
-                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) <= 604800.0'
+                  rule: '!self.matches(''^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH])
+                    *)*$'') || (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 604800.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               loadBalancerDelay:
                 description: |-
                   LoadBalancerDelay is the least time from taking the old node out of load
@@ -301,15 +301,15 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be at most 2h
-                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
-                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
-                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) <= 7200.0'
+                  rule: '!self.matches(''^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH])
+                    *)*$'') || (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 7200.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               maxAge:
                 description: MaxAge replaces a node this long after its Node was created.
                 maxLength: 32
@@ -318,10 +318,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               nodeSelector:
                 description: NodeSelector selects the nodes. {} selects all.
                 properties:
@@ -472,16 +472,16 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be from 1s to 24h
-                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || [(self.contains(''d'')
-                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
-                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds())].all(seconds, seconds >= 1.0 && seconds <=
-                    86400.0)'
+                  rule: '!self.matches(''^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH])
+                    *)*$'') || [(self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds())].all(seconds,
+                    seconds >= 1.0 && seconds <= 86400.0)'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               scratchVolumes:
                 description: |-
                   ScratchVolumes names the emptyDir, hostPath and ephemeral volumes of pods whose contents may be lost.
@@ -500,15 +500,15 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be at most 1h
-                  rule: '!self.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'') || (self.contains(''d'')
-                    ? double(self.substring(0, self.indexOf(''d''))) * 86400.0 : 0.0)
-                    + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) <= 3600.0'
+                  rule: '!self.matches(''^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH])
+                    *)*$'') || (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 3600.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                    && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                    + 1)).getSeconds()) < 9223372036.0'
+                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                    *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
                   WaitForBudgets starts draining a node even if a PodDisruptionBudget allows
@@ -531,10 +531,11 @@ spec:
                       - message: must be above 0
                         rule: self.matches('[1-9]')
                       - message: must be a duration such as 90s, 1h30m or 30d
-                        rule: 'self != '''' && self.matches(''^([0-9]+([.][0-9]+)?d)?([0-9]+([.][0-9]+)?(ms|s|m|h))*$'')
-                          && (self.contains(''d'') ? double(self.substring(0, self.indexOf(''d'')))
-                          * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.indexOf(''d'')
-                          + 1)).getSeconds()) < 9223372036.0'
+                        rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD]
+                          *)?([0-9]+([.][0-9]+)? *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'')
+                          ? double(self.find(''[0-9.]+'')) * 86400.0 : 0.0) + double(duration(''0s''
+                          + self.substring(self.lowerAscii().indexOf(''d'') + 1).lowerAscii().replace(''
+                          '', ”)).getSeconds()) < 9223372036.0'
                     schedule:
                       description: Schedule is when it opens. Sunday is 0, 7 or SUN.
                       maxLength: 128
@@ -559,8 +560,8 @@ spec:
                 - message: a window's duration can be at most 366d
                   optionalOldSelf: true
                   rule: '(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w,
-                    !has(w.duration) || !w.duration.matches(''^([0-9.]+d)?([0-9.]+(ms|s|m|h))*$'')
-                    || (w.duration.contains(''d'') ? double(w.duration.substring(0,
+                    !has(w.duration) || !w.duration.matches(''^([0-9.]+ *[dD] *)?([0-9.]+
+                    *(ms|[sSmhH]) *)*$'') || (w.duration.contains(''d'') ? double(w.duration.substring(0,
                     w.duration.indexOf(''d''))) * 86400.0 : 0.0) + double(duration(''0s''
                     + w.duration.substring(w.duration.indexOf(''d'') + 1)).getSeconds())
                     <= 31622400.0)'

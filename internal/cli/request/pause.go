@@ -46,12 +46,17 @@ func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Targ
 	name := nameOf(objects[0])
 	if wait == 0 {
 		screen.Print(name + " is asked to pause")
-		return nil
+		return unpausable(name, roll)
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for shown := ""; ; {
-		why, err := stillMoving(ctx, c, objects)
+		replacements, seen, err := readPause(ctx, c, objects)
+		why := unseen
+		if seen {
+			why = stillMoving(replacements)
+		}
+		forced := unpausable(name, replacements)
 		switch {
 		case ctx.Err() != nil:
 			return fmt.Errorf("stopped waiting; %s is still asked to pause, but has not come to rest", name)
@@ -59,7 +64,9 @@ func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Targ
 			return fmt.Errorf("cannot see %s pause: %w", name, err)
 		case err != nil:
 			why = "waiting for the API server: " + err.Error()
-		case why == "" && policy == nil && roll.current() == nil:
+		case why == "" && forced != nil:
+			return forced
+		case why == "" && policy == nil && replacements.current() == nil:
 			screen.Print(name + " has ended")
 			return nil
 		case why == "":
@@ -77,50 +84,74 @@ func Pause(ctx context.Context, screen *terminal.Screen, c client.Client, t Targ
 	}
 }
 
-// stillMoving says what must still happen before a pause has taken effect, or
-// returns "". It also refreshes the NodeReplacements among the objects, in
-// place.
-func stillMoving(ctx context.Context, c client.Reader, objects []client.Object) (string, error) {
-	const unseen = "waiting for the controller to see the pause"
-	var replacements []v1alpha1.NodeReplacement
+const unseen = "waiting for the controller to see the pause"
+
+// readPause returns the replacements that a pause of these objects covers. seen
+// is false until a policy has seen the pause, since it may still start another.
+func readPause(ctx context.Context, c client.Reader, objects []client.Object) (replacements Roll, seen bool, _ error) {
 	for _, object := range objects {
 		key := client.ObjectKeyFromObject(object)
-		if earlier, isReplacement := object.(*v1alpha1.NodeReplacement); isReplacement {
+		if _, isReplacement := object.(*v1alpha1.NodeReplacement); isReplacement {
 			var nr v1alpha1.NodeReplacement
 			if err := c.Get(ctx, key, &nr); err != nil {
-				return "", err
+				return nil, false, err
 			}
-			replacements, *earlier = append(replacements, nr), nr
+			replacements = append(replacements, &nr)
 			continue
 		}
 		var (
 			policy v1alpha1.ReplacementPolicy
 			own    v1alpha1.NodeReplacementList
 		)
-		// Until the policy has seen the pause, it may still start a replacement.
 		if err := c.Get(ctx, key, &policy); err != nil || !meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.ConditionPaused) {
-			return unseen, err
+			return nil, false, err
 		}
 		if err := c.List(ctx, &own, client.MatchingLabels{v1alpha1.PolicyLabel: policy.Name}); err != nil {
-			return "", err
+			return nil, false, err
 		}
-		replacements = own.Items
+		for i := range own.Items {
+			replacements = append(replacements, &own.Items[i])
+		}
 	}
-	for i := range replacements {
-		nr := &replacements[i]
+	return replacements, true, nil
+}
+
+// stillMoving says what must still happen before a pause has taken effect, or
+// returns "". It does not wait for a node that AWS's deadline forces.
+func stillMoving(replacements Roll) string {
+	for _, nr := range replacements {
 		switch paused := meta.FindStatusCondition(nr.Status.Conditions, v1alpha1.ConditionPaused); {
 		case nr.Status.Phase.Finished() || deadlineOf(nr) != nil:
 		case paused == nil:
-			return unseen, nil
+			return unseen
 		case paused.Status != metav1.ConditionTrue:
-			if at := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return running(n) && !n.Paused }); at >= 0 {
+			if at := slices.IndexFunc(nr.Status.Nodes, func(n v1alpha1.NodeProgress) bool { return running(n) && !n.Paused && !isForced(n) }); at >= 0 {
 				n := nr.Status.Nodes[at]
-				return fmt.Sprintf("waiting for %s, which is %s: %s", n.Name, n.Phase, n.Message), nil
+				return fmt.Sprintf("waiting for %s, which is %s: %s", n.Name, n.Phase, n.Message)
 			}
-			return unseen, nil
+			if !slices.ContainsFunc(nr.Status.Nodes, isForced) {
+				return unseen
+			}
 		}
 	}
-	return "", nil
+	return ""
+}
+
+func isForced(n v1alpha1.NodeProgress) bool { return running(n) && n.Deadline != nil }
+
+// unpausable returns an error that names the nodes whose drain goes on through
+// a pause, or nil if there are none.
+func unpausable(name string, replacements Roll) error {
+	var forced []string
+	for _, n := range replacements.nodes() {
+		if isForced(n) {
+			forced = append(forced, n.Name+" goes on until "+n.Deadline.UTC().Format(time.RFC3339))
+		}
+	}
+	if len(forced) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s stays asked to pause, but a drain for which AWS has set a deadline cannot be paused: %s", name, some(forced, mostNames))
 }
 
 // Resume removes the pause from a roll or a policy. For a policy, it also

@@ -82,3 +82,15 @@ func TestWhatCannotBePausedSaysWhy(t *testing.T) {
 		wantError(t, request.Pause(t.Context(), terminal.NewScreen(t.Output()), c, target(t, typed), 0), want)
 	}
 }
+
+func TestAPauseDoesNotWaitForANodeThatHasAdoptedADeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		nr := with(rolling("r", draining, draining, draining), v1alpha1.ConditionPaused, metav1.ConditionFalse, "")
+		nr.Status.Nodes[0].Deadline, nr.Status.Nodes[1].Paused = &metav1.Time{Time: epoch.Add(time.Hour)}, true
+		c := newClient(t, nr)
+		for _, wait := range []time.Duration{0, time.Minute} {
+			wantError(t, request.Pause(t.Context(), terminal.NewScreen(t.Output()), c, target(t, "r"), wait), "cannot be paused: r-0 goes on until 2000-01-01T01:00:00Z")
+		}
+		equal(t, len(annotations(t, c, nr)), 1)
+	})
+}

@@ -170,14 +170,14 @@ func counts(nodes []v1alpha1.NodeProgress) string {
 }
 
 // timeLeft estimates how long the rest of the roll will take. It assumes that
-// each node needs the median time of the last 20 that succeeded, since a pause
-// or one slow node does not skew a median.
+// each node needs the median time of the last 20 that succeeded, since one
+// slow node does not skew a median.
 func timeLeft(nodes []v1alpha1.NodeProgress, parallelism int, now time.Time) (left time.Duration, known bool) {
 	const sample = 20
 	var took []time.Duration
 	for _, n := range nodes {
 		if n.Phase == v1alpha1.PhaseSucceeded && n.StartedAt != nil && n.FinishedAt != nil {
-			took = append(took, n.FinishedAt.Sub(n.StartedAt.Time))
+			took = append(took, timeSpent(n, n.FinishedAt.Time))
 		}
 	}
 	if len(took) == 0 {
@@ -196,9 +196,14 @@ func timeLeft(nodes []v1alpha1.NodeProgress, parallelism int, now time.Time) (le
 		if n.StartedAt != nil {
 			// A node that is already overdue is still given a tenth of the usual
 			// time.
-			needs = min(usual, max(usual-now.Sub(n.StartedAt.Time), usual/10))
+			needs = min(usual, max(usual-timeSpent(n, now), usual/10))
 		}
 		places[slices.Index(places, slices.Min(places))] += needs
 	}
 	return max(slices.Max(places), time.Second), true
+}
+
+// timeSpent returns how long a node has been worked on by the given time, less its pauses.
+func timeSpent(n v1alpha1.NodeProgress, by time.Time) time.Duration {
+	return by.Sub(n.StartedAt.Time) - time.Duration(n.PausedSeconds)*time.Second
 }

@@ -235,3 +235,11 @@ func TestANarrowTerminalShowsTheTimeLeftAndEachCause(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTimeLeftLeavesOutPauses(t *testing.T) {
+	nr := rolling("r", draining, done, draining, waiting)
+	nr.Status.Nodes[0].PausedSeconds, nr.Status.Nodes[1].PausedSeconds = 5*60, 3*60
+	s := &server{}
+	out, _ := follow(t, 0, s, func() { s.interrupt() }, nr)
+	wantText(t, out, "1/3 done, about 9m left")
+}

@@ -174,6 +174,7 @@ func TestAPauseStopsTheDrainAndItsClock(t *testing.T) {
 	w.expectNone(machine.Terminate)
 	w.paused = false
 	w.runTo(v1alpha1.PhaseSucceeded)
+	w.expect("the length of the pause is recorded", w.state.PausedFor >= time.Hour)
 }
 
 // The world checks that no machine is terminated, and no hook completed, while it has pods and time.

@@ -214,6 +214,7 @@ func (s *State) followPause(facts Facts) {
 	case paused && s.PausedSince.IsZero():
 		s.PausedSince = facts.Now
 	case !paused && !s.PausedSince.IsZero():
+		s.PausedFor += facts.Now.Sub(s.PausedSince)
 		s.Deadline, s.PausedSince = s.Deadline.Add(facts.Now.Sub(s.PausedSince)), time.Time{}
 	}
 }

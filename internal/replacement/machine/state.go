@@ -43,6 +43,8 @@ type State struct {
 	QueuedSince time.Time     `json:"queuedSince,omitzero"`
 	// PausedSince is when the user paused the drain. The length of the pause is added to the deadline when it ends.
 	PausedSince time.Time `json:"pausedSince,omitzero"`
+	// PausedFor is the total length of the pauses that have ended. It is only shown to the user.
+	PausedFor time.Duration `json:"pausedFor,omitempty"`
 	// LoadBalancerDelay is the least time from taking a node out of its load balancers to its termination.
 	LoadBalancerDelay time.Duration `json:"loadBalancerDelay,omitempty"`
 
