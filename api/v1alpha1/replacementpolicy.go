@@ -80,7 +80,7 @@ type ReplacementPolicySpec struct {
 	Budget *intstr.IntOrString `json:"budget,omitempty"`
 	// Windows are when this policy may start replacements. With none, it always may.
 	// +kubebuilder:validation:MaxItems=20
-	// +kubebuilder:validation:XValidation:rule="(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w, !has(w.duration) || !w.duration.matches('^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH]) *)*$') || (w.duration.contains('d') ? double(w.duration.substring(0, w.duration.indexOf('d'))) * 86400.0 : 0.0) + double(duration('0s' + w.duration.substring(w.duration.indexOf('d') + 1)).getSeconds()) <= 31622400.0)",optionalOldSelf=true,message="a window's duration can be at most 366d"
+	// +kubebuilder:validation:XValidation:rule="(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w, !has(w.duration) || !w.duration.matches('^([0-9.]+ *[dD] *)?([0-9.]+ *(ms|[sSmhH]) *)*$') || (w.duration.matches('[dD]') ? double(w.duration.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + w.duration.substring(w.duration.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', '')).getSeconds()) <= 31622400.0)",optionalOldSelf=true,message="a window's duration can be at most 366d"
 	// +listType=atomic
 	Windows []Window `json:"windows,omitempty"`
 	// HealthGate stops the policy from starting replacements while one of these

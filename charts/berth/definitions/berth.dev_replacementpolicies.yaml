@@ -561,10 +561,9 @@ spec:
                   optionalOldSelf: true
                   rule: '(oldSelf.hasValue() && self == oldSelf.value()) || self.all(w,
                     !has(w.duration) || !w.duration.matches(''^([0-9.]+ *[dD] *)?([0-9.]+
-                    *(ms|[sSmhH]) *)*$'') || (w.duration.contains(''d'') ? double(w.duration.substring(0,
-                    w.duration.indexOf(''d''))) * 86400.0 : 0.0) + double(duration(''0s''
-                    + w.duration.substring(w.duration.indexOf(''d'') + 1)).getSeconds())
-                    <= 31622400.0)'
+                    *(ms|[sSmhH]) *)*$'') || (w.duration.matches(''[dD]'') ? double(w.duration.find(''[0-9.]+''))
+                    * 86400.0 : 0.0) + double(duration(''0s'' + w.duration.substring(w.duration.lowerAscii().indexOf(''d'')
+                    + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 31622400.0)'
             required:
             - nodeSelector
             type: object

@@ -75,7 +75,7 @@ NoController blocks 1 node:
   SERVICE     PODS        WHY NO STAND-IN COMES FIRST
   shop/queue  shop/queue  it belongs to a StatefulSet, not a ReplicaSet (its node is blocked for now)
 
-1 pod must finish within 30m0s of the drain's start, or the roll stops, unless you consent with --allow-job-failure:
+1 pod must finish within 30m of the drain's start, or the roll stops, unless you consent with --allow-job-failure:
   POD          NODE  WHY
   shop/report  old   nothing is known of Job report, so this may be its last attempt
 
