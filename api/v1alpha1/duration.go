@@ -16,7 +16,7 @@ const day = 24 * time.Hour
 //
 // +kubebuilder:validation:Type=string
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule="self != ” && self.matches('^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)? *(ms|[sSmhH]) *)*$') && (self.matches('[dD]') ? double(self.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', ”)).getSeconds()) < 9223372036.0",message="must be a duration such as 90s, 1h30m or 30d"
+// +kubebuilder:validation:XValidation:rule=`self != "" && self.matches('^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)? *(ms|[sSmhH]) *)*$') && (self.matches('[dD]') ? double(self.find('[0-9.]+')) * 86400.0 : 0.0) + double(duration('0s' + self.substring(self.lowerAscii().indexOf('d') + 1).lowerAscii().replace(' ', "")).getSeconds()) < 9223372036.0`,message="must be a duration such as 90s, 1h30m or 30d"
 type Duration struct {
 	time.Duration `json:"-"`
 	// Text is the stored value, if Go would format it differently. It is written

@@ -105,10 +105,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               healthChecks:
                 description: HealthChecks must all pass on the new node, within initializationTimeout,
                   before any pod moves. Each is a GET.
@@ -169,10 +169,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               interruption:
                 description: Interruption is set by Berth when AWS gives notice about
                   the node's instance.
@@ -227,10 +227,10 @@ spec:
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
                     + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 604800.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               loadBalancerDelay:
                 description: |-
                   LoadBalancerDelay is the least time from taking the old node out of load
@@ -245,10 +245,10 @@ spec:
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
                     + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 7200.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               noReplacement:
                 description: NoReplacement retires the nodes without launching others.
                   Their pods must fit elsewhere.
@@ -421,10 +421,10 @@ spec:
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
                     + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 3600.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
                   WaitForBudgets starts draining a node even if a PodDisruptionBudget allows

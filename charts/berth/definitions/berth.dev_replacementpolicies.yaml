@@ -116,10 +116,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               drift:
                 description: Drift replaces a node that differs from what its group
                   would launch now.
@@ -134,10 +134,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               healthChecks:
                 description: HealthChecks must all pass on the new node, within initializationTimeout,
                   before any pod moves. Each is a GET.
@@ -271,10 +271,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               jobTimeout:
                 description: |-
                   JobTimeout is how long pods that run to completion have to finish before they are evicted. If it is set, it is
@@ -288,10 +288,10 @@ spec:
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
                     + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 604800.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               loadBalancerDelay:
                 description: |-
                   LoadBalancerDelay is the least time from taking the old node out of load
@@ -306,10 +306,10 @@ spec:
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
                     + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 7200.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               maxAge:
                 description: MaxAge replaces a node this long after its Node was created.
                 maxLength: 32
@@ -318,10 +318,10 @@ spec:
                 - message: must be above 0
                   rule: self.matches('[1-9]')
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               nodeSelector:
                 description: NodeSelector selects the nodes. {} selects all.
                 properties:
@@ -478,10 +478,10 @@ spec:
                     + 1).lowerAscii().replace('' '', '''')).getSeconds())].all(seconds,
                     seconds >= 1.0 && seconds <= 86400.0)'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               scratchVolumes:
                 description: |-
                   ScratchVolumes names the emptyDir, hostPath and ephemeral volumes of pods whose contents may be lost.
@@ -505,10 +505,10 @@ spec:
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
                     + 1).lowerAscii().replace('' '', '''')).getSeconds()) <= 3600.0'
                 - message: must be a duration such as 90s, 1h30m or 30d
-                  rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
+                  rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD] *)?([0-9]+([.][0-9]+)?
                     *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                     * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                    + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                    + 1).lowerAscii().replace('' '', "")).getSeconds()) < 9223372036.0'
               waitForBudgets:
                 description: |-
                   WaitForBudgets starts draining a node even if a PodDisruptionBudget allows
@@ -531,11 +531,11 @@ spec:
                       - message: must be above 0
                         rule: self.matches('[1-9]')
                       - message: must be a duration such as 90s, 1h30m or 30d
-                        rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)? *[dD]
+                        rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)? *[dD]
                           *)?([0-9]+([.][0-9]+)? *(ms|[sSmhH]) *)*$'') && (self.matches(''[dD]'')
                           ? double(self.find(''[0-9.]+'')) * 86400.0 : 0.0) + double(duration(''0s''
                           + self.substring(self.lowerAscii().indexOf(''d'') + 1).lowerAscii().replace(''
-                          '', ”)).getSeconds()) < 9223372036.0'
+                          '', "")).getSeconds()) < 9223372036.0'
                     schedule:
                       description: Schedule is when it opens. Sunday is 0, 7 or SUN.
                       maxLength: 128

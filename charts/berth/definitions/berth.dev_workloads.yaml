@@ -112,11 +112,12 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 30d
-                          rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)?
+                          rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)?
                             *[dD] *)?([0-9]+([.][0-9]+)? *(ms|[sSmhH]) *)*$'') &&
                             (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                             * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                            + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                            + 1).lowerAscii().replace('' '', "")).getSeconds()) <
+                            9223372036.0'
                       nodes:
                         description: Nodes is how many nodes get the new pod first.
                           The default is 1.
@@ -132,11 +133,12 @@ spec:
                         - message: must be above 0
                           rule: self.matches('[1-9]')
                         - message: must be a duration such as 90s, 1h30m or 30d
-                          rule: 'self != ” && self.matches(''^([0-9]+([.][0-9]+)?
+                          rule: 'self != "" && self.matches(''^([0-9]+([.][0-9]+)?
                             *[dD] *)?([0-9]+([.][0-9]+)? *(ms|[sSmhH]) *)*$'') &&
                             (self.matches(''[dD]'') ? double(self.find(''[0-9.]+''))
                             * 86400.0 : 0.0) + double(duration(''0s'' + self.substring(self.lowerAscii().indexOf(''d'')
-                            + 1).lowerAscii().replace('' '', ”)).getSeconds()) < 9223372036.0'
+                            + 1).lowerAscii().replace('' '', "")).getSeconds()) <
+                            9223372036.0'
                     type: object
                   maxSurge:
                     anyOf:
