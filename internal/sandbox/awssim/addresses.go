@@ -13,8 +13,9 @@ const (
 	reservedAtStart = 4
 )
 
-// addressPool accounts for one subnet. It hands out the lowest free address, so a freed one comes back
-// at once, which is the hardest case for a client.
+// addressPool tracks which addresses of one subnet are in use. It hands out the
+// lowest free address, so a freed address is reused at once, which is the
+// hardest case for a client.
 type addressPool struct {
 	base     uint32
 	taken    []bool
@@ -54,7 +55,8 @@ func (p *addressPool) mark(offset, n int, taken bool) {
 	}
 }
 
-// take hands out all that is asked for, or nothing.
+// take allocates the given numbers of addresses and /28 prefixes. If it cannot
+// allocate all of them, it allocates none.
 func (p *addressPool) take(addresses, prefixes int) ([]netip.Addr, []netip.Prefix, error) {
 	if p.free < addresses {
 		return nil, nil, errSubnetFull

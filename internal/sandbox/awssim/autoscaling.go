@@ -20,7 +20,8 @@ var autoScalingService = &service{
 	name:      "autoscaling",
 	namespace: autoScalingNamespace,
 	throttled: "Throttling", unsigned: "MissingAuthenticationToken", expired: "ExpiredToken",
-	// All actions share one bucket. AWS does not publish its size, so that of an EC2 describe stands in.
+	// All actions share one token bucket. AWS does not publish its size, so the
+	// simulator uses that of an EC2 Describe action.
 	bucket:  readBucket,
 	success: querySuccess,
 	failure: queryFailure(autoScalingNamespace),
@@ -55,7 +56,9 @@ var autoScalingService = &service{
 	},
 }
 
-// scalingAction gives a bad parameter the one code that Auto Scaling has for it.
+// scalingAction defines an Auto Scaling action. It turns the EC2-style errors
+// of the shared parameter readers into ValidationError, which is Auto Scaling's
+// only code for a bad parameter.
 func scalingAction(run func(*Sim, *request) (reply, error), e effect, accepts string) action {
 	act := action{effect: e, accepts: accepts}
 	act.run = func(s *Sim, r *request) (reply, error) {
@@ -68,9 +71,11 @@ func scalingAction(run func(*Sim, *request) (reply, error), e effect, accepts st
 	return act
 }
 
+// emptyReply is the body of a response that has no fields.
 func nothing(*xmlWriter) {}
 
-// members reads a list of at most so many values.
+// members reads a list parameter in Auto Scaling's Name.member.N form, and
+// fails the request if it has more than most values.
 func (r *request) members(name string, most int) []string {
 	values := r.list(name + ".member")
 	if len(values) > most {
@@ -79,8 +84,8 @@ func (r *request) members(name string, most int) []string {
 	return values
 }
 
-// targetGroup returns the group that a call names, or the request's first error. So it comes last in
-// reading a request.
+// targetGroup returns the group that a request names, or the first error in the
+// request's parameters. Call it after reading all other parameters.
 func (s *Sim) targetGroup(r *request) (*scalingGroup, error) {
 	name := r.required(groupParam)
 	if r.err != nil {
@@ -119,7 +124,8 @@ func (s *Sim) updateGroup(r *request) (reply, error) {
 	}
 	read("MinSize", &next.MinSize)
 	read("MaxSize", &next.MaxSize)
-	// New bounds carry desired capacity with them, unless the call gives that too.
+	// If the call gives no desired capacity, the current one is moved inside the
+	// new bounds.
 	next.Desired = min(max(next.Desired, next.MinSize), next.MaxSize)
 	read("DesiredCapacity", &next.Desired)
 	for name, flag := range map[string]*bool{"CapacityRebalance": &next.CapacityRebalance, "NewInstancesProtectedFromScaleIn": &next.ProtectNew} {
@@ -241,6 +247,9 @@ func (s *Sim) setProtection(r *request) (reply, error) {
 	return nothing, nil
 }
 
+// editProcesses returns the handler of SuspendProcesses or ResumeProcesses.
+// edit computes the new list of suspended processes. A request that names no
+// process applies to all.
 func editProcesses(edit func(suspended, named []string) []string) func(*Sim, *request) (reply, error) {
 	all := []string{
 		ProcessLaunch, ProcessTerminate, ProcessRebalance, "AddToLoadBalancer", "AlarmNotification",

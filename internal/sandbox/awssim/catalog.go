@@ -8,9 +8,11 @@ import (
 	"strings"
 )
 
-// The describes of things that have no table of their own, because they follow from those that do.
+// This file serves the Describe actions for resources that the simulator does
+// not store, because it derives them from other resources.
 
-// entry is one item of such a listing.
+// entry is one item in a catalog. If write is nil, the item exists but is left
+// out of the response.
 type entry struct {
 	id string
 	// fields holds the item's values for each filter, with spaces between them.
@@ -18,13 +20,16 @@ type entry struct {
 	write  reply
 }
 
-// catalog describes a listing.
+// catalog describes one such Describe action: its ID parameter, its XML
+// element, its filters and its error for an unknown ID.
 type catalog struct {
 	idParam, element string
 	filters          []string
 	missing          func(id string) error
 }
 
+// list answers a request with the page of entries that match its IDs and
+// filters.
 func (c catalog) list(s *Sim, r *request, entries []entry) (reply, error) {
 	fields := schema[entry]{fields: map[string]func(*entry) []string{}, tags: func(*entry) map[string]string { return nil }}
 	for _, name := range c.filters {

@@ -8,8 +8,9 @@ import (
 	"sync"
 )
 
-// compressFrom is the size from which a reply's encoding is negotiated. Captured replies show that EC2
-// does so for large ones; the figure is a guess.
+// compressFrom is the smallest response, in bytes, that is gzipped for a client
+// that accepts it. Captured responses show that EC2 compresses large ones, but
+// the threshold is a guess.
 const compressFrom = 2048
 
 var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}

@@ -10,7 +10,8 @@ import (
 
 const maxRequestBytes = 1 << 20
 
-// queryServices is keyed by API version, which tells them apart even in a request that is not signed.
+// queryServices holds the services that use the Query protocol. It is keyed by
+// API version, which identifies the service even in an unsigned request.
 var queryServices = map[string]*service{
 	"2016-11-15": ec2Service,
 	"2011-06-15": stsService,
@@ -27,8 +28,10 @@ func signature(header http.Header) (accessKey, service string) {
 	return strings.Clone(scope[0]), service
 }
 
-// decode finds out which service a request is for, since all share one endpoint. It always returns one,
-// so that an error can be given in the protocol that the client expects.
+// decode returns a request's service and parameters. All services share one
+// endpoint, so it goes by the signature, the headers and the API version. It
+// returns a service even with an error, so that the error can be sent in the
+// protocol that the client expects.
 func decode(r *http.Request) (*service, url.Values, error) {
 	body, err := readBody(r)
 	_, signedFor := signature(r.Header)
@@ -61,7 +64,8 @@ func decode(r *http.Request) (*service, url.Values, error) {
 	return svc, params, err
 }
 
-// otherService has no actions, and only knows how to say so.
+// otherService returns a placeholder for a service that is not simulated. It
+// has no actions, and only formats the error in that service's protocol.
 func otherService(name string, isQuery bool) *service {
 	switch {
 	case isQuery:

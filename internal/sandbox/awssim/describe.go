@@ -13,7 +13,8 @@ const largeAccount = 10_000
 
 var narrowFilters = []string{"vpc-id", "subnet-id", "group-id", "mac-address"}
 
-// listing is a describe call's question.
+// listing holds the parsed parameters of an EC2 Describe call, and the time
+// whose state the call sees.
 type listing struct {
 	ids            []string
 	filters        []filter
@@ -50,6 +51,8 @@ func readListing[T any](s *Sim, t *table[T], r *request, idParam string) (listin
 	return l, r.err
 }
 
+// visible returns a resource as a Describe call sees it at the given time, or
+// nil if it did not exist then or is hidden by [Sim.Hide].
 func visible[T any](s *Sim, r *row[T], asOf time.Time) *T {
 	if r == nil || s.hidden[r.id] > 0 {
 		return nil
@@ -57,6 +60,8 @@ func visible[T any](s *Sim, r *row[T], asOf time.Time) *T {
 	return r.at(asOf)
 }
 
+// page returns the resources that a listing asks for by ID, or else one page of
+// those that match its filters.
 func page[T any](s *Sim, t *table[T], l listing) (records []*T, nextToken string, err error) {
 	if len(l.ids) > 0 {
 		for _, id := range slices.Compact(slices.Sorted(slices.Values(l.ids))) {

@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// cut returns the page of items that a request asks for.
+// paginate returns the page of items that a request's NextToken asks for, and
+// the token of the next page.
 func cut[T any](s *Sim, r *request, items []T, size int) (page []T, nextToken string) {
 	from := 0
 	if token := r.get("NextToken"); token != "" {
@@ -36,7 +37,8 @@ func (r *request) pageSize(usual, most int) int {
 	return cmp.Or(r.number("MaxRecords", 1, most), usual)
 }
 
-// wanted takes an empty list to ask for everything.
+// wanted reports whether a request's list of names or IDs selects value. A list
+// that was not given selects everything.
 func wanted(list []string, value string) bool { return list == nil || slices.Contains(list, value) }
 
 func writeMembers[T any](w *xmlWriter, name string, items []T, item func(T)) {
@@ -103,7 +105,9 @@ func writeMember(w *xmlWriter, m Member, health string, names templateNames) {
 	names.write(w, "LaunchTemplate", m.Template)
 }
 
-// tagFilters reads the filters of DescribeAutoScalingGroups, which have no wildcards, and returns their test.
+// tagFilters reads the filters of DescribeAutoScalingGroups, which have no
+// wildcards, and returns a function that reports whether a group's tags match
+// them all.
 func (r *request) tagFilters() func(tags map[string]string) bool {
 	var tests []func(key, value string) bool
 	for i := 1; r.has(member("Filters.member", i) + ".Name"); i++ {

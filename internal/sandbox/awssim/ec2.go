@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// The buckets of the EC2 Developer Guide's page on request throttling.
+// These token bucket sizes and refill rates are from the EC2 Developer Guide's
+// page on request throttling.
 var (
 	readBucket       = bucket{100, 20}
 	unfilteredBucket = bucket{50, 10}
@@ -120,10 +121,11 @@ var ec2Service = &service{
 	},
 }
 
+// done writes the body of an EC2 response that only reports success.
 func done(w *xmlWriter) { w.flag("return", true) }
 
-// target returns the interface that a change names, or the request's first error. So it comes last
-// in reading a request.
+// target returns the network interface that a request names, or the first error
+// in the request's parameters. Call it after reading all other parameters.
 func (s *Sim) target(r *request) (*ENI, error) {
 	id := r.required("NetworkInterfaceId")
 	if r.err != nil {
@@ -132,7 +134,8 @@ func (s *Sim) target(r *request) (*ENI, error) {
 	return s.findENI(id)
 }
 
-// terminateInstances goes past a group's hooks and scale-in protection. The group then makes up for the loss.
+// terminateInstances bypasses an Auto Scaling group's lifecycle hooks and
+// scale-in protection, as EC2 does. The group then launches a replacement.
 func (s *Sim) terminateInstances(r *request) (reply, error) {
 	r.required("InstanceId.1")
 	var before, after []*Instance

@@ -34,7 +34,9 @@ var eksService = &service{
 	},
 }
 
-// eksAction gives the errors of Auto Scaling and EC2 the code that EKS has for a bad parameter.
+// eksAction defines an EKS action. It checks that the cluster exists, and turns
+// errors from the Auto Scaling and EC2 code into EKS's
+// InvalidParameterException.
 func eksAction(run func(*Sim, *request) (reply, error), e effect, accepts string) action {
 	return action{effect: e, accepts: accepts, run: func(s *Sim, r *request) (reply, error) {
 		if !slices.Contains(s.scaling.clusters, r.get("clusterName")) {
@@ -114,7 +116,9 @@ func (s *Sim) describeNodegroup(r *request) (reply, error) {
 	return s.nodegroupReply(n, g), nil
 }
 
-// usersTemplate returns the version that a call names, by number, or nothing if it names none.
+// usersTemplate returns the launch template version that an EKS request names,
+// with $Latest or $Default resolved to a number. It returns zero values if the
+// request names none.
 func (s *Sim) usersTemplate(r *request) (TemplateRef, TemplateVersion) {
 	if !r.hasUnder("launchTemplate") {
 		return TemplateRef{}, TemplateVersion{}
@@ -129,7 +133,8 @@ func (s *Sim) usersTemplate(r *request) (TemplateRef, TemplateVersion) {
 
 var nodegroupName = regexp.MustCompile(`^[0-9A-Za-z][\w-]{0,62}$`)
 
-// groupFor reads the Auto Scaling group that a CreateNodegroup call asks for, but for its name and template.
+// groupFor returns the Auto Scaling group that a CreateNodegroup call asks for.
+// The caller fills in its name and launch template.
 func (s *Sim) groupFor(r *request) ScalingGroup {
 	g := ScalingGroup{Settings: Settings{MinSize: 1, MaxSize: 2, Desired: 2}, SubnetIDs: r.list("subnets"), Mixed: &MixedPolicy{}}
 	for name, size := range map[string]*int{"minSize": &g.MinSize, "maxSize": &g.MaxSize, "desiredSize": &g.Desired} {

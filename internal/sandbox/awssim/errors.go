@@ -13,7 +13,8 @@ type Error struct {
 	// Status is the HTTP status. Zero means the one that AWS uses for Code.
 	Status int
 
-	// page is set for a reply that comes from a proxy, and so has no code.
+	// page means that the response is a proxy's HTML error page, which has no AWS
+	// error code.
 	page bool
 }
 
@@ -43,6 +44,7 @@ func (e *Error) status() int {
 	return http.StatusBadRequest
 }
 
+// apiError returns an AWS error with a code and a formatted message.
 func refuse(code, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
@@ -58,7 +60,9 @@ func asError(err error) *Error {
 	return &Error{Code: "InternalError", Message: err.Error()}
 }
 
-// idKind holds the codes for a bad id of one kind, whose spelling EC2 does not keep regular.
+// idKind holds the ID prefix of one kind of resource, and the error codes for
+// an unknown and a malformed ID. EC2 spells these codes irregularly, so they
+// cannot be derived.
 type idKind struct{ prefix, notFound, malformed string }
 
 var (

@@ -13,8 +13,9 @@ var errDropped = errors.New("connection dropped")
 
 func lost(err error) bool { return errors.Is(err, errDropped) }
 
-// Fault interferes with calls that have got past the token buckets. Of Hook, Stall, Drop, Page and Code,
-// those that are set act in that order.
+// Fault describes a failure to inject into API calls that were not throttled.
+// If several of Hook, Stall, Drop, Page and Code are set, they act in that
+// order.
 type Fault struct {
 	// Action is the action to match. Empty matches all.
 	Action string
@@ -28,8 +29,8 @@ type Fault struct {
 
 	// Hook runs on the call's goroutine, and the call waits for it. It may call the Sim.
 	Hook func(Call)
-	// Stall holds the call until the fault is removed or the client gives up. A call given up before
-	// its effect has none.
+	// Stall blocks the call until the fault is removed or the client cancels. A
+	// call that is cancelled before it takes effect changes nothing.
 	Stall bool
 	// Drop closes the connection without a reply.
 	Drop bool
@@ -42,7 +43,8 @@ type Fault struct {
 	Status  int
 }
 
-// Injection is a fault in force.
+// Injection is a fault that has been injected. Use it to count the fault's hits
+// and to remove it.
 type Injection struct {
 	sim     *Sim
 	fault   Fault
@@ -90,6 +92,8 @@ func (in *Injection) Hits() int {
 // Hit is closed when the fault first hits a call, before its Hook runs.
 func (in *Injection) Hit() <-chan struct{} { return in.hit }
 
+// recordHit counts a hit on the fault. It reports false if the fault has been
+// removed or has used up its Times.
 func (in *Injection) claim() bool {
 	in.sim.mu.Lock()
 	defer in.sim.mu.Unlock()
@@ -102,6 +106,9 @@ func (in *Injection) claim() bool {
 	return true
 }
 
+// runFaults applies the faults that match a call, either before or after the
+// call takes effect. It returns the error of the first fault that ends the
+// call.
 func (s *Sim) runFaults(ctx context.Context, logged *Call, after bool) error {
 	s.mu.Lock()
 	faults, call := slices.Clone(s.faults), *logged

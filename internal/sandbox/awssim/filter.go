@@ -20,7 +20,7 @@ const (
 type filter struct {
 	name   string
 	values map[string]bool
-	// pattern stands for the values that hold wildcards.
+	// pattern matches the values that contain wildcards. It is nil if none does.
 	pattern *regexp.Regexp
 }
 
@@ -107,7 +107,8 @@ func (s schema[T]) matches(record *T, filters []filter) bool {
 	return true
 }
 
-// one is the value list of a field that is absent when empty.
+// one returns a field's value as a list for filtering. An empty value gives an
+// empty list, which matches no filter.
 func one(value string) []string {
 	if value == "" {
 		return nil

@@ -30,11 +30,13 @@ const (
 	maxHooks  = 50
 )
 
-// Hook is a lifecycle hook. EventBridge hears of its actions, whether or not it has a target.
+// Hook is a lifecycle hook. Its lifecycle actions are published to EventBridge,
+// whether or not it has a notification target.
 type Hook struct {
 	Name       string
 	Transition Transition
-	// Timeout is the heartbeat time-out, and an hour if zero. The API takes 30 s to 2 h, and Go any length.
+	// Timeout is the heartbeat timeout, and an hour if zero. The API accepts 30 s
+	// to 2 h, but Go callers may set any length.
 	Timeout time.Duration
 	// DefaultResult is Abandon if empty.
 	DefaultResult Result
@@ -69,7 +71,7 @@ func (r Result) check() error {
 	return nil
 }
 
-// lifecycleAction is one hook's hold on one instance.
+// lifecycleAction is one instance waiting in one lifecycle hook.
 type lifecycleAction struct {
 	instance, token   string
 	hook              Hook
@@ -80,7 +82,9 @@ type lifecycleAction struct {
 	notice *Notice
 }
 
-// hold starts an action for each of the group's hooks of a transition, and reports whether there is any.
+// startLifecycleActions starts a lifecycle action for each of the group's hooks
+// on a transition. It reports whether there was any, in which case the instance
+// must wait.
 func (s *Sim) hold(g *scalingGroup, m *Member, transition Transition) (held bool) {
 	now := time.Now()
 	for _, h := range g.Hooks {
@@ -100,7 +104,9 @@ func (g *scalingGroup) dropActions(instance string) {
 	g.actions = slices.DeleteFunc(g.actions, func(a *lifecycleAction) bool { return a.instance == instance })
 }
 
-// endAction lets an instance go on once no hook holds it. Abandon ends the other hooks' actions too.
+// endAction ends a lifecycle action with a result. When the instance has no
+// action left, it continues its launch or termination. Abandon also ends the
+// instance's other actions.
 func (s *Sim) endAction(g *scalingGroup, a *lifecycleAction, result Result) {
 	if n := a.notice; n != nil {
 		n.Ended = time.Now()
@@ -136,7 +142,9 @@ func (s *Sim) endAction(g *scalingGroup, a *lifecycleAction, result Result) {
 	}
 }
 
-// expireActions gives the default result to the actions that have timed out, or whose hook is gone.
+// expireActions ends the lifecycle actions that have timed out, with their
+// hook's default result. If a hook was deleted, its launches are abandoned and
+// its terminations continue.
 func (s *Sim) expireActions(g *scalingGroup, now time.Time) {
 	for _, a := range slices.Clone(g.actions) {
 		switch {
@@ -164,7 +172,8 @@ func (g *scalingGroup) action(instance, hook string) (*lifecycleAction, error) {
 	return nil, invalid("No active Lifecycle Action found with instance ID %s", instance)
 }
 
-// CompleteAction ends a hook's hold on an instance, as the hook's owner would.
+// CompleteAction completes an instance's lifecycle action, as the hook's owner
+// would.
 func (s *Sim) CompleteAction(instance, hook string, result Result) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -66,7 +66,8 @@ func (s *Sim) requiredActions(call *Call) []string {
 	return []string{own}
 }
 
-// authorize holds the Sim's lock.
+// authorize returns the service's access-denied error unless the call's
+// principal is allowed all the actions. The caller holds the Sim's lock.
 func (s *Sim) authorize(svc *service, call *Call, actions []string) error {
 	allowed, limited := s.allowed[call.Principal]
 	for _, action := range actions {

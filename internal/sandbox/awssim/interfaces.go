@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// The rules for interfaces, shared by the API and the outside world. Each needs the lock, and checks
+// This file holds EC2's rules for network interfaces, which apply both to API
+// calls and to the Sim's Go methods. Each function needs the lock, and checks
 // everything before it changes anything.
 
 const maxDescriptionLength = 255
@@ -29,7 +30,9 @@ type ENISpec struct {
 	IPv6 *bool
 }
 
-// findENI resolves an id that a change names.
+// findENI returns the interface that a call wants to change. With
+// Options.StaleChanges, an API call does not find one that was created too
+// recently.
 func (s *Sim) findENI(id string) (*ENI, error) {
 	e, err := s.enis.find(id)
 	if err == nil && s.action != "" && time.Since(e.Created) < s.opts.StaleChanges {
@@ -93,7 +96,8 @@ func errInUse(e *ENI) error {
 	return refuse("InvalidNetworkInterface.InUse", "Interface: [%s] in use.", e.ID)
 }
 
-// deleteENI also deletes an associated branch, which frees its VLAN.
+// deleteENI deletes an interface unless it is attached to an instance. A branch
+// that is associated with a trunk can be deleted, which frees its VLAN.
 func (s *Sim) deleteENI(e *ENI) error {
 	if e.Attachment != nil {
 		return errInUse(e)
@@ -118,7 +122,9 @@ func (s *Sim) attachedENIs(instance string) []*ENI {
 	return enis
 }
 
-// attach fills in the id and start of the attachment that it is given.
+// attach attaches an interface to an instance, if EC2 would allow it. It fills
+// in the attachment's ID and times. The attachment stays "attaching" for the
+// given duration.
 func (s *Sim) attach(e *ENI, a Attachment, takes time.Duration) (*ENI, error) {
 	instance, err := s.instances.find(a.InstanceID)
 	if err != nil {
@@ -149,6 +155,8 @@ func (s *Sim) attach(e *ENI, a Attachment, takes time.Duration) (*ENI, error) {
 	return s.updateENI(e.ID, func(e *ENI) { e.Attachment = &a }), nil
 }
 
+// checkAttachment returns an error unless an instance of this type, with the
+// given interfaces attached, can take e at the card and device index in a.
 func (t InstanceType) hasRoom(attached []*ENI, e *ENI, a Attachment) error {
 	onCard, indexTaken := 0, false
 	for _, other := range attached {
@@ -171,6 +179,8 @@ func (t InstanceType) hasRoom(attached []*ENI, e *ENI, a Attachment) error {
 	return nil
 }
 
+// checkAddresses returns an error unless one interface on this instance type
+// can hold that many address slots and prefixes.
 func (t InstanceType) holds(slots, prefixes int) error {
 	if prefixes > 0 && !t.Nitro {
 		return invalidValue("Instance type %s does not support prefixes.", t.Name)
@@ -181,7 +191,8 @@ func (t InstanceType) holds(slots, prefixes int) error {
 	return nil
 }
 
-// detach frees a trunk's branches too.
+// detach detaches an interface from its instance. If it is a trunk, its
+// branches are disassociated.
 func (s *Sim) detach(e *ENI) *ENI {
 	s.freeBranches(e.ID)
 	delete(s.attachments, e.Attachment.ID)

@@ -21,8 +21,9 @@ const (
 
 // Warning describes an interruption. The zero value is the usual one of a Spot instance.
 type Warning struct {
-	// Left is the time until the interruption: WarningTime if zero, and never more. For less, the event's
-	// time lies in the past. That time has whole seconds, so up to a second less is left.
+	// Left is the time until the interruption. It defaults to WarningTime, which
+	// is also the maximum. For a shorter time the event is backdated. The event's
+	// time is truncated to whole seconds, so up to a second less may remain.
 	Left time.Duration
 	// Action is ActionTerminate if empty. With ActionHibernate no time is left.
 	Action InstanceAction
@@ -30,9 +31,11 @@ type Warning struct {
 	Reservation bool
 }
 
-// Warn sends an interruption warning, and returns when the instance will end, whatever hook holds it. A group
-// with CapacityRebalance launches another Spot instance now, and unless this one is protected, terminates
-// it now, through the hooks. Any other group replaces it once it has gone.
+// Warn sends an interruption warning, and returns the time at which EC2 will
+// take the instance, even if a lifecycle hook holds it. A group with
+// CapacityRebalance launches another Spot instance at once and, unless this one
+// is protected, starts terminating it through its hooks. Any other group
+// replaces the instance after it has gone.
 func (s *Sim) Warn(id string, w Warning) (deadline time.Time, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -139,7 +142,8 @@ func (s *Sim) updateInstance(id string, change func(*Instance)) {
 	s.instances.put(id, i, time.Now())
 }
 
-// halt stops an instance where it is. That fails its group's health check.
+// halt stops a running instance and marks it unhealthy in its group. An
+// instance that its group is still launching is terminated instead.
 func (s *Sim) halt(id string, cause Cause) {
 	if _, err := s.runningInstance(id); err != nil {
 		return
@@ -153,7 +157,8 @@ func (s *Sim) halt(id string, cause Cause) {
 	_ = s.setHealth(id, false) // An instance in no group, or one that is leaving, has no health to set.
 }
 
-// timer is something that EC2 will do, with the lock held.
+// timer is an action that EC2 will take at a set time. fire runs with the lock
+// held.
 type timer struct {
 	due  time.Time
 	fire func()

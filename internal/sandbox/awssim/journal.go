@@ -10,7 +10,8 @@ type Change struct {
 	Time time.Time
 	// ID names the resource.
 	ID string
-	// Action is the API action that made the change, or empty for the outside world.
+	// Action is the API action that made the change, or empty if one of the Sim's
+	// Go methods did.
 	Action string
 	// Termination marks a change that followed from an instance's termination.
 	Termination bool

@@ -17,8 +17,9 @@ const (
 	awsJSON10 = "application/x-amz-json-1.0"
 )
 
-// readJSON adds a JSON body to a call's parameters, under the names that the Query protocol would give
-// its fields. So every service's calls are read, checked and logged alike.
+// readJSON adds the fields of a JSON body to a call's parameters, under the
+// names that the Query protocol would give them. That lets the calls of every
+// service be read, checked and logged in the same way.
 func readJSON(body []byte, params url.Values) error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return nil
@@ -59,7 +60,8 @@ func flatten(params url.Values, name string, value json.RawMessage) {
 	}
 }
 
-// jsonReply is the reply of a service that has a content type.
+// jsonReply returns a reply that encodes body as JSON, for a service that uses
+// a JSON protocol.
 func jsonReply[T any](body T) reply {
 	return func(w *xmlWriter) { _ = json.NewEncoder(&w.buf).Encode(body) } // Plain data always encodes.
 }

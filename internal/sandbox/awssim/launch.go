@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// holdToken refuses a LaunchInstances call while another with its token is in flight.
+// holdToken marks a LaunchInstances call's client token as in flight until
+// release is called. It fails if another call with that token is in flight.
 func (s *Sim) holdToken(call *Call) (release func(), err error) {
 	if call.Action != "LaunchInstances" {
 		return func() {}, nil
@@ -25,6 +26,8 @@ func (s *Sim) holdToken(call *Call) (release func(), err error) {
 	}, nil
 }
 
+// checkLaunch returns the error with which LaunchInstances rejects a request
+// for count instances in this group, or nil.
 func (g *ScalingGroup) refusesLaunch(count int) error {
 	switch m := g.Mixed; {
 	case g.LaunchConfiguration != "":

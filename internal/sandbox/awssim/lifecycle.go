@@ -34,7 +34,8 @@ type Cause string
 
 // The causes.
 const (
-	// CauseOutside is a Go method that stands for the outside world.
+	// CauseOutside is a call to one of the Sim's Go methods, which represents
+	// someone other than the API's client.
 	CauseOutside Cause = "outside"
 	// CauseRequest is LaunchInstances, TerminateInstanceInAutoScalingGroup, TerminateInstances, or a
 	// CompleteLifecycleAction that abandons a launch.
@@ -67,7 +68,8 @@ const (
 	CauseAutoscaler Cause = "autoscaler"
 )
 
-// External reports whether a step was the doing of the outside world or of AWS, whatever a controller did.
+// External reports whether the cause lies with AWS or another actor, and not
+// with a request that the controller made.
 func (c Cause) External() bool {
 	return slices.Contains([]Cause{
 		CauseOutside, CauseAbandoned, CauseUnhealthy, CauseRefresh, CauseCapacityRebalance, CauseWarmPool, CauseNodegroup,
@@ -120,7 +122,8 @@ type scaling struct {
 	nodegroups map[string]*nodegroup
 	shortages  []*Shortage
 	history    []Event
-	// latest holds each instance's last event, and moving those of instances that are between states.
+	// latest holds each instance's last event. moving holds the last events of
+	// the instances that are pending or shutting down.
 	latest     map[string]Event
 	moving     []Event
 	activities []*activity
@@ -137,8 +140,9 @@ func newScaling() scaling {
 	}
 }
 
-// Run moves instances and groups on as time passes, and tells notify of every event in order, until
-// ctx ends. Without it they move only when the API is called. Call it at most once.
+// Run advances instances and groups as time passes, and calls notify with every
+// event in order, until ctx ends. Without Run they advance only during API
+// calls. Call it at most once.
 func (s *Sim) Run(ctx context.Context, notify func(Event)) {
 	for told := 0; ; {
 		s.mu.Lock()
@@ -202,7 +206,8 @@ func (s *Sim) ShutDown(id string, cause Cause) error {
 	return nil
 }
 
-// shortage returns the error with which a launch fails, if it does.
+// shortage returns the error of the first Shortage that matches a launch, or
+// nil if there is capacity.
 func (s *Sim) shortage(group, zone, instanceType string) error {
 	fits := func(pattern, value string) bool { return pattern == "" || pattern == value }
 	for _, where := range s.scaling.shortages {
@@ -222,12 +227,15 @@ func (s *Sim) launch(spec InstanceSpec, group string, cause Cause) (Instance, er
 	if err := s.shortage(group, subnet.Zone, spec.Type); err != nil {
 		return Instance{}, err
 	}
-	// The primary interface is EC2's doing, and not the caller's.
+	// EC2 creates the primary interface, so it must not be recorded as the API
+	// caller's.
 	defer func(action string) { s.action = action }(s.action)
 	s.action = ""
 	return s.addInstance(spec, group, cause)
 }
 
+// record adds a step to an instance's history, publishes it to EventBridge, and
+// wakes Run.
 func (s *Sim) record(step Step, id, group string, cause Cause) Event {
 	e := Event{Time: time.Now(), Step: step, InstanceID: id, Group: group, Cause: cause}
 	s.scaling.history, s.scaling.latest[id] = append(s.scaling.history, e), e
@@ -236,6 +244,7 @@ func (s *Sim) record(step Step, id, group string, cause Cause) Event {
 	return e
 }
 
+// wakeRun tells Run that there is a new event or a new deadline.
 func (s *Sim) announce() {
 	select {
 	case s.scaling.news <- struct{}{}:
@@ -251,6 +260,9 @@ func (s *Sim) launched(i *Instance, group string, cause Cause) {
 	}
 }
 
+// finishLaunch moves a pending instance to running, and then into its group's
+// launch hooks or into service. An instance that was launched for a warm pool
+// is stopped instead.
 func (s *Sim) finishLaunch(e Event) {
 	g, m := s.memberOf(e.InstanceID)
 	if m != nil {
@@ -272,7 +284,9 @@ func (s *Sim) finishLaunch(e Event) {
 	}
 }
 
-// shutDown is EC2's termination, which no hook delays. It leaves alone an instance that is already on its way out.
+// shutDown starts terminating an instance in EC2, which no lifecycle hook can
+// delay. It does nothing if the instance is already shutting down or
+// terminated.
 func (s *Sim) shutDown(id string, cause Cause) {
 	i := s.instances.get(id).clone()
 	if i.ShuttingDown || i.Terminated {
@@ -309,6 +323,8 @@ func (s *Sim) terminated(id string) {
 	}
 }
 
+// endOf returns when the pending or shutting-down state that began with e is
+// over.
 func (s *Sim) endOf(e Event) time.Time {
 	if e.Step != StepShuttingDown {
 		return e.Time.Add(s.opts.timing().Pending)
@@ -316,7 +332,8 @@ func (s *Sim) endOf(e Event) time.Time {
 	return e.Time.Add(s.opts.timing().ShuttingDown)
 }
 
-// advance does whatever has fallen due.
+// advance carries out everything that is due by now: timers, instance state
+// changes, lifecycle hook timeouts and group reconciliations.
 func (s *Sim) advance() {
 	now := time.Now()
 	s.fireTimers(now)
@@ -342,7 +359,8 @@ func (s *Sim) advance() {
 	}
 }
 
-// nextDue returns the zero time if nothing is waiting to happen.
+// nextDue returns the next time at which advance has work, or the zero time if
+// it has none.
 func (s *Sim) nextDue() (due time.Time) {
 	for _, t := range s.scaling.timers {
 		due = sooner(due, t.due)
@@ -359,7 +377,7 @@ func (s *Sim) nextDue() (due time.Time) {
 	return due
 }
 
-// sooner takes the zero time for never.
+// sooner returns the earlier of two times, where the zero time means never.
 func sooner(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

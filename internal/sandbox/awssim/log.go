@@ -23,8 +23,9 @@ type Call struct {
 	DryRun bool
 	// Header holds User-Agent, the SDK's retry headers and X-Amz-Source-*.
 	Header http.Header
-	// Change is set for an action that changes resources, and Applied once this call has. The repeat
-	// of a client token is not applied.
+	// Change is set for an action that changes resources, and Applied once this
+	// call has made its change. A call that repeats a client token is not
+	// applied.
 	Change, Applied bool
 	// Created is the id of the interface, attachment or association that the call made.
 	Created string
@@ -33,7 +34,8 @@ type Call struct {
 	Done bool
 	// Code is the error code, if the reply was an error.
 	Code string
-	// Denied is the action, as a policy names it, for want of which the call was refused.
+	// Denied is the IAM action that the caller lacked, if the call was refused
+	// for that reason.
 	Denied string
 	// Status is the HTTP status, or 0 if the connection was dropped by either side.
 	Status    int

@@ -37,8 +37,9 @@ type Member struct {
 	BaselineProtected bool
 
 	activity *activity
-	// replacing is why the group means to launch another instance and then terminate this one, if it
-	// does. successor is that instance.
+	// replacing, if set, is why the group intends to launch another instance and
+	// then terminate this one. successor is the ID of that other instance, once
+	// it is launched.
 	replacing Cause
 	successor string
 }
@@ -56,7 +57,8 @@ func indexOf(members []Member, id string) int {
 
 func (g *ScalingGroup) pools(id string) bool { return indexOf(g.Warmed, id) >= 0 }
 
-// memberOf also finds an instance in a warm pool. The pointer is good until a member is added or removed.
+// memberOf returns an instance's group and its entry there or in the warm pool,
+// or nils. The pointer is valid until a member is added or removed.
 func (s *Sim) memberOf(id string) (*scalingGroup, *Member) {
 	if g := s.scaling.groups[s.scaling.latest[id].Group]; g != nil {
 		for _, members := range [][]Member{g.Members, g.Warmed} {
@@ -81,13 +83,16 @@ func (s *Sim) putInService(m *Member) {
 	s.endActivity(m.activity, "Successful", "")
 }
 
+// startLeaving records the scaling activity for an instance that is leaving its
+// group, and drops its pending lifecycle actions.
 func (s *Sim) startLeaving(g *scalingGroup, m *Member, description string, cause Cause) {
 	s.changing(g)
 	g.dropActions(m.InstanceID)
 	m.activity = s.startActivity(g, description+m.InstanceID, cause, m.Zone, s.instances.get(m.InstanceID).SubnetID)
 }
 
-// retire terminates an instance as its group does: after the termination hooks.
+// terminateWithHooks terminates an instance as its group would: it first waits
+// in any termination hooks.
 func (s *Sim) retire(g *scalingGroup, m *Member, cause Cause) {
 	s.startLeaving(g, m, "Terminating EC2 instance: ", cause)
 	if s.hold(g, m, Terminating) {
@@ -98,7 +103,8 @@ func (s *Sim) retire(g *scalingGroup, m *Member, cause Cause) {
 	s.shutDown(m.InstanceID, cause)
 }
 
-// replace retires an instance and keeps desired capacity, so that the next launch has the same cause.
+// replace terminates an instance through its hooks without lowering desired
+// capacity. The launch that follows is recorded with the same cause.
 func (s *Sim) replace(g *scalingGroup, m *Member, cause Cause) {
 	s.retire(g, m, cause)
 	g.owedLaunches = append(g.owedLaunches, cause)
@@ -177,7 +183,9 @@ func (s *Sim) replaceUnhealthy(g *scalingGroup) {
 	}
 }
 
-// launchSuccessors goes on with the replacements that launch first.
+// launchSuccessors advances the replacements that launch before they terminate.
+// It launches each missing successor, and terminates the old instance once the
+// successor is in service.
 func (s *Sim) launchSuccessors(g *scalingGroup) {
 	for i := range len(g.Members) {
 		m := &g.Members[i]

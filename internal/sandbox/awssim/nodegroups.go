@@ -34,8 +34,9 @@ const (
 	NodegroupUpdating = "UPDATING"
 )
 
-// Nodegroup is an EKS managed node group. The Sim is EKS's API and what EKS does in AWS. What EKS does
-// in Kubernetes is left to whoever watches [Sim.Nodegroups].
+// Nodegroup is an EKS managed node group. The Sim serves EKS's API and makes
+// EKS's changes in AWS. EKS's work in Kubernetes, such as draining nodes, is
+// left to a caller that polls [Sim.Nodegroups].
 type Nodegroup struct {
 	// Name is unique across clusters here.
 	Cluster, Name string
@@ -114,6 +115,8 @@ func (s *Sim) newEKSTemplate(first TemplateVersion) *Template {
 	return t
 }
 
+// manage makes an Auto Scaling group a managed node group: it gives the group
+// EKS's launch template, tags and lifecycle hooks.
 func (s *Sim) manage(g *scalingGroup, spec Nodegroup, own *Template) *nodegroup {
 	spec.Group, spec.Status = g.Name, NodegroupActive
 	spec.MaxUnavailable, spec.DrainTimeout = cmp.Or(spec.MaxUnavailable, 1), cmp.Or(spec.DrainTimeout, 15*time.Minute)
@@ -144,8 +147,10 @@ func (n *nodegroup) pointAtLatest(g *scalingGroup, own *Template, source Templat
 	}
 }
 
-// answerTime returns how long a hook holds an instance if nobody but EKS answers it. EKS lets a launch go
-// on at once, and a termination when it gives up draining. Both of its hooks default to Continue.
+// answerTime returns how long an instance waits in a hook if no client
+// completes the action. EKS completes its launch hook almost at once, and its
+// termination hook when it gives up draining. Any other hook runs to its
+// timeout.
 func (s *Sim) answerTime(g *scalingGroup, h Hook) time.Duration {
 	switch {
 	case g.nodegroup != nil && h.Name == EKSLaunchHook:

@@ -2,8 +2,9 @@ package awssim
 
 import "time"
 
-// Notice records that AWS said that it would take an instance: by an interruption warning, by a scheduled
-// event, or by holding it in a termination hook. An event that is moved has a notice for each of its times.
+// Notice records that AWS announced that it would take an instance away: by an
+// interruption warning, by a scheduled event, or by holding the instance in a
+// termination hook. A rescheduled event has one notice for each of its times.
 type Notice struct {
 	InstanceID, Group string
 	// Cause is CauseInterruption or CauseScheduledEvent, or else why the group terminates the instance.

@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// What EventBridge, lifecycle hooks and SNS put on queues. Each function needs the lock.
+// This file builds the messages that EventBridge, lifecycle hooks and SNS put
+// on SQS queues. Each function needs the lock.
 
 const (
 	millisecondTime = "2006-01-02T15:04:05.000Z"
@@ -60,6 +61,8 @@ func (s *Sim) publishRisk(detailType string, i *Instance, at time.Time, action I
 	publish(s, sourceEC2, detailType, at, fmt.Sprintf("arn:aws:ec2:%s:instance/%s", i.Zone, i.ID), detail)
 }
 
+// publishStep sends the EC2 state-change notifications for a step in an
+// instance's life.
 func (s *Sim) publishStep(e Event) {
 	states := []string{string(e.Step)}
 	switch e.Step {
@@ -134,7 +137,9 @@ func (s *Sim) checkTarget(h Hook) error {
 	return nil
 }
 
-// notifyTarget sends a hook's message, which has no envelope unless SNS gives it one. It adds to fields.
+// notifyTarget sends a message to a hook's notification target, if it has one.
+// The message is bare JSON for a queue, and wrapped in SNS's envelope for a
+// topic. It adds the common fields to the map that it is given.
 func (s *Sim) notifyTarget(h Hook, fields map[string]string) {
 	q := s.hookTarget(h.TargetARN)
 	if q == nil {

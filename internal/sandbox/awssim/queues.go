@@ -38,7 +38,8 @@ type Message struct {
 	Receives int
 
 	firstReceived, hiddenUntil time.Time
-	// handle is that of the latest receipt. Only it deletes the message.
+	// handle is the receipt handle from the latest receive. Older handles do not
+	// delete the message.
 	handle string
 }
 
@@ -112,7 +113,8 @@ func (s *Sim) Messages(queue string) []Message {
 	return messages
 }
 
-// queue also drops the messages that have outlived the queue's retention.
+// queue returns the named queue, after dropping the messages that have outlived
+// its retention period.
 func (s *Sim) queue(name string) (*queue, error) {
 	q := s.queues[name]
 	if q == nil {
@@ -149,7 +151,9 @@ func (q *queue) visible() []*Message {
 	return messages
 }
 
-// receipt returns the message whose latest receipt has a handle, or nil if the handle is an old one.
+// receipt returns the message whose latest receipt handle is the given one. It
+// returns nil for an outdated handle, and an error for one that the queue never
+// issued.
 func (q *queue) receipt(handle string) (*Message, error) {
 	if !q.handles[handle] {
 		return nil, refuse("ReceiptHandleIsInvalid", "The input receipt handle %q is not a valid receipt handle.", handle)

@@ -63,7 +63,8 @@ func (s *Sim) AddBranch(trunk, cluster string, vlan int, groups ...string) (ENI,
 		func(e *ENI) (*ENI, error) { return s.associate(t, e, vlan) })
 }
 
-// addJoined creates an interface with the INSTANCE-ATTACH permission, and keeps it only if join works.
+// addJoined creates an interface with the INSTANCE-ATTACH permission, and calls
+// join to attach or associate it. If that fails, it deletes the interface.
 func (s *Sim) addJoined(spec ENISpec, join func(*ENI) (*ENI, error)) (ENI, error) {
 	e, err := s.createENI(spec)
 	if err != nil {

@@ -14,7 +14,8 @@ const protectionWait = time.Hour
 type refresh struct {
 	id, status, reason string
 	started, ended     time.Time
-	// held is set for a refresh that only its caller ends.
+	// held marks a refresh from [Sim.StartRefresh], which replaces nothing and
+	// lasts until its caller ends it.
 	held bool
 	// remaining lists the instances that are still to be replaced, of total.
 	remaining  []string
@@ -64,7 +65,8 @@ func (s *Sim) StartRefresh(group string) (finish func(), err error) {
 	}, nil
 }
 
-// RefreshInstances stands for an owner who starts an instance refresh of a whole group, with AWS's default preferences and no warm-up.
+// RefreshInstances starts an instance refresh of a whole group, as its owner
+// would, with AWS's default preferences and no warm-up.
 func (s *Sim) RefreshInstances(group string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -132,7 +134,9 @@ func (s *Sim) isCurrent(g *scalingGroup, m Member) bool {
 	})
 }
 
-// advanceRefresh terminates the next batch once the group is whole and has warmed up. The warm pool comes last.
+// advanceRefresh replaces the next batch of an instance refresh, once the group
+// is at desired capacity and the last batch has warmed up. Instances in the
+// warm pool are replaced last.
 func (s *Sim) advanceRefresh(g *scalingGroup) {
 	f := g.activeRefresh()
 	if f == nil || f.held || g.suspends(ProcessRefresh) || g.suspends(ProcessLaunch) || g.suspends(ProcessTerminate) {

@@ -22,6 +22,8 @@ func (r *request) fail(err error) {
 	}
 }
 
+// onlyHas returns an error if the request has a parameter that is not in the
+// space-separated list.
 func (r *request) onlyHas(accepted string) error {
 	names := append(strings.Fields(accepted), "Action", "Version")
 	if r.call.Service == "ec2" {
@@ -69,7 +71,8 @@ func (r *request) required(name string) string {
 	return r.get(name)
 }
 
-// number returns 0 for a parameter that is absent.
+// number reads an integer parameter, and fails the request if it is out of
+// range. It returns 0 if the parameter is absent or invalid.
 func (r *request) number(name string, least, most int) int {
 	if !r.has(name) {
 		return 0
@@ -110,6 +113,8 @@ func parseList[T comparable](r *request, name string, parse func(string) (T, err
 
 type replayKey struct{ action, token string }
 
+// replay is the stored result of a call with a client token, for answering a
+// repeat of that call.
 type replay struct {
 	params, created string
 	body            reply

@@ -73,7 +73,8 @@ type ENI struct {
 	Association  *Association
 	// AttachPermission is the account that holds the INSTANCE-ATTACH permission, if any.
 	AttachPermission string
-	// ViaAPI tells an interface that a client created from one that the outside world added.
+	// ViaAPI is true if an API call created the interface, and false if a Go
+	// method or an instance's launch did.
 	ViaAPI  bool
 	Created time.Time
 
@@ -115,7 +116,8 @@ func (e *ENI) IsPrimary() bool {
 	return e.Attachment != nil && e.Attachment.Card == 0 && e.Attachment.DeviceIndex == 0
 }
 
-// slots counts against the instance type's addresses per interface, where a prefix takes one.
+// slots returns how much of the instance type's limit of addresses per
+// interface is in use. A prefix counts as one address.
 func (e *ENI) slots() int { return 1 + len(e.SecondaryIPs) + len(e.Prefixes) }
 
 func (e *ENI) clone() *ENI {

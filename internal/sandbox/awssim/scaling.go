@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// What a group does by itself. Each function needs the lock.
+// This file holds what an Auto Scaling group does by itself. Each function
+// needs the lock.
 
 // launchRetry is how long a group waits after it has failed to launch.
 const launchRetry = 2 * time.Second
@@ -32,7 +33,8 @@ func (s *Sim) spreadOf(g *scalingGroup, members []Member) spread {
 	return counts
 }
 
-// counts is false for an instance that is leaving, or whose successor has been launched.
+// countsTowardDesired reports whether the instance is part of desired capacity.
+// It is not if it is leaving, or if its successor has been launched.
 func (m Member) counts() bool { return !m.Leaving() && m.successor == "" }
 
 func (p spread) total() (n int) {
@@ -42,6 +44,7 @@ func (p spread) total() (n int) {
 	return n
 }
 
+// skew returns the difference between the fullest and the emptiest zone.
 func (p spread) skew() int {
 	counts := slices.Collect(maps.Values(p))
 	return slices.Max(counts) - slices.Min(counts)
@@ -59,8 +62,8 @@ func (g *ScalingGroup) choices() []Override {
 	return choices
 }
 
-// spotSurplus returns by how many a group of a size has more Spot instances than its policy asks for.
-// AWS rounds in favour of On-Demand.
+// spotSurplus returns how many more Spot instances the group has than its
+// policy asks for at the given size. AWS rounds in favour of On-Demand.
 func (g *ScalingGroup) spotSurplus(size int) (surplus int) {
 	if g.Mixed != nil {
 		surplus = -max(0, size-g.Mixed.OnDemandBase) * g.Mixed.SpotPercent / 100
@@ -87,7 +90,9 @@ func (s *Sim) reconcile(g *scalingGroup) {
 	s.reconcilePool(g)
 }
 
-// nextOwed returns the first of the causes that are owed, or else the usual one, and those that then remain.
+// nextOwed takes the first cause from a queue of owed launches or terminations,
+// and returns it with the rest of the queue. If the queue is empty, it returns
+// usual.
 func nextOwed(owed []Cause, usual Cause) (Cause, []Cause) {
 	if len(owed) == 0 {
 		return usual, nil
@@ -95,6 +100,9 @@ func nextOwed(owed []Cause, usual Cause) (Cause, []Cause) {
 	return owed[0], owed[1:]
 }
 
+// reconcileSize launches or terminates instances to reach desired capacity. At
+// desired capacity it rebalances the zones, if they differ by more than one
+// instance.
 func (s *Sim) reconcileSize(g *scalingGroup) {
 	counts := s.spread(g)
 	g.arrangedSkew = min(g.arrangedSkew, counts.skew())
@@ -182,7 +190,9 @@ func (s *Sim) launchIn(g *scalingGroup, subnet string, cause Cause) (_ Instance,
 	return Instance{}, failures
 }
 
-// launchMember returns the type that it tried, even if it fails.
+// launchMember launches one instance into a group or its warm pool. If the
+// launch fails, the returned Instance has only the type that was tried, for the
+// error report.
 func (s *Sim) launchMember(g *scalingGroup, choice Override, subnet string, cause Cause) (Instance, error) {
 	t, number, err := s.resolve(choice.Template)
 	if err != nil {
@@ -222,7 +232,8 @@ func (s *Sim) launchMember(g *scalingGroup, choice Override, subnet string, caus
 	return i, nil
 }
 
-// currency is lower for an instance whose configuration is more outdated.
+// configRank orders instances by how current their launch configuration or
+// template version is. A lower rank is more outdated.
 func (g *ScalingGroup) currency(m Member) int {
 	switch {
 	case m.LaunchConfiguration != "" && m.LaunchConfiguration != g.LaunchConfiguration:
@@ -234,9 +245,10 @@ func (g *ScalingGroup) currency(m Member) int {
 	return version
 }
 
-// victim follows the default termination policy, among unprotected instances: the market of which the
-// group has too much, then the fullest zone, then the most outdated configuration, then the instance
-// that is closest to its next billing hour.
+// nextToTerminate picks an unprotected instance by the default termination
+// policy. It prefers, in order, the purchase option (Spot or On-Demand) of
+// which the group has too many, the fullest zone, the most outdated
+// configuration, and the instance closest to its next billing hour.
 func (s *Sim) victim(g *scalingGroup) (Member, bool) {
 	candidates := slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool { return m.Protected || m.State != StateInService || !m.counts() })
 	if len(candidates) == 0 {
@@ -270,7 +282,8 @@ func (s *Sim) startActivity(g *scalingGroup, description string, cause Cause, zo
 	return a
 }
 
-// endActivity leaves alone an activity that has ended.
+// endActivity gives a scaling activity its final status, unless it already has
+// one.
 func (s *Sim) endActivity(a *activity, status, message string) {
 	if a.ended.IsZero() {
 		a.status, a.message, a.ended = status, message, time.Now()

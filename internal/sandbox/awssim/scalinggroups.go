@@ -54,7 +54,8 @@ type ScalingGroup struct {
 
 	// Members, oldest first, the warm pool's instances and Baseline are reported, and cannot be set.
 	Members, Warmed []Member
-	// Baseline is what Settings would be if no API call had changed them.
+	// Baseline is what Settings would be if no API call had changed them. Tests
+	// compare the two to check that the controller restored the group.
 	Baseline Settings
 }
 
@@ -74,18 +75,20 @@ type Override struct {
 type scalingGroup struct {
 	ScalingGroup
 	created time.Time
-	// due is when the group next looks at itself, or zero.
+	// due is when the group is next reconciled, or zero if it has nothing to do.
 	due time.Time
 	// rebalancing is set from a launch to even out the zones until the termination that goes with it.
 	rebalancing bool
-	// arrangedSkew is a difference between zones that the outside world set up, and that is left alone.
+	// arrangedSkew is an imbalance between zones that a test set up through the
+	// Go methods. The group does not rebalance it.
 	arrangedSkew int
 	refreshes    []*refresh
 	actions      []*lifecycleAction
 	// nodegroup is set for a group that EKS manages.
 	nodegroup *nodegroup
-	// owedLaunches holds the causes of the next scale-outs, where they make up for something that AWS did.
-	// owedTerminations is the same for scale-ins.
+	// owedLaunches holds the causes to record for the next launches, when those
+	// follow from something other than a client raising desired capacity, such as
+	// a failed health check. owedTerminations is the same for scale-ins.
 	owedLaunches, owedTerminations []Cause
 	// past holds earlier states for stale reads, oldest first.
 	past []pastGroup
@@ -171,7 +174,8 @@ func (s *Sim) addScalingGroup(spec ScalingGroup) error {
 	return nil
 }
 
-// EditScalingGroup changes a group as its owner would, and moves its Baseline by as much. The
+// EditScalingGroup changes a group as its owner would. The same change is
+// applied to its Baseline, so that it is not mistaken for the controller's. The
 // function must not call the Sim.
 func (s *Sim) EditScalingGroup(name string, edit func(*ScalingGroup)) error {
 	s.mu.Lock()
@@ -232,7 +236,8 @@ func (s *Sim) AddMember(group, subnet, instanceType string) (Instance, error) {
 	return i, nil
 }
 
-// withdraw shrinks an instance's group by it, so that the group does not react to its loss.
+// withdraw shuts an instance down and lowers its group's desired capacity by
+// one, so that the group launches no replacement.
 func (s *Sim) withdraw(id string) {
 	g, m := s.memberOf(id)
 	if m == nil || m.Leaving() || g.pools(id) {
@@ -285,7 +290,8 @@ func (s *Sim) scalingGroup(name string) (*scalingGroup, error) {
 	return nil, invalid("AutoScalingGroup name not found - AutoScalingGroup '%s' not found", name)
 }
 
-// changing comes before every change to a group.
+// beforeGroupChange must be called before every change to a group. It saves the
+// current state for stale reads, and schedules the group's next reconciliation.
 func (s *Sim) changing(g *scalingGroup) {
 	now := time.Now()
 	if lag := s.opts.StaleReads; lag > 0 {

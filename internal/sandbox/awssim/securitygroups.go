@@ -47,7 +47,8 @@ func (s *Sim) DeleteGroup(id string) error {
 	return nil
 }
 
-// GroupState is the security groups that existed from some time until the next state.
+// GroupState lists the security groups that existed from Since until the next
+// state began.
 type GroupState struct {
 	Since  time.Time
 	Groups []Group

@@ -20,8 +20,9 @@ type service struct {
 	actions         map[string]action
 	// contentType is set for a JSON protocol. Otherwise the protocol is Query, with the envelopes success and failure.
 	contentType string
-	// queryCodes is set for a service that has moved from Query to JSON, and sends its errors' old codes too.
-	// It holds those that differ.
+	// queryCodes is set for a service that has moved from the Query protocol to
+	// JSON, and still sends each error's old code in a header. It maps new codes
+	// to old ones where they differ.
 	queryCodes map[string]string
 	// quick is set if a change takes no longer than a describe.
 	quick bool
@@ -33,6 +34,8 @@ type service struct {
 	failure                      func(w *xmlWriter, requestID string, err *Error)
 }
 
+// effect says whether an action reads, creates or changes resources, which
+// decides its latency.
 type effect int
 
 const (
@@ -41,11 +44,14 @@ const (
 	changes
 )
 
+// action is one API action of a service.
 type action struct {
-	// run holds the Sim's lock. If it fails it has changed nothing.
+	// run carries the action out, with the Sim's lock held. If it fails it has
+	// changed nothing.
 	run    func(*Sim, *request) (reply, error)
 	effect effect
-	// wait, if set, comes before run, without the lock. A call that is given up during it has no effect.
+	// wait, if set, is called before run, without the lock. If the client cancels
+	// during it, the call has no effect.
 	wait func(*Sim, context.Context, *request)
 	// accepts names the simulated parameters. Others are refused, never ignored.
 	accepts string
@@ -152,6 +158,8 @@ func proxyPage(status int) *response {
 	return &response{status: status, header: http.Header{"Content-Type": {"text/html"}}, body: fmt.Appendf(nil, page, status, http.StatusText(status))}
 }
 
+// dispatch takes a call through each stage in turn: authentication, throttling
+// and authorization, injected faults, latency, and the action itself.
 func (s *Sim) dispatch(ctx context.Context, svc *service, call *Call) (reply, error) {
 	act, ok := svc.actions[call.Action]
 	if !ok {
@@ -210,6 +218,8 @@ func (s *Sim) admit(svc *service, act action, call *Call) (time.Duration, error)
 	return latency, s.authorize(svc, call, s.requiredActions(call))
 }
 
+// apply checks a call's parameter names and runs its action under the lock,
+// unless it is a dry run or repeats a client token.
 func (s *Sim) apply(act action, call *Call) (reply, error) {
 	req := &request{call: call}
 	if err := req.onlyHas(act.accepts); err != nil {

@@ -1,9 +1,11 @@
 // Package awssim is a stateful AWS simulator that speaks the wire protocols of EC2, Auto Scaling,
 // EKS, SQS, Systems Manager, STS and the instance metadata service, so that any real client can use it.
 //
-// A [Sim] has two sides. The API, reached through [Sim.ServeHTTP] or [Sim.RoundTrip], is throttled,
-// delayed, logged and open to faults. The Go methods stand for the outside world: they obey the same
-// limits on resources, but act at once and are not logged as calls.
+// A [Sim] has two sides. The API, reached through [Sim.ServeHTTP] or
+// [Sim.RoundTrip], is throttled, delayed, logged and subject to injected
+// faults. The Go methods let a test act as anyone else who uses the account, or
+// as AWS itself. They obey the same limits on resources, but act at once and
+// are not logged as calls.
 //
 // A Sim is safe for concurrent use and starts no goroutine. It keeps its whole history, which is what
 // stale reads and [Sim.Changes] are served from. It reads a caller's identity from the signature but
@@ -35,12 +37,15 @@ type Options struct {
 	// Timing is [DefaultTiming] when nil.
 	Timing *Timing
 
-	// StaleReads makes describes see the world as it was this long ago.
+	// StaleReads makes Describe calls return the state of this long ago, to
+	// simulate eventual consistency.
 	StaleReads time.Duration
-	// ReadsGoBack makes only every second call of each describe stale, as if replicas answered in turn. A
-	// read can then show an older world than the one before it.
+	// ReadsGoBack makes only every second call of each Describe action stale, as
+	// if two replicas answered in turn. A call can then return an older state
+	// than the call before it.
 	ReadsGoBack bool
-	// StaleChanges makes a change that names an interface younger than this answer NotFound.
+	// StaleChanges makes calls that change an interface fail with NotFound until
+	// the interface is this old.
 	StaleChanges time.Duration
 	// MaxPageSize, if positive, caps the pages of every listing, whether or not it asked for paging.
 	MaxPageSize int
@@ -162,7 +167,8 @@ func (s *Sim) Configure(change func(*Options)) {
 	}
 }
 
-// Hide keeps resources out of every describe until show is called. Changes still find them.
+// Hide leaves resources out of all Describe responses until show is called.
+// Calls that change them still find them.
 func (s *Sim) Hide(ids ...string) (show func()) {
 	add := func(n int) {
 		s.mu.Lock()
@@ -175,7 +181,9 @@ func (s *Sim) Hide(ids ...string) (show func()) {
 	return sync.OnceFunc(func() { add(-1) })
 }
 
-// readTime returns the moment that the describe in hand shows. It needs the lock, and is asked once a call.
+// readTime returns the time whose state the current Describe call should see.
+// It needs the lock. Call it only once per API call, because with ReadsGoBack
+// its answer alternates.
 func (s *Sim) readTime() time.Time {
 	if s.opts.ReadsGoBack {
 		if s.lagging[s.action] = !s.lagging[s.action]; !s.lagging[s.action] {
@@ -192,7 +200,8 @@ func (o *Options) latency() Latency {
 	return *o.Latency
 }
 
-// newNumber never repeats and, like AWS's ids, says nothing about the order of creation.
+// newNumber returns a unique number for an ID. Like AWS's IDs, the numbers do
+// not sort in order of creation.
 func (s *Sim) newNumber() uint64 {
 	s.lastID++
 	return s.lastID * 0x9e3779b97f4a7c15

@@ -44,8 +44,9 @@ var sqsService = &service{
 	},
 }
 
-// targetQueue returns the queue that a call names, or the request's first error. So it comes last in reading
-// a request. SQS goes by the URL's account and name, whatever its host.
+// targetQueue returns the queue that a request names, or the first error in the
+// request's parameters. Call it after reading all other parameters. Like SQS,
+// it uses the account and name in the queue URL, and ignores the host.
 func (s *Sim) targetQueue(r *request) (*queue, error) {
 	rest, name := path.Split(r.required("QueueUrl"))
 	if r.err != nil {
@@ -103,7 +104,8 @@ func (s *Sim) getQueueAttributes(r *request) (reply, error) {
 		const policy = `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":{"Service":"events.amazonaws.com"},"Action":"sqs:SendMessage","Resource":%q}]}`
 		attributes["Policy"] = fmt.Sprintf(policy, q.ARN)
 	}
-	// A standard queue may lack these. The attributes of a FIFO queue are unknown to it.
+	// These names are valid even when the queue has no value for them. The
+	// attributes of FIFO queues are not valid for a standard queue.
 	optional := []string{"All", "Policy", "RedrivePolicy", "RedriveAllowPolicy", "KmsMasterKeyId", "KmsDataKeyReusePeriodSeconds"}
 	names := r.list("AttributeNames")
 	for _, name := range names {
@@ -114,7 +116,9 @@ func (s *Sim) getQueueAttributes(r *request) (reply, error) {
 	return jsonReply(map[string]map[string]string{"Attributes": pick(attributes, names)}), nil
 }
 
-// awaitMessage is the wait of a long poll. It leaves a bad request for receiveMessage to refuse.
+// awaitMessage blocks a long poll until a message is visible or WaitTimeSeconds
+// has passed. It returns at once for an invalid request, which receiveMessage
+// then rejects.
 func (s *Sim) awaitMessage(ctx context.Context, r *request) {
 	end := time.Now().Add(time.Duration(r.number("WaitTimeSeconds", 0, maxWaitSeconds)) * time.Second)
 	for ctx.Err() == nil && time.Now().Before(end) {
@@ -132,7 +136,9 @@ func (s *Sim) awaitMessage(ctx context.Context, r *request) {
 	}
 }
 
-// nextMessage says what a long poll has to wait for. The channel is nil if it need not wait.
+// nextMessage returns what a long poll should wait for: a channel that is
+// closed when the queue changes, and the next time at which a message may
+// appear. The channel is nil if the poll need not wait.
 func (s *Sim) nextMessage(r *request) (changed <-chan struct{}, next time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -53,9 +53,11 @@ func (e ScheduledEvent) description() string {
 	return strings.TrimSpace(string(e.Outcome) + " The instance is running on degraded hardware")
 }
 
-// ScheduleEvent plans maintenance for a time, less its fraction of a second, and returns the event's id.
-// DescribeInstanceStatus shows it, and AWS Health announces it and each change to it. When it is due, the
-// instance stops, whatever the code, and its group replaces it as unhealthy.
+// ScheduleEvent schedules maintenance for an instance at notBefore, truncated
+// to whole seconds, and returns the event's ID. DescribeInstanceStatus shows
+// the event, and AWS Health announces it and each change to it. When it is due,
+// the instance stops, whatever the code, and its group replaces it as
+// unhealthy.
 func (s *Sim) ScheduleEvent(instance string, code EventCode, notBefore time.Time) (id string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,6 +102,8 @@ func (s *Sim) editEvent(instance, id string, edit func(*ScheduledEvent)) error {
 	return invalidValue("The instance %s has no event %s that is still to come.", instance, id)
 }
 
+// putEvent stores a new or changed scheduled event and announces it. Unless the
+// event has ended, it sets a timer to stop the instance.
 func (s *Sim) putEvent(instance string, e ScheduledEvent) {
 	e.NotBefore = e.NotBefore.Truncate(time.Second)
 	s.updateInstance(instance, func(i *Instance) {

@@ -52,7 +52,8 @@ func queryFailure(namespace string) func(*xmlWriter, string, *Error) {
 	}
 }
 
-// identity takes any key that AssumeRole did not issue for an IAM user of that name.
+// identity returns the caller behind an access key. A key that STS did not
+// issue is treated as an IAM user with the key as its name.
 func (s *Sim) identity(accessKey string) session {
 	if issued, ok := s.sessions[accessKey]; ok {
 		return issued

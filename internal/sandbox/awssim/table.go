@@ -23,8 +23,9 @@ type table[T any] struct {
 	rows []*row[T]
 	byID map[string]*row[T]
 	live int
-	// index lists, in order, the rows of which any version had a value. So it serves reads of any
-	// age, and what it yields must still be matched.
+	// index maps a filter value to the rows that had it in any version, in order
+	// of creation. It can therefore serve stale reads, but each row that it
+	// yields must still be matched against the filters.
 	index map[term][]*row[T]
 }
 
@@ -95,6 +96,8 @@ func (t *table[T]) put(id string, record *T, now time.Time) {
 	}
 }
 
+// addToIndex adds a row to the index under key, keeping the rows in order of
+// creation.
 func (t *table[T]) post(key term, r *row[T]) {
 	rows := t.index[key]
 	if len(rows) == 0 || rows[len(rows)-1].position < r.position {
@@ -108,7 +111,9 @@ func search[T any](rows []*row[T], position int) (int, bool) {
 	return slices.BinarySearchFunc(rows, position, func(r *row[T], p int) int { return cmp.Compare(r.position, p) })
 }
 
-// candidates yields, in order from a position, at least the rows that match all filters.
+// candidates yields rows in order, starting at position from. It uses the most
+// selective index, so it yields every row that matches the filters and possibly
+// others.
 func (t *table[T]) candidates(filters []filter, from int) iter.Seq[*row[T]] {
 	best, fewest := [][]*row[T]{t.rows}, len(t.rows)
 	for _, f := range filters {

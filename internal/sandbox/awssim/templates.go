@@ -194,7 +194,9 @@ func writeVersion(w *xmlWriter, t Template, number int, image string) {
 	})
 }
 
-// shownImage returns a version's image as a call asks to see it. The caller reads the parameter behind an alias.
+// shownImage returns the image ID to put in a response. With ResolveAlias, an
+// alias is replaced by its Systems Manager parameter's value, for which the
+// caller needs ssm:GetParameters.
 func (s *Sim) shownImage(r *request, image string) string {
 	if r.get("ResolveAlias") != "true" || !strings.HasPrefix(image, ImageAlias) {
 		return image

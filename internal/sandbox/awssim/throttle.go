@@ -10,6 +10,8 @@ import (
 // bucket sizes a token bucket. An action has one of its own, unless its service has one for all.
 type bucket struct{ size, refillPerSecond float64 }
 
+// takeToken takes a token from the bucket that applies to a call, and reports
+// false if the call is throttled.
 func (s *Sim) takeToken(svc *service, act action, call *Call) bool {
 	b, key := act.bucket, call.Service+":"+call.Action
 	if act.unfiltered != (bucket{}) && listsEverything(call) {

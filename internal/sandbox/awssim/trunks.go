@@ -8,7 +8,8 @@ import (
 
 const maxVLAN = 4094
 
-// vacancy checks that a trunk can take one more branch on a VLAN.
+// checkBranchRoom returns an error unless a trunk can take one more branch on
+// the given VLAN.
 func (s *Sim) vacancy(trunk *ENI, vlan int) error {
 	switch {
 	case trunk.Type != TypeTrunk:

@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// Pool configures a warm pool, whose instances are stopped. It holds MaxPrepared less desired capacity,
-// and at least MinSize. So the zero value is a pool that stays empty.
+// Pool configures a warm pool, whose instances are stopped. The pool's size is
+// MaxPrepared minus the group's desired capacity, but at least MinSize. The
+// zero value is therefore a pool that stays empty.
 type Pool struct {
 	MinSize int
 	// MaxPrepared is the group's MaxSize if it is -1, which is the API's default.

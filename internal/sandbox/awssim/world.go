@@ -103,9 +103,10 @@ func (s *Sim) addInstance(spec InstanceSpec, group string, cause Cause) (Instanc
 	return *i.clone(), nil
 }
 
-// Terminate ends an instance at once. Interfaces marked DeleteOnTermination go with it; the others,
-// and its trunk's branches, become available. Terminating twice is harmless. Its Auto Scaling group
-// shrinks by one and makes up for nothing; see [Sim.ShutDown] for a loss that it does make up for.
+// Terminate ends an instance at once. Interfaces marked DeleteOnTermination are
+// deleted. The others, and its trunk's branches, become available. Terminating
+// twice is harmless. The instance's Auto Scaling group shrinks by one and
+// launches no replacement; use [Sim.ShutDown] if it should launch one.
 func (s *Sim) Terminate(id string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -119,6 +120,8 @@ func (s *Sim) Terminate(id string) error {
 	return nil
 }
 
+// finishTermination marks an instance terminated, removes it from its group,
+// and detaches or deletes its interfaces.
 func (s *Sim) finishTermination(i *Instance) {
 	if i.Terminated {
 		return
@@ -214,6 +217,8 @@ func (s *Sim) Fragment(subnet string) (release func(), err error) {
 	})
 }
 
+// occupy holds the addresses that take picks from a subnet, until release is
+// called.
 func (s *Sim) occupy(subnet string, take func(*addressPool) ([]netip.Addr, error)) (release func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

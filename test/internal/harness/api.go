@@ -15,7 +15,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
-// Create creates objects as the admin, and fills in what the API server made of them.
+// Create creates objects as the admin, and updates each with the API server's
+// response.
 func (c *Cluster) Create(objects ...client.Object) {
 	c.T.Helper()
 	for _, object := range objects {
@@ -31,7 +32,8 @@ func (c *Cluster) Delete(objects ...client.Object) {
 	}
 }
 
-// Get is a check that an object exists, and brings it up to date.
+// Get reads the current version of an object into it. It returns the error
+// instead of failing the test, so it can be a check for Eventually.
 func (c *Cluster) Get(object client.Object) error {
 	return c.Client.Get(c.T.Context(), client.ObjectKeyFromObject(object), object)
 }
@@ -67,13 +69,15 @@ func (c *Cluster) AddPod(app string, options ...PodOption) *corev1.Pod {
 	return pod
 }
 
-// Admit returns what admission would make of a pod, and stores nothing.
+// Admit creates a pod in a dry run, and returns it as the admission webhooks
+// left it.
 func (c *Cluster) Admit(app string, options ...PodOption) (*corev1.Pod, error) {
 	pod := c.Pod(app, options...)
 	return pod, c.Client.Create(c.T.Context(), pod, client.DryRunAll)
 }
 
-// Mutates is a check that admission would have a pod ask for a resource.
+// Mutates returns an error unless admission adds the named resource to the
+// limits of the app's pods.
 func (c *Cluster) Mutates(name corev1.ResourceName, app string, options ...PodOption) error {
 	pod, err := c.Admit(app, options...)
 	if err != nil {

@@ -26,14 +26,17 @@ func Tail(output string) string {
 	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
 }
 
-// Settle waits until nothing that a controller made is unaccounted for. Other
-// tests' work in progress looks like a leak, so do not call it under Together.
+// Settle waits until the invariant checker finds no leak and no drift, and ends
+// the test if it keeps finding some. Other tests' work in progress looks like a
+// leak, so do not call it under Together.
 func (c *Cluster) Settle() {
 	c.T.Helper()
 	c.Must(c.CheckInvariants(c.Context()))
 }
 
-// audit fails the test for whatever has gone wrong since the last audit.
+// audit fails the test for each problem that has not been reported yet: an
+// invariant violation, a missing permission, a panic or data race in a
+// controller, or a controller's unexpected exit.
 func (c *Cluster) audit() {
 	violations, err := c.Violations(c.Context())
 	c.Expect("check the invariants", err)
@@ -59,7 +62,8 @@ func (c *Cluster) reportOnce(key, message string) {
 	}
 }
 
-// finish looks for leaks while the controllers run, and then has them shut down cleanly.
+// finish is the cluster's last cleanup. It checks for leaks while the
+// controllers still run, requires them to stop cleanly, and audits once more.
 func (c *Cluster) finish() {
 	failedBefore := c.T.Failed()
 	c.AWS.ClearFaults()
@@ -77,6 +81,7 @@ func (c *Cluster) finish() {
 	}
 }
 
+// explainFailure logs the end of each controller's log if the test has failed.
 func (c *Cluster) explainFailure() {
 	if !c.T.Failed() {
 		return

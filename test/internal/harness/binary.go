@@ -46,7 +46,9 @@ func Binary(t testing.TB) string {
 	return path
 }
 
-// build links into bin/e2e, where the go command finds it up to date for every later package.
+// build compiles berth into bin/e2e, under a file lock. The path is the same
+// for every test package, so the go command finds the binary up to date for all
+// but the first.
 func build() (string, error) {
 	if runDir == "" {
 		return "", errors.New("TestMain must call harness.Main")
@@ -82,7 +84,8 @@ func build() (string, error) {
 	return keep(shared, filepath.Join(runDir, "berth"))
 }
 
-// keep gives this run a binary that a later build will not replace.
+// keep hard-links or copies the shared binary to this run's own path, so that
+// another package's build cannot replace it during the tests.
 func keep(shared, own string) (string, error) {
 	if os.Link(shared, own) == nil {
 		return own, nil
@@ -94,8 +97,9 @@ func keep(shared, own string) (string, error) {
 	return own, os.WriteFile(own, data, 0o700)
 }
 
-// dependOnSources lists the binary's folders. The go command notes what a test
-// reads, and would otherwise replay a cached pass after the controller had changed.
+// dependOnSources reads the directories of berth's source. The go command
+// records what a test reads and keys its cached result on that. Without this it
+// would report a cached pass after the controller had changed.
 func dependOnSources(root string) error {
 	_, err := os.Stat(filepath.Join(root, "go.mod"))
 	for _, dir := range []string{"api", "charts", "cmd", "internal", "pkg"} {

@@ -28,7 +28,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// CoolDown is how long branch ENIs and Windows addresses rest, unless a flag says otherwise.
+// CoolDown is how long a released branch ENI or Windows address waits before it
+// is reused, unless a test's flags set another time.
 const CoolDown = 2 * time.Second
 
 // Options configures Start. The zero value is a cluster with one controller and no node.
@@ -39,14 +40,18 @@ type Options struct {
 	NoController bool
 	// AWS defaults to latencies of a few milliseconds.
 	AWS awssim.Options
-	// BootTime and Karpenter are the sandbox's. With no boot time, a launched node can take 5 s to lose its taints.
+	// BootTime and Karpenter are passed to [sandbox.Options]. With no boot time,
+	// a launched node can take 5 s to lose its taints.
 	BootTime  time.Duration
 	Karpenter bool
-	// ExternalRBAC and Interruptions are the sandbox's. With the flag --interruption-queue= a controller only polls.
+	// ExternalRBAC and Interruptions are passed to [sandbox.Options]. To have a
+	// controller poll for interruptions without the queue, give it an empty
+	// --interruption-queue=.
 	ExternalRBAC, Interruptions bool
 }
 
-// Cluster is a sandbox in the hands of one test or subtest.
+// Cluster is one test's or subtest's view of a sandbox. Its methods report
+// errors to that test.
 type Cluster struct {
 	*sandbox.Sandbox
 	T *testing.T
@@ -110,9 +115,9 @@ func (c *Cluster) Run(name string, test func(*Cluster)) bool {
 // Tests are subtests by name.
 type Tests map[string]func(*Cluster)
 
-// Together runs subtests at once, and waits for them. They mostly wait, so unlike
-// sandboxes they are not held to -parallel. None may restart a controller or
-// change what the others rely on.
+// Together runs subtests concurrently, and waits for them. They spend most of
+// their time waiting, so the -parallel limit does not apply to them. None may
+// restart a controller or change anything that the others rely on.
 func (c *Cluster) Together(tests Tests) {
 	var running sync.WaitGroup
 	for _, name := range slices.Sorted(maps.Keys(tests)) {
@@ -128,7 +133,8 @@ func slug(name string) string {
 	return strings.Trim(name[:min(len(name), 24)], "-")
 }
 
-// Context lasts as long as the test, and bounds one step of it.
+// Context returns a context for one step of a test. It ends after Patience, or
+// when the test does.
 func (c *Cluster) Context() context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience())
 	c.T.Cleanup(cancel)
@@ -172,7 +178,8 @@ func (c *Cluster) AddNode(spec sandbox.NodeSpec) sandbox.Node {
 	return nodes[0]
 }
 
-// AddServedNode is AddNode, and then waits for the capacity that the controller gives.
+// AddServedNode adds a node, and waits until the controller has advertised its
+// branch ENIs or Windows addresses.
 func (c *Cluster) AddServedNode(spec sandbox.NodeSpec) sandbox.Node {
 	c.T.Helper()
 	node := c.AddNode(spec)

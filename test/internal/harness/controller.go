@@ -13,7 +13,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
-// RaceEnv spares a process under the race detector its one-second sleep at exit.
+// RaceEnv turns off the one-second sleep at exit of a process that is built
+// with the race detector.
 const RaceEnv = "GORACE=atexit_sleep_ms=0"
 
 type replica struct {
@@ -22,7 +23,8 @@ type replica struct {
 	expectedExit atomic.Int64
 }
 
-// Controller is one replica, in the hands of one test.
+// Controller is one test's view of a controller replica. Its methods report
+// errors to that test.
 type Controller struct {
 	*replica
 	c *Cluster
@@ -71,7 +73,9 @@ func (c *Cluster) Controller() Controller {
 	return all[i]
 }
 
-// Start runs the process and waits until it is ready. If no other replica is running, it also takes the webhooks, if it has any.
+// Start runs the process and waits until it is ready. If it serves webhooks and
+// no other replica is running, it also points the webhook configurations at
+// itself.
 func (r Controller) Start() {
 	r.c.T.Helper()
 	alone := !slices.ContainsFunc(r.c.Controllers(), func(other Controller) bool { return other.Running() })

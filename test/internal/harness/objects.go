@@ -19,10 +19,11 @@ const AppLabel = "app"
 // PodOption changes a pod, or a workload's template.
 type PodOption func(*corev1.Pod)
 
-// On binds the pod to a node, past the scheduler.
+// On sets the pod's nodeName, which bypasses the scheduler.
 func On(node sandbox.Node) PodOption { return func(p *corev1.Pod) { p.Spec.NodeName = node.Name } }
 
-// ScheduledTo leaves the scheduler one node to choose.
+// ScheduledTo gives the pod a node selector that matches only this node, so
+// that it still goes through the scheduler.
 func ScheduledTo(node sandbox.Node) PodOption { return Selecting(corev1.LabelHostname, node.Name) }
 
 // Selecting adds to the node selector.

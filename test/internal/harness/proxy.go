@@ -30,7 +30,9 @@ func (c *Cluster) Intercept(onReply func(*http.Response)) (flag string) {
 	})
 }
 
-// Proxy puts a handler before the sandbox's API server, and returns the flag that sends a controller through it.
+// Proxy starts a reverse proxy in front of the sandbox's API server, and
+// returns the flag that sends a controller through it. wrap returns the proxy's
+// handler, which can delay, change or fail requests.
 func (c *Cluster) Proxy(wrap func(forward *httputil.ReverseProxy) http.Handler) (flag string) {
 	c.T.Helper()
 	access, err := c.As(sandbox.ControllerUser)

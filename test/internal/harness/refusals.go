@@ -2,8 +2,10 @@ package harness
 
 import "slices"
 
-// ExpectRefusal declares, for as long as the cluster lasts, that a controller may meet the refusals
-// whose description has all the parts, such as "ec2:CreateTags" or `cannot patch resource "pods"`.
+// ExpectRefusal allows, for the rest of the cluster's life, any permission
+// error whose description contains all the parts, such as "ec2:CreateTags" or
+// `cannot patch resource "pods"`. Any other permission error that a controller
+// meets fails the test.
 func (c *Cluster) ExpectRefusal(parts ...string) {
 	c.shared.mu.Lock()
 	defer c.shared.mu.Unlock()

@@ -34,7 +34,9 @@ const GroupLabel = "example.com/group"
 func StartForReplacements(t *testing.T, options Options) *Cluster {
 	t.Helper()
 	options.BootTime = cmp.Or(options.BootTime, 100*time.Millisecond)
-	// One controller replaces nodes in dozens of groups at once here, and Auto Scaling's one bucket would set the pace.
+	// One controller replaces nodes in dozens of groups at once here. All Auto
+	// Scaling calls share one rate limit, which would slow every test down, so it
+	// is raised.
 	options.AWS.BucketScale = cmp.Or(options.AWS.BucketScale, 10)
 	options.Flags = append([]string{"--auto-scaling-qps=100"}, options.Flags...)
 	c := Start(t, options)
@@ -47,8 +49,10 @@ func (c *Cluster) Excuse(kind replacements.Kind, about string) {
 	c.shared.excused.Store(replacements.Exception{Kind: kind, About: about}, true)
 }
 
-// JudgeReplacements fails the test for the breaches of the invariants of node replacement that mention
-// a name, or for all if it is empty. A test that has already failed is not judged.
+// JudgeReplacements fails the test for each violation of node replacement's
+// invariants whose message contains about. An empty string matches all. It
+// first waits for work in progress to finish, and it does nothing if the test
+// has already failed.
 func (c *Cluster) JudgeReplacements(about string) {
 	c.T.Helper()
 	if c.T.Failed() {
@@ -71,7 +75,7 @@ func (c *Cluster) JudgeReplacements(about string) {
 	}
 }
 
-// Group is an Auto Scaling group of one test's own.
+// Group is an Auto Scaling group that belongs to one test.
 type Group struct {
 	Name string
 	// Nodes are those that the test has added.
@@ -79,8 +83,9 @@ type Group struct {
 	c     *Cluster
 }
 
-// NewGroup adds a group with so many nodes, in one zone unless subnets are given, and judges its replacements
-// when the test ends. It does not wait for the capacity that the controller gives.
+// NewGroup adds a group with count nodes, in one zone unless subnets are given,
+// and checks the invariants of its replacements when the test ends. It does not
+// wait for the controller to advertise the nodes' capacity.
 func (c *Cluster) NewGroup(count int, subnets ...string) *Group {
 	c.T.Helper()
 	return c.newGroup(false, count, subnets)
@@ -160,7 +165,8 @@ func (c *Cluster) WaitAvailable(d *appsv1.Deployment) {
 	})
 }
 
-// AddBudget creates a PodDisruptionBudget that is named after its app, and waits until it has been counted.
+// AddBudget creates a PodDisruptionBudget that is named after its app, and
+// waits until the disruption controller has written its status.
 func (c *Cluster) AddBudget(app string, minAvailable int32) *policyv1.PodDisruptionBudget {
 	c.T.Helper()
 	budget := &policyv1.PodDisruptionBudget{
@@ -173,8 +179,9 @@ func (c *Cluster) AddBudget(app string, minAvailable int32) *policyv1.PodDisrupt
 	return budget
 }
 
-// WatchEndpoints gives an app a Service, and waits until that has so many ready endpoints. The
-// function that it returns gives the least number that any EndpointSlice event has left since.
+// WatchEndpoints creates a Service for an app, and waits until it has the given
+// number of ready endpoints. The returned function gives the lowest number of
+// ready endpoints that the Service has had since.
 func (c *Cluster) WatchEndpoints(app string, ready int) (least func() int) {
 	c.T.Helper()
 	c.Create(&corev1.Service{ObjectMeta: c.named(app), Spec: corev1.ServiceSpec{
@@ -265,7 +272,9 @@ func (c *Cluster) ReplaceWith(spec v1alpha1.NodeReplacementSpec, nodes ...sandbo
 	return nr
 }
 
-// WaitForStatus waits until a replacement passes a check, and brings it up to date. It ends the test at once if the replacement finishes without.
+// WaitForStatus waits until holds is true of a replacement's status, and leaves
+// the latest version in nr. It ends the test at once if the replacement
+// finishes before that.
 func (c *Cluster) WaitForStatus(nr *v1alpha1.NodeReplacement, what string, holds func(v1alpha1.NodeReplacementStatus) bool) {
 	c.T.Helper()
 	c.Eventually(nr.Name+" "+what, func() error {

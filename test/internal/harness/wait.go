@@ -19,7 +19,8 @@ func Patience() time.Duration {
 
 const firstPoll, slowestPoll = 25 * time.Millisecond, 400 * time.Millisecond
 
-// Eventually repeats check until it returns nil, and otherwise ends the test with its last complaint.
+// Eventually repeats check until it returns nil. If that takes longer than
+// Patience, it ends the test with check's last error.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience())
@@ -60,7 +61,8 @@ func Await(t testing.TB, what string, done <-chan struct{}) {
 	}
 }
 
-// Equal is a check that two values are the same.
+// Equal returns an error that shows the difference if two values are not the
+// same.
 func Equal[T any](got, want T, options ...gocmp.Option) error {
 	if diff := gocmp.Diff(want, got, options...); diff != "" {
 		return fmt.Errorf("(-want +got)\n%s", diff)
@@ -68,7 +70,8 @@ func Equal[T any](got, want T, options ...gocmp.Option) error {
 	return nil
 }
 
-// That is a check that a condition holds. The message says what was found instead.
+// That returns nil if holds is true, and otherwise an error with the formatted
+// message, which should say what was found instead.
 func That(holds bool, format string, args ...any) error {
 	if holds {
 		return nil
