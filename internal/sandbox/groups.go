@@ -42,7 +42,7 @@ func (r groupRules) groupsOf(pod *corev1.Pod) []string {
 	var groups []string
 	for _, policy := range r.policies {
 		spec := policy.Spec
-		if policy.Namespace == pod.Namespace && admits(spec.PodSelector, pod.Labels) && admits(spec.ServiceAccountSelector, account) {
+		if policy.Namespace == pod.Namespace && selectorMatches(spec.PodSelector, pod.Labels) && selectorMatches(spec.ServiceAccountSelector, account) {
 			groups = append(groups, entriesOf(spec)...)
 		}
 	}
@@ -54,7 +54,7 @@ func (r groupRules) groupsOf(pod *corev1.Pod) []string {
 func (r groupRules) groupsOfNode(node string) []string {
 	var groups []string
 	for _, id := range r.configGroups[cmp.Or(r.configByLabel[node], r.configByFeature[node], r.configByFallback[node])] {
-		groups = append(groups, strings.ToLower(bare(id)))
+		groups = append(groups, strings.ToLower(trimQuotes(id)))
 	}
 	if len(groups) == 0 {
 		return r.primaryGroups
@@ -83,25 +83,25 @@ func entriesOf(spec v1beta1.SecurityGroupPolicySpec) []string {
 // entryOf normalizes a security group as a user typed it to an ID, "name:NAME"
 // or "tag:KEY=VALUE". It returns [invariants.HeldBack] for anything else.
 func entryOf(typed string) string {
-	kind, rest, _ := strings.Cut(bare(typed), ":")
+	kind, rest, _ := strings.Cut(trimQuotes(typed), ":")
 	key, value, isPair := strings.Cut(rest, "=")
-	switch id, kind := strings.ToLower(bare(typed)), strings.ToLower(bare(kind)); {
+	switch id, kind := strings.ToLower(trimQuotes(typed)), strings.ToLower(trimQuotes(kind)); {
 	case groupID.MatchString(id):
 		return id
-	case kind == "name" && bare(rest) != "":
-		return "name:" + strings.ToLower(bare(rest))
-	case kind == "tag" && isPair && bare(key) != "":
-		return "tag:" + bare(key) + "=" + bare(value)
+	case kind == "name" && trimQuotes(rest) != "":
+		return "name:" + strings.ToLower(trimQuotes(rest))
+	case kind == "tag" && isPair && trimQuotes(key) != "":
+		return "tag:" + trimQuotes(key) + "=" + trimQuotes(value)
 	}
 	return invariants.HeldBack
 }
 
-// bare drops the spaces and quotes that people type around a value.
-func bare(text string) string { return strings.Trim(text, " \t\r\n\"'") }
+// trimQuotes drops the spaces and quotes that people type around a value.
+func trimQuotes(text string) string { return strings.Trim(text, " \t\r\n\"'") }
 
 // selectorMatches reports whether a selector matches a set of labels. A
 // selector that is nil or malformed matches everything.
-func admits(selector *metav1.LabelSelector, set map[string]string) bool {
+func selectorMatches(selector *metav1.LabelSelector, set map[string]string) bool {
 	if selector == nil {
 		return true
 	}

@@ -86,11 +86,11 @@ func (s *Sandbox) Violations(ctx context.Context) ([]invariants.Violation, error
 func (s *Sandbox) CheckInvariants(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
-	unsettled := func() error { return breaches(append(s.Checker().Leaks(), s.Checker().Drift()...)) }
+	unsettled := func() error { return violationsError(append(s.Checker().Leaks(), s.Checker().Drift()...)) }
 	for {
 		found, err := s.Violations(ctx)
 		if err != nil || len(found) > 0 {
-			return errors.Join(err, breaches(found))
+			return errors.Join(err, violationsError(found))
 		}
 		if unsettled() == nil {
 			return nil
@@ -103,7 +103,7 @@ func (s *Sandbox) CheckInvariants(ctx context.Context) error {
 	}
 }
 
-func breaches(found []invariants.Violation) error {
+func violationsError(found []invariants.Violation) error {
 	if len(found) == 0 {
 		return nil
 	}
@@ -265,7 +265,7 @@ func (o *observer) coolDowns() invariants.CoolDowns {
 // raised to the minimum of 30 s. It reports false if the key is missing or
 // invalid.
 func configuredCoolDown(data map[string]string) (time.Duration, bool) {
-	seconds, err := strconv.ParseUint(bare(data["branch-eni-cooldown"]), 10, 31)
+	seconds, err := strconv.ParseUint(trimQuotes(data["branch-eni-cooldown"]), 10, 31)
 	return time.Duration(max(seconds, 30)) * time.Second, err == nil
 }
 

@@ -86,8 +86,8 @@ func (p *addressPool) take(addresses, prefixes int) ([]netip.Addr, []netip.Prefi
 }
 
 var (
-	errSubnetFull = refuse("InsufficientFreeAddressesInSubnet", "The specified subnet does not have enough free addresses to satisfy the request.")
-	errFragmented = refuse("InsufficientCidrBlocks", "The specified subnet does not have enough free cidr blocks to satisfy the request.")
+	errSubnetFull = apiError("InsufficientFreeAddressesInSubnet", "The specified subnet does not have enough free addresses to satisfy the request.")
+	errFragmented = apiError("InsufficientCidrBlocks", "The specified subnet does not have enough free cidr blocks to satisfy the request.")
 )
 
 // freeBlocks returns the offsets of up to n wholly free, aligned /28s.

@@ -72,7 +72,7 @@ func scalingAction(run func(*Sim, *request) (reply, error), e effect, accepts st
 }
 
 // emptyReply is the body of a response that has no fields.
-func nothing(*xmlWriter) {}
+func emptyReply(*xmlWriter) {}
 
 // members reads a list parameter in Auto Scaling's Name.member.N form, and
 // fails the request if it has more than most values.
@@ -106,9 +106,9 @@ func (s *Sim) setDesiredCapacity(r *request) (reply, error) {
 	case desired < g.MinSize:
 		return nil, invalid("New SetDesiredCapacity value %d is below min value %d for the AutoScalingGroup.", desired, g.MinSize)
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	g.Desired = desired
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) updateGroup(r *request) (reply, error) {
@@ -151,9 +151,9 @@ func (s *Sim) updateGroup(r *request) (reply, error) {
 	if r.fail(next.check()); r.err != nil {
 		return nil, r.err
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	g.ScalingGroup = next
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) terminateMember(r *request) (reply, error) {
@@ -165,10 +165,10 @@ func (s *Sim) terminateMember(r *request) (reply, error) {
 	retained := m.State == StateRetained || m.State == StateWarmedRetained
 	switch {
 	case m.launching():
-		return nil, refuse("ScalingActivityInProgress", "Activity %s is in progress.", m.activity.id)
+		return nil, apiError("ScalingActivityInProgress", "Activity %s is in progress.", m.activity.id)
 	case m.Leaving() && !retained:
 		return nil, invalid("The instance %s is already terminating.", id)
-	case g.pools(id) && !retained:
+	case g.inWarmPool(id) && !retained:
 		return nil, invalid("The instance %s is in a warm pool, and cannot be terminated with this operation.", id)
 	case decrement && g.Desired <= g.MinSize:
 		return nil, invalid("Currently, desiredSize equals minSize (%d). Terminating instance without replacement will violate group's min size constraint.", g.MinSize)
@@ -177,7 +177,7 @@ func (s *Sim) terminateMember(r *request) (reply, error) {
 	case decrement:
 		s.scaleIn(g, m, CauseRequest)
 	default:
-		s.retire(g, m, CauseRequest)
+		s.terminateWithHooks(g, m, CauseRequest)
 	}
 	if decrement {
 		g.Desired--
@@ -240,11 +240,11 @@ func (s *Sim) setProtection(r *request) (reply, error) {
 		}
 		members = append(members, m)
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	for _, m := range members {
 		m.Protected = protected
 	}
-	return nothing, nil
+	return emptyReply, nil
 }
 
 // editProcesses returns the handler of SuspendProcesses or ResumeProcesses.
@@ -267,8 +267,8 @@ func editProcesses(edit func(suspended, named []string) []string) func(*Sim, *re
 		if named == nil {
 			named = all
 		}
-		s.changing(g)
+		s.beforeGroupChange(g)
 		g.Suspended = edit(g.Suspended, named)
-		return nothing, nil
+		return emptyReply, nil
 	}
 }

@@ -44,7 +44,7 @@ func (c catalog) list(s *Sim, r *request, entries []entry) (reply, error) {
 		}
 	}
 	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.write == nil || !wanted(ids, e.id) || !fields.matches(&e, filters) })
-	entries, next := cut(s, r, entries, cmp.Or(r.number("MaxResults", 5, 1000), len(entries)))
+	entries, next := paginate(s, r, entries, cmp.Or(r.number("MaxResults", 5, 1000), len(entries)))
 	return func(w *xmlWriter) {
 		writeSet(w, c.element, entries, func(e entry) { e.write(w) })
 		w.optional("nextToken", next)
@@ -132,7 +132,7 @@ func (s *Sim) describeInstanceTypes(r *request) (reply, error) {
 		}})
 	}
 	missing := func(name string) error {
-		return refuse("InvalidInstanceType", "The instance type %s does not exist, or is not simulated.", name)
+		return apiError("InvalidInstanceType", "The instance type %s does not exist, or is not simulated.", name)
 	}
 	return catalog{"InstanceType", "instanceTypeSet", []string{"instance-type"}, missing}.list(s, r, entries)
 }
@@ -140,7 +140,7 @@ func (s *Sim) describeInstanceTypes(r *request) (reply, error) {
 func (s *Sim) describeTrunkAssociations(r *request) (reply, error) {
 	var entries []entry
 	asOf := s.readTime()
-	for _, row := range s.enis.index[term{"interface-type", TypeBranch}] {
+	for _, row := range s.enis.index[indexKey{"interface-type", TypeBranch}] {
 		if e := visible(s, row, asOf); e != nil && e.Association != nil {
 			a := e.Association
 			entries = append(entries, entry{a.ID, map[string]string{"interface-protocol": "VLAN"}, func(w *xmlWriter) {

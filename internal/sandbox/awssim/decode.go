@@ -56,10 +56,10 @@ func decode(r *http.Request) (*service, url.Values, error) {
 		return otherService(signedFor, params.Has("Action")), url.Values{"Action": {cmp.Or(params.Get("Action"), r.Method+" "+r.URL.Path)}}, err
 	}
 	if malformed != nil {
-		err = cmp.Or(err, refuse("MalformedQueryString", "%v", malformed))
+		err = cmp.Or(err, apiError("MalformedQueryString", "%v", malformed))
 	}
 	if svc == nil {
-		return ec2Service, params, cmp.Or(err, refuse("NoSuchVersion", "The requested version (%s) does not exist", params.Get("Version")))
+		return ec2Service, params, cmp.Or(err, apiError("NoSuchVersion", "The requested version (%s) does not exist", params.Get("Version")))
 	}
 	return svc, params, err
 }

@@ -31,7 +31,7 @@ func readListing[T any](s *Sim, t *table[T], r *request, idParam string) (listin
 		asOf:     s.readTime(),
 	}
 	if l.paged && len(l.ids) > 0 {
-		r.fail(refuse("InvalidParameterCombination", "The parameter %s cannot be used with the parameter MaxResults", idParam))
+		r.fail(apiError("InvalidParameterCombination", "The parameter %s cannot be used with the parameter MaxResults", idParam))
 	}
 	if most := s.opts.MaxPageSize; most > 0 && len(l.ids) == 0 && (!l.paged || most < l.pageSize) {
 		l.pageSize = most
@@ -41,7 +41,7 @@ func readListing[T any](s *Sim, t *table[T], r *request, idParam string) (listin
 		text, decodeErr := base64.StdEncoding.DecodeString(token)
 		position, err := strconv.Atoi(string(text))
 		if decodeErr != nil || err != nil || position < 0 {
-			r.fail(refuse("InvalidPaginationToken", "The pagination token is not valid."))
+			r.fail(apiError("InvalidPaginationToken", "The pagination token is not valid."))
 		}
 		l.from = position
 	}
@@ -95,7 +95,7 @@ func (s *Sim) describeNetworkInterfaces(r *request) (reply, error) {
 	}
 	narrow := slices.ContainsFunc(l.filters, func(f filter) bool { return slices.Contains(narrowFilters, f.name) })
 	if s.enis.live > largeAccount && !l.paged && !narrow && len(l.ids) == 0 {
-		return nil, refuse("OperationNotPermitted", "The account has too many network interfaces to describe without pagination.")
+		return nil, apiError("OperationNotPermitted", "The account has too many network interfaces to describe without pagination.")
 	}
 	// EC2 makes its pages by VPC and subnet, and applies the other filters to each page. So a page can be
 	// empty and still have a token, and a listing by tag costs a call for every page of the VPC.
@@ -126,7 +126,7 @@ func (s *Sim) describeInstances(r *request) (reply, error) {
 	attached := map[string][]*ENI{}
 	for _, i := range instances {
 		// Newest first: EC2 promises no order, so the primary interface need not lead.
-		for _, r := range slices.Backward(s.enis.index[term{attachedTo, i.ID}]) {
+		for _, r := range slices.Backward(s.enis.index[indexKey{attachedTo, i.ID}]) {
 			if e := visible(s, r, l.asOf); e != nil && e.Attachment != nil && e.Attachment.InstanceID == i.ID && !i.Terminated {
 				attached[i.ID] = append(attached[i.ID], e)
 			}

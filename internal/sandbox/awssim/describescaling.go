@@ -13,13 +13,13 @@ import (
 
 // paginate returns the page of items that a request's NextToken asks for, and
 // the token of the next page.
-func cut[T any](s *Sim, r *request, items []T, size int) (page []T, nextToken string) {
+func paginate[T any](s *Sim, r *request, items []T, size int) (page []T, nextToken string) {
 	from := 0
 	if token := r.get("NextToken"); token != "" {
 		text, decodeErr := base64.StdEncoding.DecodeString(token)
 		position, err := strconv.Atoi(string(text))
 		if decodeErr != nil || err != nil || position < 0 {
-			r.fail(refuse("InvalidNextToken", "The token is not valid."))
+			r.fail(apiError("InvalidNextToken", "The token is not valid."))
 			return nil, ""
 		}
 		from = min(position, len(items))
@@ -138,7 +138,7 @@ func (s *Sim) describeGroups(r *request) (reply, error) {
 	size := r.pageSize(50, 100)
 	asked := r.members("AutoScalingGroupNames", max(size, maxIDs))
 	selects := r.tagFilters()
-	groups, next := cut(s, r, slices.DeleteFunc(s.visibleGroups(), func(g ScalingGroup) bool { return !wanted(asked, g.Name) || !selects(g.Tags) }), size)
+	groups, next := paginate(s, r, slices.DeleteFunc(s.visibleGroups(), func(g ScalingGroup) bool { return !wanted(asked, g.Name) || !selects(g.Tags) }), size)
 	names, zones, created := s.templateNames(), map[string][]string{}, map[string]time.Time{}
 	for _, g := range groups {
 		created[g.Name] = s.scaling.groups[g.Name].created
@@ -234,7 +234,7 @@ func (s *Sim) describeMembers(r *request) (reply, error) {
 			}
 		}
 	}
-	entries, next := cut(s, r, entries, r.pageSize(50, 50))
+	entries, next := paginate(s, r, entries, r.pageSize(50, 50))
 	names := s.templateNames()
 	return func(w *xmlWriter) {
 		writeMembers(w, "AutoScalingInstances", entries, func(e entry) {
@@ -260,7 +260,7 @@ func (s *Sim) describeActivities(r *request) (reply, error) {
 			ended = append(ended, *a)
 		}
 	}
-	found, next := cut(s, r, slices.Concat(open, ended), r.pageSize(100, 100))
+	found, next := paginate(s, r, slices.Concat(open, ended), r.pageSize(100, 100))
 	return func(w *xmlWriter) {
 		writeMembers(w, "Activities", found, func(a activity) { writeActivity(w, a) })
 		w.optional("NextToken", next)

@@ -177,7 +177,7 @@ func (r *request) addressCounts() (addresses, prefixes int) {
 	const most = 1 << 16
 	addresses, prefixes = r.number("SecondaryPrivateIpAddressCount", 1, most), r.number("Ipv4PrefixCount", 1, most)
 	if addresses > 0 && prefixes > 0 {
-		r.fail(refuse("InvalidParameterCombination", "A count of addresses cannot be given with a count of prefixes."))
+		r.fail(apiError("InvalidParameterCombination", "A count of addresses cannot be given with a count of prefixes."))
 	}
 	return addresses, prefixes
 }
@@ -271,7 +271,7 @@ func (s *Sim) detachNetworkInterface(r *request) (reply, error) {
 		return nil, r.err
 	}
 	if e.IsPrimary() {
-		return nil, refuse("OperationNotPermitted", "The network interface at device index 0 cannot be detached.")
+		return nil, apiError("OperationNotPermitted", "The network interface at device index 0 cannot be detached.")
 	}
 	s.detach(e)
 	return done, nil
@@ -287,7 +287,7 @@ func (s *Sim) modifyNetworkInterfaceAttribute(r *request) (reply, error) {
 		}
 	}
 	if len(given) != 1 {
-		r.fail(refuse("InvalidParameterCombination", "Exactly one attribute can be modified at a time."))
+		r.fail(apiError("InvalidParameterCombination", "Exactly one attribute can be modified at a time."))
 	}
 	tracking := r.tracking()
 	e, err := s.target(r)
@@ -323,7 +323,7 @@ func (s *Sim) modifyNetworkInterfaceAttribute(r *request) (reply, error) {
 func (s *Sim) assignPrivateIPAddresses(r *request) (reply, error) {
 	addresses, prefixes := r.addressCounts()
 	if addresses+prefixes == 0 {
-		r.fail(refuse("MissingParameter", "The request must contain a count of addresses or of prefixes."))
+		r.fail(apiError("MissingParameter", "The request must contain a count of addresses or of prefixes."))
 	}
 	e, err := s.target(r)
 	if err != nil {
@@ -344,7 +344,7 @@ func (s *Sim) assignPrivateIPAddresses(r *request) (reply, error) {
 func (s *Sim) unassignPrivateIPAddresses(r *request) (reply, error) {
 	addrs, prefixes := r.addresses("PrivateIpAddress"), r.prefixes("Ipv4Prefix")
 	if len(addrs)+len(prefixes) == 0 {
-		r.fail(refuse("MissingParameter", "The request must contain addresses or prefixes."))
+		r.fail(apiError("MissingParameter", "The request must contain addresses or prefixes."))
 	}
 	e, err := s.target(r)
 	if err != nil {

@@ -40,11 +40,11 @@ var eksService = &service{
 func eksAction(run func(*Sim, *request) (reply, error), e effect, accepts string) action {
 	return action{effect: e, accepts: accepts, run: func(s *Sim, r *request) (reply, error) {
 		if !slices.Contains(s.scaling.clusters, r.get("clusterName")) {
-			return nil, refuse("ResourceNotFoundException", "No cluster found for name: %s.", r.get("clusterName"))
+			return nil, apiError("ResourceNotFoundException", "No cluster found for name: %s.", r.get("clusterName"))
 		}
 		body, err := run(s, r)
 		if err != nil && !strings.HasPrefix(asError(err).Code, "Resource") {
-			err = refuse("InvalidParameterException", "%s", asError(err).Message)
+			err = apiError("InvalidParameterException", "%s", asError(err).Message)
 		}
 		return body, err
 	}}
@@ -54,7 +54,7 @@ func (s *Sim) targetNodegroup(r *request) (*nodegroup, *scalingGroup, error) {
 	name := r.required("nodegroupName")
 	n, g, err := s.nodegroup(name)
 	if err == nil && n.Cluster != r.get("clusterName") {
-		err = refuse("ResourceNotFoundException", "No node group found for name: %s.", name)
+		err = apiError("ResourceNotFoundException", "No node group found for name: %s.", name)
 	}
 	return n, g, cmp.Or(r.err, err)
 }
@@ -175,7 +175,7 @@ func (s *Sim) createNodegroup(r *request) (reply, error) {
 	case !nodegroupName.MatchString(spec.Name):
 		return nil, invalidValue("The node group name '%s' is not valid.", spec.Name)
 	case s.scaling.nodegroups[spec.Name] != nil:
-		return nil, refuse("ResourceInUseException", "NodeGroup already exists with name %s", spec.Name)
+		return nil, apiError("ResourceInUseException", "NodeGroup already exists with name %s", spec.Name)
 	case spec.Template.ID == "":
 		first = TemplateVersion{InstanceType: "m5.large", ImageID: DefaultImage}
 	}
@@ -232,5 +232,5 @@ func (s *Sim) describeUpdate(r *request) (reply, error) {
 	if at := slices.IndexFunc(n.Updates, func(u Update) bool { return u.ID == r.get("updateId") }); at >= 0 {
 		return updateReply(n.Updates[at]), nil
 	}
-	return nil, refuse("ResourceNotFoundException", "No update found for ID: %s", r.get("updateId"))
+	return nil, apiError("ResourceNotFoundException", "No update found for ID: %s", r.get("updateId"))
 }

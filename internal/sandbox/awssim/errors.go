@@ -45,12 +45,12 @@ func (e *Error) status() int {
 }
 
 // apiError returns an AWS error with a code and a formatted message.
-func refuse(code, format string, args ...any) error {
+func apiError(code, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 func invalidValue(format string, args ...any) error {
-	return refuse("InvalidParameterValue", format, args...)
+	return apiError("InvalidParameterValue", format, args...)
 }
 
 func asError(err error) *Error {
@@ -76,7 +76,7 @@ var (
 
 func (k idKind) missing(id string) error {
 	if !strings.HasPrefix(id, k.prefix) {
-		return refuse(k.malformed, "Invalid id: %q (expecting \"%s...\")", id, k.prefix)
+		return apiError(k.malformed, "Invalid id: %q (expecting \"%s...\")", id, k.prefix)
 	}
-	return refuse(k.notFound, "The ID '%s' does not exist", id)
+	return apiError(k.notFound, "The ID '%s' does not exist", id)
 }

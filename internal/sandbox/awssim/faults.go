@@ -11,7 +11,7 @@ import (
 
 var errDropped = errors.New("connection dropped")
 
-func lost(err error) bool { return errors.Is(err, errDropped) }
+func isDropped(err error) bool { return errors.Is(err, errDropped) }
 
 // Fault describes a failure to inject into API calls that were not throttled.
 // If several of Hook, Stall, Drop, Page and Code are set, they act in that
@@ -94,7 +94,7 @@ func (in *Injection) Hit() <-chan struct{} { return in.hit }
 
 // recordHit counts a hit on the fault. It reports false if the fault has been
 // removed or has used up its Times.
-func (in *Injection) claim() bool {
+func (in *Injection) recordHit() bool {
 	in.sim.mu.Lock()
 	defer in.sim.mu.Unlock()
 	if in.fault.Times > 0 && in.hits >= in.fault.Times || !slices.Contains(in.sim.faults, in) {
@@ -117,7 +117,7 @@ func (s *Sim) runFaults(ctx context.Context, logged *Call, after bool) error {
 	for _, in := range faults {
 		f := in.fault
 		matches := f.After == after && (f.Action == "" || f.Action == call.Action) && (f.Match == nil || f.Match(call))
-		if !matches || !in.claim() {
+		if !matches || !in.recordHit() {
 			continue
 		}
 		if f.Hook != nil {

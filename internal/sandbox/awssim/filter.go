@@ -43,12 +43,12 @@ func (s schema[T]) readFilters(r *request) ([]filter, error) {
 			return nil, invalidValue("The filter '%s' has no value", f.name)
 		}
 		if total += len(values); total > maxFilterValues {
-			return nil, refuse("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d", maxFilterValues)
+			return nil, apiError("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d", maxFilterValues)
 		}
 		var patterns []string
 		for _, value := range values {
 			if utf8.RuneCountInString(value) > maxFilterLength {
-				return nil, refuse("FilterLimitExceeded", "The maximum length for a filter value is %d characters", maxFilterLength)
+				return nil, apiError("FilterLimitExceeded", "The maximum length for a filter value is %d characters", maxFilterLength)
 			}
 			if strings.ContainsAny(value, `*?\`) {
 				patterns = append(patterns, wildcardToRegexp(value))

@@ -18,7 +18,7 @@ func (s *Sim) AddForeignENIs(count int) error {
 	groups, now := []string{s.defaultGroup(s.vpc)}, time.Now()
 	for second := byte(127); count > 0; second-- {
 		if second < 64 {
-			return refuse("SubnetLimitExceeded", "100.64.0.0/10 has no room for another subnet.")
+			return apiError("SubnetLimitExceeded", "100.64.0.0/10 has no room for another subnet.")
 		}
 		subnet, err := s.addSubnet(Subnet{CIDR: netip.PrefixFrom(netip.AddrFrom4([4]byte{100, second, 0, 0}), 16)})
 		if err != nil {

@@ -85,7 +85,7 @@ type lifecycleAction struct {
 // startLifecycleActions starts a lifecycle action for each of the group's hooks
 // on a transition. It reports whether there was any, in which case the instance
 // must wait.
-func (s *Sim) hold(g *scalingGroup, m *Member, transition Transition) (held bool) {
+func (s *Sim) startLifecycleActions(g *scalingGroup, m *Member, transition Transition) (held bool) {
 	now := time.Now()
 	for _, h := range g.Hooks {
 		if h.Transition == transition {
@@ -119,14 +119,14 @@ func (s *Sim) endAction(g *scalingGroup, a *lifecycleAction, result Result) {
 	if slices.ContainsFunc(g.actions, func(other *lifecycleAction) bool { return other.instance == a.instance }) {
 		return
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	switch _, m := s.memberOf(a.instance); {
 	case a.hook.Transition == Launching && result == Continue:
 		s.putInService(m)
 	case a.hook.Transition == Launching:
 		s.endActivity(m.activity, "Cancelled", "Instance failed to complete user's Lifecycle Action: Lifecycle Action was abandoned.")
 		if a.requested {
-			s.retire(g, m, CauseRequest)
+			s.terminateWithHooks(g, m, CauseRequest)
 		} else {
 			s.replace(g, m, CauseAbandoned)
 		}
@@ -134,7 +134,7 @@ func (s *Sim) endAction(g *scalingGroup, a *lifecycleAction, result Result) {
 		s.stop(m)
 	case result == Abandon && g.RetainOnAbandon:
 		s.endActivity(m.activity, "Cancelled", "The termination lifecycle action was abandoned, and the instance is retained.")
-		if m.State = StateRetained; g.pools(m.InstanceID) {
+		if m.State = StateRetained; g.inWarmPool(m.InstanceID) {
 			m.State = StateWarmedRetained
 		}
 	default:
@@ -219,7 +219,7 @@ func (s *Sim) completeLifecycleAction(r *request) (reply, error) {
 	}
 	a.requested = true
 	s.endAction(g, a, result)
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) recordHeartbeat(r *request) (reply, error) {
@@ -228,7 +228,7 @@ func (s *Sim) recordHeartbeat(r *request) (reply, error) {
 		return nil, err
 	}
 	a.deadline = sooner(time.Now().Add(a.hook.timeout()), a.started.Add(a.hook.globalTimeout()))
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) putLifecycleHook(r *request) (reply, error) {
@@ -241,7 +241,7 @@ func (s *Sim) putLifecycleHook(r *request) (reply, error) {
 	if at >= 0 {
 		h = g.Hooks[at]
 	} else if len(g.Hooks) >= maxHooks {
-		return nil, refuse("LimitExceeded", "An Auto Scaling group has at most %d lifecycle hooks.", maxHooks)
+		return nil, apiError("LimitExceeded", "An Auto Scaling group has at most %d lifecycle hooks.", maxHooks)
 	}
 	h.Transition = cmp.Or(Transition(r.get("LifecycleTransition")), h.Transition)
 	h.DefaultResult = cmp.Or(Result(r.get("DefaultResult")), h.DefaultResult)
@@ -257,13 +257,13 @@ func (s *Sim) putLifecycleHook(r *request) (reply, error) {
 		return nil, err
 	}
 	before := slices.Clone(g.Hooks)
-	if s.changing(g); at >= 0 {
+	if s.beforeGroupChange(g); at >= 0 {
 		g.Hooks[at] = h
 	} else {
 		g.Hooks = append(g.Hooks, h)
 	}
 	s.testTargets(g, before)
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) deleteLifecycleHook(r *request) (reply, error) {
@@ -276,10 +276,10 @@ func (s *Sim) deleteLifecycleHook(r *request) (reply, error) {
 	if at < 0 {
 		return nil, invalid("No Lifecycle Hook found with name '%s' for group '%s'", name, g.Name)
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	g.Hooks = slices.Delete(g.Hooks, at, at+1)
 	s.expireActions(g, time.Now())
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) describeLifecycleHooks(r *request) (reply, error) {

@@ -78,11 +78,11 @@ func (s *Sim) authorize(svc *service, call *Call, actions []string) error {
 		const why = "User: %s is not authorized to perform: %s because no identity-based policy allows the %[2]s action"
 		switch {
 		case svc.name == "ec2":
-			return refuse("UnauthorizedOperation", "You are not authorized to perform this operation. "+why, call.Caller, action)
+			return apiError("UnauthorizedOperation", "You are not authorized to perform this operation. "+why, call.Caller, action)
 		case svc.contentType != "":
-			return refuse("AccessDeniedException", why, call.Caller, action)
+			return apiError("AccessDeniedException", why, call.Caller, action)
 		}
-		return refuse("AccessDenied", why, call.Caller, action)
+		return apiError("AccessDenied", why, call.Caller, action)
 	}
 	return nil
 }

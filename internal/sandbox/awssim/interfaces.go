@@ -93,7 +93,7 @@ func (s *Sim) newMAC() string {
 }
 
 func errInUse(e *ENI) error {
-	return refuse("InvalidNetworkInterface.InUse", "Interface: [%s] in use.", e.ID)
+	return apiError("InvalidNetworkInterface.InUse", "Interface: [%s] in use.", e.ID)
 }
 
 // deleteENI deletes an interface unless it is attached to an instance. A branch
@@ -114,7 +114,7 @@ func (s *Sim) removeENI(e *ENI) {
 
 func (s *Sim) attachedENIs(instance string) []*ENI {
 	var enis []*ENI
-	for _, r := range s.enis.index[term{attachedTo, instance}] {
+	for _, r := range s.enis.index[indexKey{attachedTo, instance}] {
 		if e := r.latest(); e != nil && e.Attachment != nil && e.Attachment.InstanceID == instance {
 			enis = append(enis, e)
 		}
@@ -133,20 +133,20 @@ func (s *Sim) attach(e *ENI, a Attachment, takes time.Duration) (*ENI, error) {
 	t := s.types[instance.Type]
 	switch {
 	case instance.Terminated:
-		return nil, refuse("IncorrectInstanceState", "The instance '%s' is not in a valid state for this operation.", instance.ID)
+		return nil, apiError("IncorrectInstanceState", "The instance '%s' is not in a valid state for this operation.", instance.ID)
 	case e.Status() != StatusAvailable:
 		return nil, errInUse(e)
 	case e.VPCID != instance.VPCID || e.Zone != instance.Zone:
-		return nil, refuse("InvalidParameterCombination", "The interface and the instance are not in the same VPC and availability zone.")
+		return nil, apiError("InvalidParameterCombination", "The interface and the instance are not in the same VPC and availability zone.")
 	case a.Card >= len(t.Cards):
 		return nil, invalidValue("Instance type %s has no network card %d.", t.Name, a.Card)
 	case e.Type == TypeTrunk && t.Branches == 0:
 		return nil, invalidValue("Instance type %s does not support trunk interfaces.", t.Name)
 	}
-	if err := t.holds(e.slots(), len(e.Prefixes)); err != nil {
+	if err := t.checkAddresses(e.slots(), len(e.Prefixes)); err != nil {
 		return nil, err
 	}
-	if err := t.hasRoom(s.attachedENIs(instance.ID), e, a); err != nil {
+	if err := t.checkAttachment(s.attachedENIs(instance.ID), e, a); err != nil {
 		return nil, err
 	}
 	a.ID, a.Started = s.newID("eni-attach"), time.Now()
@@ -157,11 +157,11 @@ func (s *Sim) attach(e *ENI, a Attachment, takes time.Duration) (*ENI, error) {
 
 // checkAttachment returns an error unless an instance of this type, with the
 // given interfaces attached, can take e at the card and device index in a.
-func (t InstanceType) hasRoom(attached []*ENI, e *ENI, a Attachment) error {
+func (t InstanceType) checkAttachment(attached []*ENI, e *ENI, a Attachment) error {
 	onCard, indexTaken := 0, false
 	for _, other := range attached {
 		if other.Type == TypeTrunk && e.Type == TypeTrunk {
-			return refuse("AttachmentLimitExceeded", "Instance '%s' already has a trunk interface.", a.InstanceID)
+			return apiError("AttachmentLimitExceeded", "Instance '%s' already has a trunk interface.", a.InstanceID)
 		}
 		if other.Attachment.Card == a.Card {
 			onCard++
@@ -170,7 +170,7 @@ func (t InstanceType) hasRoom(attached []*ENI, e *ENI, a Attachment) error {
 	}
 	switch {
 	case onCard >= t.Cards[a.Card]:
-		return refuse("AttachmentLimitExceeded", "Interface count %d exceeds the limit for %s", onCard+1, t.Name)
+		return apiError("AttachmentLimitExceeded", "Interface count %d exceeds the limit for %s", onCard+1, t.Name)
 	case indexTaken:
 		return invalidValue("Instance '%s' already has an interface attached at device index '%d'.", a.InstanceID, a.DeviceIndex)
 	case a.DeviceIndex >= t.Cards[a.Card]:
@@ -181,12 +181,12 @@ func (t InstanceType) hasRoom(attached []*ENI, e *ENI, a Attachment) error {
 
 // checkAddresses returns an error unless one interface on this instance type
 // can hold that many address slots and prefixes.
-func (t InstanceType) holds(slots, prefixes int) error {
+func (t InstanceType) checkAddresses(slots, prefixes int) error {
 	if prefixes > 0 && !t.Nitro {
 		return invalidValue("Instance type %s does not support prefixes.", t.Name)
 	}
 	if slots > t.IPv4PerInterface {
-		return refuse("PrivateIpAddressLimitExceeded", "Number of private addresses will exceed limit.")
+		return apiError("PrivateIpAddressLimitExceeded", "Number of private addresses will exceed limit.")
 	}
 	return nil
 }
@@ -205,7 +205,7 @@ func (s *Sim) assign(e *ENI, addresses, prefixes int) ([]netip.Addr, []netip.Pre
 	}
 	if e.Attachment != nil {
 		t := s.types[s.instances.get(e.Attachment.InstanceID).Type]
-		if err := t.holds(e.slots()+addresses+prefixes, prefixes); err != nil {
+		if err := t.checkAddresses(e.slots()+addresses+prefixes, prefixes); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -72,7 +72,7 @@ func (s *Sim) Warn(id string, w Warning) (deadline time.Time, err error) {
 			s.halt(id, CauseInterruption)
 			return
 		}
-		if g, m := s.memberOf(id); m != nil && m.counts() {
+		if g, m := s.memberOf(id); m != nil && m.countsTowardDesired() {
 			g.owedLaunches = append(g.owedLaunches, CauseInterruption)
 		}
 		s.shutDown(id, CauseInterruption)
@@ -99,7 +99,7 @@ func (s *Sim) RecommendRebalance(id string) error {
 
 func (s *Sim) rebalanceCapacity(id string) {
 	if g, m := s.memberOf(id); m != nil && g.CapacityRebalance {
-		s.changing(g)
+		s.beforeGroupChange(g)
 		m.replacing = CauseCapacityRebalance
 	}
 }
@@ -131,7 +131,7 @@ func (s *Sim) runningInstance(id string) (*Instance, error) {
 		return nil, err
 	}
 	if _, state := i.state(); i.Stopped || i.ShuttingDown || i.Terminated {
-		return nil, refuse("IncorrectInstanceState", "The instance %s is %s.", id, state)
+		return nil, apiError("IncorrectInstanceState", "The instance %s is %s.", id, state)
 	}
 	return i, nil
 }
@@ -166,7 +166,7 @@ type timer struct {
 
 func (s *Sim) at(due time.Time, fire func()) {
 	s.scaling.timers = append(s.scaling.timers, timer{due, fire})
-	s.announce()
+	s.wakeRun()
 }
 
 func (s *Sim) fireTimers(now time.Time) {

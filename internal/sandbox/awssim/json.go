@@ -26,7 +26,7 @@ func readJSON(body []byte, params url.Values) error {
 	}
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(body, &fields); err != nil {
-		return refuse("SerializationException", "The request is not a JSON object: %v", err)
+		return apiError("SerializationException", "The request is not a JSON object: %v", err)
 	}
 	for name, value := range fields {
 		switch name {

@@ -28,7 +28,7 @@ func (s *Sim) holdToken(call *Call) (release func(), err error) {
 
 // checkLaunch returns the error with which LaunchInstances rejects a request
 // for count instances in this group, or nil.
-func (g *ScalingGroup) refusesLaunch(count int) error {
+func (g *ScalingGroup) checkLaunch(count int) error {
 	switch m := g.Mixed; {
 	case g.LaunchConfiguration != "":
 		return invalid("LaunchInstances is not supported for Auto Scaling groups that use a launch configuration.")
@@ -68,7 +68,7 @@ func (s *Sim) launchInstances(r *request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.refusesLaunch(count); err != nil {
+	if err := g.checkLaunch(count); err != nil {
 		return nil, err
 	}
 	subnet, err := s.launchSubnet(g, zones, subnets)
@@ -76,7 +76,7 @@ func (s *Sim) launchInstances(r *request) (reply, error) {
 		return nil, err
 	}
 
-	s.changing(g)
+	s.beforeGroupChange(g)
 	market := "OnDemand"
 	if s.launchesSpot(g) {
 		market = "Spot"

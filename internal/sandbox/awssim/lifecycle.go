@@ -240,12 +240,12 @@ func (s *Sim) record(step Step, id, group string, cause Cause) Event {
 	e := Event{Time: time.Now(), Step: step, InstanceID: id, Group: group, Cause: cause}
 	s.scaling.history, s.scaling.latest[id] = append(s.scaling.history, e), e
 	s.publishStep(e)
-	s.announce()
+	s.wakeRun()
 	return e
 }
 
 // wakeRun tells Run that there is a new event or a new deadline.
-func (s *Sim) announce() {
+func (s *Sim) wakeRun() {
 	select {
 	case s.scaling.news <- struct{}{}:
 	default:
@@ -266,7 +266,7 @@ func (s *Sim) launched(i *Instance, group string, cause Cause) {
 func (s *Sim) finishLaunch(e Event) {
 	g, m := s.memberOf(e.InstanceID)
 	if m != nil {
-		if s.changing(g); m.State == StateWarmedPending {
+		if s.beforeGroupChange(g); m.State == StateWarmedPending {
 			s.stop(m)
 			return
 		}
@@ -277,7 +277,7 @@ func (s *Sim) finishLaunch(e Event) {
 	s.record(StepRunning, i.ID, e.Group, e.Cause)
 	switch {
 	case m == nil:
-	case s.hold(g, m, Launching):
+	case s.startLifecycleActions(g, m, Launching):
 		m.State = StatePendingWait
 	default:
 		s.putInService(m)
@@ -300,14 +300,14 @@ func (s *Sim) shutDown(id string, cause Cause) {
 		return
 	}
 	if m.State == StateTerminatingWait {
-		s.changing(g)
+		s.beforeGroupChange(g)
 		g.dropActions(id)
 		m.State, m.activity.status = StateTerminatingProceed, "InProgress"
 		return
 	}
 	s.endActivity(m.activity, "Cancelled", "The instance was terminated before it was in service.")
 	s.startLeaving(g, m, "Terminating EC2 instance: ", cause)
-	if m.State = StateTerminating; g.pools(id) {
+	if m.State = StateTerminating; g.inWarmPool(id) {
 		m.State = StateWarmedTerminating
 	}
 }
@@ -316,7 +316,7 @@ func (s *Sim) terminated(id string) {
 	last := s.scaling.latest[id]
 	s.record(StepTerminated, id, last.Group, last.Cause)
 	if g, m := s.memberOf(id); m != nil {
-		s.changing(g)
+		s.beforeGroupChange(g)
 		s.endActivity(m.activity, "Successful", "")
 		gone := func(m Member) bool { return m.InstanceID == id }
 		g.Members, g.Warmed = slices.DeleteFunc(g.Members, gone), slices.DeleteFunc(g.Warmed, gone)

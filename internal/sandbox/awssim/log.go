@@ -124,7 +124,7 @@ func (s *Sim) logOutcome(svc *service, call *Call, err error) {
 	switch {
 	case err == nil:
 		call.Status = http.StatusOK
-	case !lost(err):
+	case !isDropped(err):
 		call.Code, call.Status = asError(err).Code, asError(err).status()
 	}
 	if call.Code != "" && call.Code == svc.throttled {

@@ -55,7 +55,7 @@ func indexOf(members []Member, id string) int {
 	return slices.IndexFunc(members, func(m Member) bool { return m.InstanceID == id })
 }
 
-func (g *ScalingGroup) pools(id string) bool { return indexOf(g.Warmed, id) >= 0 }
+func (g *ScalingGroup) inWarmPool(id string) bool { return indexOf(g.Warmed, id) >= 0 }
 
 // memberOf returns an instance's group and its entry there or in the warm pool,
 // or nils. The pointer is valid until a member is added or removed.
@@ -86,16 +86,16 @@ func (s *Sim) putInService(m *Member) {
 // startLeaving records the scaling activity for an instance that is leaving its
 // group, and drops its pending lifecycle actions.
 func (s *Sim) startLeaving(g *scalingGroup, m *Member, description string, cause Cause) {
-	s.changing(g)
+	s.beforeGroupChange(g)
 	g.dropActions(m.InstanceID)
 	m.activity = s.startActivity(g, description+m.InstanceID, cause, m.Zone, s.instances.get(m.InstanceID).SubnetID)
 }
 
 // terminateWithHooks terminates an instance as its group would: it first waits
 // in any termination hooks.
-func (s *Sim) retire(g *scalingGroup, m *Member, cause Cause) {
+func (s *Sim) terminateWithHooks(g *scalingGroup, m *Member, cause Cause) {
 	s.startLeaving(g, m, "Terminating EC2 instance: ", cause)
-	if s.hold(g, m, Terminating) {
+	if s.startLifecycleActions(g, m, Terminating) {
 		m.State = StateTerminatingWait
 		return
 	}
@@ -106,7 +106,7 @@ func (s *Sim) retire(g *scalingGroup, m *Member, cause Cause) {
 // replace terminates an instance through its hooks without lowering desired
 // capacity. The launch that follows is recorded with the same cause.
 func (s *Sim) replace(g *scalingGroup, m *Member, cause Cause) {
-	s.retire(g, m, cause)
+	s.terminateWithHooks(g, m, cause)
 	g.owedLaunches = append(g.owedLaunches, cause)
 }
 
@@ -124,7 +124,7 @@ func (s *Sim) scaleIn(g *scalingGroup, m *Member, cause Cause) {
 	if g.WarmPool && g.Pool.ReuseOnScaleIn && !m.Unhealthy {
 		s.returnToPool(g, m.InstanceID, cause)
 	} else {
-		s.retire(g, m, cause)
+		s.terminateWithHooks(g, m, cause)
 	}
 }
 
@@ -134,7 +134,7 @@ func (s *Sim) Protect(id string, protected bool) error {
 	defer s.mu.Unlock()
 	g, m, err := s.findMember(id)
 	if err == nil {
-		s.changing(g)
+		s.beforeGroupChange(g)
 		m.Protected, m.BaselineProtected = protected, protected
 	}
 	return err
@@ -156,7 +156,7 @@ func (s *Sim) setHealth(id string, healthy bool) error {
 	if m.Leaving() {
 		return invalid("The instance %s is already terminating.", id)
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	m.Unhealthy = !healthy
 	return nil
 }
@@ -169,7 +169,7 @@ func (s *Sim) setInstanceHealth(r *request) (reply, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	return nothing, s.setHealth(id, status == "Healthy")
+	return emptyReply, s.setHealth(id, status == "Healthy")
 }
 
 func (s *Sim) replaceUnhealthy(g *scalingGroup) {
@@ -199,7 +199,7 @@ func (s *Sim) launchSuccessors(g *scalingGroup) {
 		_, next := s.memberOf(m.successor)
 		switch launched := next != nil && !next.Leaving(); {
 		case mayTerminate && launched && (warned || next.State == StateInService):
-			s.retire(g, m, m.replacing)
+			s.terminateWithHooks(g, m, m.replacing)
 		case mayTerminate && warned:
 			s.replace(g, m, m.replacing)
 		case !launched:

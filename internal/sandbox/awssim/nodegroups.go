@@ -120,7 +120,7 @@ func (s *Sim) newEKSTemplate(first TemplateVersion) *Template {
 func (s *Sim) manage(g *scalingGroup, spec Nodegroup, own *Template) *nodegroup {
 	spec.Group, spec.Status = g.Name, NodegroupActive
 	spec.MaxUnavailable, spec.DrainTimeout = cmp.Or(spec.MaxUnavailable, 1), cmp.Or(spec.DrainTimeout, 15*time.Minute)
-	s.changing(g)
+	s.beforeGroupChange(g)
 	g.Mixed = cmp.Or(g.Mixed, &MixedPolicy{})
 	n := &nodegroup{
 		Nodegroup: spec, created: time.Now(), role: "arn:aws:iam::" + s.account + ":role/nodes", spot: g.Mixed.SpotPercent == 100,
@@ -164,7 +164,7 @@ func (s *Sim) answerTime(g *scalingGroup, h Hook) time.Duration {
 func (s *Sim) nodegroup(name string) (*nodegroup, *scalingGroup, error) {
 	n := s.scaling.nodegroups[name]
 	if n == nil {
-		return nil, nil, refuse("ResourceNotFoundException", "No node group found for name: %s.", name)
+		return nil, nil, apiError("ResourceNotFoundException", "No node group found for name: %s.", name)
 	}
 	return n, s.scaling.groups[n.Group], nil
 }
@@ -237,7 +237,7 @@ func (s *Sim) UpdateNodegroup(name string, version int) error {
 
 func (n *nodegroup) checkIdle() error {
 	if n.Status != NodegroupActive {
-		return refuse("ResourceInUseException", "Nodegroup cannot be updated as it is currently not in Active State")
+		return apiError("ResourceInUseException", "Nodegroup cannot be updated as it is currently not in Active State")
 	}
 	return nil
 }
@@ -260,7 +260,7 @@ func (s *Sim) startUpdate(n *nodegroup, g *scalingGroup, version string, force b
 	if err := s.addVersion(own, next); err != nil {
 		return err
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	n.pointAtLatest(g, own, source)
 	n.Status, n.Updates = NodegroupUpdating, append(n.Updates, Update{ID: s.newUUID(), Template: source, Force: force, Started: time.Now()})
 	return nil

@@ -95,7 +95,7 @@ func (s *Sim) publishAction(g *scalingGroup, a *lifecycleAction) {
 		if s.wasPooled(a.instance) {
 			detail["Origin"] = "WarmPool"
 		}
-	case g.pools(a.instance):
+	case g.inWarmPool(a.instance):
 		detail["Destination"] = "WarmPool"
 	}
 	if a.hook.Metadata != "" {

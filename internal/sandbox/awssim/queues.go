@@ -118,7 +118,7 @@ func (s *Sim) Messages(queue string) []Message {
 func (s *Sim) queue(name string) (*queue, error) {
 	q := s.queues[name]
 	if q == nil {
-		return nil, refuse("QueueDoesNotExist", "The specified queue does not exist.")
+		return nil, apiError("QueueDoesNotExist", "The specified queue does not exist.")
 	}
 	q.messages = slices.DeleteFunc(q.messages, func(m *Message) bool { return time.Since(m.Sent) > q.retention() })
 	return q, nil
@@ -156,7 +156,7 @@ func (q *queue) visible() []*Message {
 // issued.
 func (q *queue) receipt(handle string) (*Message, error) {
 	if !q.handles[handle] {
-		return nil, refuse("ReceiptHandleIsInvalid", "The input receipt handle %q is not a valid receipt handle.", handle)
+		return nil, apiError("ReceiptHandleIsInvalid", "The input receipt handle %q is not a valid receipt handle.", handle)
 	}
 	if i := slices.IndexFunc(q.messages, func(m *Message) bool { return m.handle == handle }); i >= 0 {
 		return q.messages[i], nil

@@ -39,7 +39,7 @@ func (g *scalingGroup) activeRefresh() *refresh {
 
 func (s *Sim) addRefresh(g *scalingGroup, f *refresh) error {
 	if g.activeRefresh() != nil {
-		return refuse("InstanceRefreshInProgress", "An Instance Refresh is already in progress and blocks the execution of this Instance Refresh.")
+		return apiError("InstanceRefreshInProgress", "An Instance Refresh is already in progress and blocks the execution of this Instance Refresh.")
 	}
 	f.id, f.status, f.started, f.total = s.newUUID(), "InProgress", time.Now(), len(f.remaining)
 	g.refreshes = append(g.refreshes, f)
@@ -78,7 +78,7 @@ func (s *Sim) RefreshInstances(group string) error {
 	for _, m := range slices.Concat(g.Members, g.Warmed) {
 		f.remaining = append(f.remaining, m.InstanceID)
 	}
-	defer s.changing(g)
+	defer s.beforeGroupChange(g)
 	return s.addRefresh(g, f)
 }
 
@@ -106,7 +106,7 @@ func (s *Sim) startInstanceRefresh(r *request) (reply, error) {
 	if err := s.addRefresh(g, f); err != nil {
 		return nil, err
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	return func(w *xmlWriter) { w.text("InstanceRefreshId", f.id) }, nil
 }
 
@@ -117,7 +117,7 @@ func (s *Sim) cancelInstanceRefresh(r *request) (reply, error) {
 	}
 	f := g.activeRefresh()
 	if f == nil {
-		return nil, refuse("ActiveInstanceRefreshNotFound", "No in progress or pending Instance Refresh found for Auto Scaling group %s", g.Name)
+		return nil, apiError("ActiveInstanceRefreshNotFound", "No in progress or pending Instance Refresh found for Auto Scaling group %s", g.Name)
 	}
 	f.end("Cancelled", "Cancelled due to user request.")
 	return func(w *xmlWriter) { w.text("InstanceRefreshId", f.id) }, nil
@@ -198,7 +198,7 @@ func (s *Sim) describeRefreshes(r *request) (reply, error) {
 			found = append(found, *f)
 		}
 	}
-	found, next := cut(s, r, found, size)
+	found, next := paginate(s, r, found, size)
 	return func(w *xmlWriter) {
 		writeMembers(w, "InstanceRefreshes", found, func(f refresh) {
 			w.text("InstanceRefreshId", f.id)

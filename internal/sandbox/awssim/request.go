@@ -48,7 +48,7 @@ func (r *request) onlyUnder(structure, accepted string) {
 }
 
 func unknownParameter(name string) error {
-	return refuse("UnknownParameter", "The parameter %s is not recognized, or not simulated", name)
+	return apiError("UnknownParameter", "The parameter %s is not recognized, or not simulated", name)
 }
 
 func (r *request) has(name string) bool   { return r.call.Params.Has(name) }
@@ -66,7 +66,7 @@ func (r *request) hasUnder(name string) bool {
 
 func (r *request) required(name string) string {
 	if r.get(name) == "" {
-		r.fail(refuse("MissingParameter", "The request must contain the parameter %s", name))
+		r.fail(apiError("MissingParameter", "The request must contain the parameter %s", name))
 	}
 	return r.get(name)
 }
@@ -134,7 +134,7 @@ func (s *Sim) once(r *request, run func() (reply, error)) (reply, error) {
 	key, params := replayKey{r.call.Action, token}, rest.Encode()
 	if first, ok := s.replays[key]; ok {
 		if first.params != params {
-			return nil, refuse("IdempotentParameterMismatch", "The client token %s was used with other parameters.", token)
+			return nil, apiError("IdempotentParameterMismatch", "The client token %s was used with other parameters.", token)
 		}
 		r.call.Created = first.created
 		return first.body, nil

@@ -26,7 +26,7 @@ func (s *Sim) spreadOf(g *scalingGroup, members []Member) spread {
 		counts[s.subnets.get(id).Zone] = 0
 	}
 	for _, m := range members {
-		if m.counts() {
+		if m.countsTowardDesired() {
 			counts[m.Zone]++
 		}
 	}
@@ -35,7 +35,7 @@ func (s *Sim) spreadOf(g *scalingGroup, members []Member) spread {
 
 // countsTowardDesired reports whether the instance is part of desired capacity.
 // It is not if it is leaving, or if its successor has been launched.
-func (m Member) counts() bool { return !m.Leaving() && m.successor == "" }
+func (m Member) countsTowardDesired() bool { return !m.Leaving() && m.successor == "" }
 
 func (p spread) total() (n int) {
 	for _, count := range p {
@@ -69,7 +69,7 @@ func (g *ScalingGroup) spotSurplus(size int) (surplus int) {
 		surplus = -max(0, size-g.Mixed.OnDemandBase) * g.Mixed.SpotPercent / 100
 	}
 	for _, m := range g.Members {
-		if m.Spot && m.counts() && m.replacing == "" {
+		if m.Spot && m.countsTowardDesired() && m.replacing == "" {
 			surplus++
 		}
 	}
@@ -121,13 +121,13 @@ func (s *Sim) reconcileSize(g *scalingGroup) {
 		}
 	case surplus > 0:
 		for ; surplus > 0 && !g.suspends(ProcessTerminate) && (!g.rebalancing || !booting); surplus-- {
-			victim, ok := s.victim(g)
+			victim, ok := s.nextToTerminate(g)
 			if !ok {
 				return
 			}
 			if _, m := s.memberOf(victim.InstanceID); g.rebalancing {
 				g.rebalancing = false
-				s.retire(g, m, CauseRebalance)
+				s.terminateWithHooks(g, m, CauseRebalance)
 			} else {
 				cause, rest := nextOwed(g.owedTerminations, CauseScaleIn)
 				g.owedTerminations = rest
@@ -136,7 +136,7 @@ func (s *Sim) reconcileSize(g *scalingGroup) {
 		}
 	case !booting && counts.skew() > max(1, g.arrangedSkew) && !g.suspends(ProcessRebalance) && !g.suspends(ProcessLaunch):
 		// Rebalancing launches first, and may go past MaxSize to do so.
-		victim, ok := s.victim(g)
+		victim, ok := s.nextToTerminate(g)
 		g.rebalancing = ok && s.launchAnywhere(g, CauseRebalance, func(zone string) bool { return counts[zone] < counts[victim.Zone]-1 })
 	default:
 		g.rebalancing = false
@@ -227,14 +227,14 @@ func (s *Sim) launchMember(g *scalingGroup, choice Override, subnet string, caus
 	if m.activity = s.startActivity(g, description+i.ID, cause, i.Zone, subnet); !i.Pending {
 		s.endActivity(m.activity, "Successful", "")
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	*list = append(*list, m)
 	return i, nil
 }
 
 // configRank orders instances by how current their launch configuration or
 // template version is. A lower rank is more outdated.
-func (g *ScalingGroup) currency(m Member) int {
+func (g *ScalingGroup) configRank(m Member) int {
 	switch {
 	case m.LaunchConfiguration != "" && m.LaunchConfiguration != g.LaunchConfiguration:
 		return -1
@@ -249,8 +249,8 @@ func (g *ScalingGroup) currency(m Member) int {
 // policy. It prefers, in order, the purchase option (Spot or On-Demand) of
 // which the group has too many, the fullest zone, the most outdated
 // configuration, and the instance closest to its next billing hour.
-func (s *Sim) victim(g *scalingGroup) (Member, bool) {
-	candidates := slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool { return m.Protected || m.State != StateInService || !m.counts() })
+func (s *Sim) nextToTerminate(g *scalingGroup) (Member, bool) {
+	candidates := slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool { return m.Protected || m.State != StateInService || !m.countsTowardDesired() })
 	if len(candidates) == 0 {
 		return Member{}, false
 	}
@@ -261,7 +261,7 @@ func (s *Sim) victim(g *scalingGroup) (Member, bool) {
 	}
 	intoHour := func(m Member) time.Duration { return now.Sub(s.instances.get(m.InstanceID).Launched) % time.Hour }
 	return slices.MinFunc(candidates, func(a, b Member) int {
-		return cmp.Or(counts[b.Zone]-counts[a.Zone], g.currency(a)-g.currency(b), cmp.Compare(intoHour(b), intoHour(a)))
+		return cmp.Or(counts[b.Zone]-counts[a.Zone], g.configRank(a)-g.configRank(b), cmp.Compare(intoHour(b), intoHour(a)))
 	}), true
 }
 

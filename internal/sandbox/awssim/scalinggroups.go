@@ -111,7 +111,7 @@ func (g *ScalingGroup) clone() ScalingGroup {
 	return c
 }
 
-func invalid(format string, args ...any) error { return refuse("ValidationError", format, args...) }
+func invalid(format string, args ...any) error { return apiError("ValidationError", format, args...) }
 
 func (z Settings) check() error {
 	switch {
@@ -170,7 +170,7 @@ func (s *Sim) addScalingGroup(spec ScalingGroup) error {
 	g := &scalingGroup{ScalingGroup: spec.clone(), created: time.Now()}
 	s.scaling.groups[g.Name] = g
 	s.testTargets(g, nil)
-	s.changing(g)
+	s.beforeGroupChange(g)
 	return nil
 }
 
@@ -199,7 +199,7 @@ func (s *Sim) editScalingGroup(g *scalingGroup, edit func(*ScalingGroup)) error 
 	base.MaxSize += next.MaxSize - g.MaxSize
 	base.Desired += next.Desired - g.Desired
 	base.Suspended = union(without(base.Suspended, without(g.Suspended, next.Suspended)), without(next.Suspended, g.Suspended))
-	s.changing(g)
+	s.beforeGroupChange(g)
 	before := g.Hooks
 	g.ScalingGroup = next.clone()
 	s.testTargets(g, before)
@@ -240,7 +240,7 @@ func (s *Sim) AddMember(group, subnet, instanceType string) (Instance, error) {
 // one, so that the group launches no replacement.
 func (s *Sim) withdraw(id string) {
 	g, m := s.memberOf(id)
-	if m == nil || m.Leaving() || g.pools(id) {
+	if m == nil || m.Leaving() || g.inWarmPool(id) {
 		return
 	}
 	s.shutDown(id, CauseOutside)
@@ -292,14 +292,14 @@ func (s *Sim) scalingGroup(name string) (*scalingGroup, error) {
 
 // beforeGroupChange must be called before every change to a group. It saves the
 // current state for stale reads, and schedules the group's next reconciliation.
-func (s *Sim) changing(g *scalingGroup) {
+func (s *Sim) beforeGroupChange(g *scalingGroup) {
 	now := time.Now()
 	if lag := s.opts.StaleReads; lag > 0 {
 		g.past = slices.DeleteFunc(g.past, func(p pastGroup) bool { return now.Sub(p.until) > lag })
 		g.past = append(g.past, pastGroup{now, g.clone()})
 	}
 	g.due = sooner(g.due, now.Add(s.opts.timing().Reaction))
-	s.announce()
+	s.wakeRun()
 }
 
 func (s *Sim) newUUID() string {

@@ -20,7 +20,7 @@ func (s *Sim) AddGroup(g Group) (Group, error) {
 	}
 	for _, r := range s.groups.rows {
 		if other := r.latest(); other != nil && other.VPCID == g.VPCID && strings.EqualFold(other.Name, g.Name) {
-			return Group{}, refuse("InvalidGroup.Duplicate", "The security group '%s' already exists for VPC '%s'", g.Name, g.VPCID)
+			return Group{}, apiError("InvalidGroup.Duplicate", "The security group '%s' already exists for VPC '%s'", g.Name, g.VPCID)
 		}
 	}
 	s.groups.put(g.ID, g.clone(), time.Now())
@@ -36,11 +36,11 @@ func (s *Sim) DeleteGroup(id string) error {
 		return err
 	}
 	if s.defaultGroups[g.VPCID] == id {
-		return refuse("CannotDelete", "The default security group of a VPC cannot be deleted.")
+		return apiError("CannotDelete", "The default security group of a VPC cannot be deleted.")
 	}
 	for _, r := range s.enis.rows {
 		if e := r.latest(); e != nil && slices.Contains(e.Groups, id) {
-			return refuse("DependencyViolation", "resource %s has a dependent object", id)
+			return apiError("DependencyViolation", "resource %s has a dependent object", id)
 		}
 	}
 	s.groups.put(id, nil, time.Now())
@@ -98,7 +98,7 @@ func (s *Sim) replacementGroups(e *ENI, ids []string) ([]string, error) {
 		return nil, invalidValue("An interface needs at least one security group.")
 	}
 	if e.Association != nil && s.opts.FixedBranchGroups {
-		return nil, refuse("OperationNotPermitted", "The security groups of %s cannot be modified while it is associated with a trunk.", e.ID)
+		return nil, apiError("OperationNotPermitted", "The security groups of %s cannot be modified while it is associated with a trunk.", e.ID)
 	}
 	return s.resolveGroups(e.VPCID, ids)
 }
@@ -123,14 +123,14 @@ func (s *Sim) resolveGroups(vpc string, ids []string) ([]string, error) {
 			return nil, err
 		}
 		if g.VPCID != vpc {
-			return nil, refuse(groupID.notFound, "The security group '%s' does not exist in VPC '%s'", id, vpc)
+			return nil, apiError(groupID.notFound, "The security group '%s' does not exist in VPC '%s'", id, vpc)
 		}
 		if !slices.Contains(groups, id) {
 			groups = append(groups, id)
 		}
 	}
 	if len(groups) > maxGroupsPerENI {
-		return nil, refuse("SecurityGroupsPerInterfaceLimitExceeded", "The maximum number of security groups per interface has been reached.")
+		return nil, apiError("SecurityGroupsPerInterfaceLimitExceeded", "The maximum number of security groups per interface has been reached.")
 	}
 	return groups, nil
 }

@@ -126,7 +126,7 @@ func (s *Sim) respond(r *http.Request) *response {
 		body, err = s.dispatch(r.Context(), svc, call)
 	}
 	s.logOutcome(svc, call, err)
-	if lost(err) {
+	if isDropped(err) {
 		return nil
 	}
 	if err != nil && asError(err).page {
@@ -163,7 +163,7 @@ func proxyPage(status int) *response {
 func (s *Sim) dispatch(ctx context.Context, svc *service, call *Call) (reply, error) {
 	act, ok := svc.actions[call.Action]
 	if !ok {
-		return nil, refuse("InvalidAction", "The action %s of %s is not simulated.", call.Action, svc.name)
+		return nil, apiError("InvalidAction", "The action %s of %s is not simulated.", call.Action, svc.name)
 	}
 	latency, err := s.admit(svc, act, call)
 	if err != nil {
@@ -188,7 +188,7 @@ func (s *Sim) dispatch(ctx context.Context, svc *service, call *Call) (reply, er
 	if err == nil {
 		err = s.runFaults(ctx, call, true)
 	}
-	if lost(err) {
+	if isDropped(err) {
 		return nil, err
 	}
 	pause(ctx, latency-latency/2)
@@ -203,13 +203,13 @@ func (s *Sim) admit(svc *service, act action, call *Call) (time.Duration, error)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if call.AccessKey == "" && !act.unsigned {
-		return 0, refuse(svc.unsigned, "The request is not signed.")
+		return 0, apiError(svc.unsigned, "The request is not signed.")
 	}
 	if session, ok := s.sessions[call.AccessKey]; ok && time.Now().After(session.expires) {
-		return 0, refuse(svc.expired, "The security token included in the request is expired")
+		return 0, apiError(svc.expired, "The security token included in the request is expired")
 	}
 	if !s.takeToken(svc, act, call) {
-		return 0, refuse(svc.throttled, "Request limit exceeded.")
+		return 0, apiError(svc.throttled, "Request limit exceeded.")
 	}
 	latency := s.opts.latency().of(act.effect)
 	if svc.quick {
@@ -226,7 +226,7 @@ func (s *Sim) apply(act action, call *Call) (reply, error) {
 		return nil, err
 	}
 	if call.DryRun {
-		return nil, refuse("DryRunOperation", "Request would have succeeded, but DryRun flag is set.")
+		return nil, apiError("DryRunOperation", "Request would have succeeded, but DryRun flag is set.")
 	}
 
 	s.mu.Lock()

@@ -64,7 +64,7 @@ type Options struct {
 type Latency struct {
 	// Describe covers every call that changes nothing, and every call to SQS.
 	Describe time.Duration
-	// Create covers CreateNetworkInterface.
+	// Create covers CreateNetworkInterface and LaunchInstances.
 	Create time.Duration
 	// Change covers every other change.
 	Change time.Duration

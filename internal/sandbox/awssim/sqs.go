@@ -110,7 +110,7 @@ func (s *Sim) getQueueAttributes(r *request) (reply, error) {
 	names := r.list("AttributeNames")
 	for _, name := range names {
 		if attributes[name] == "" && !slices.Contains(optional, name) {
-			return nil, refuse("InvalidAttributeName", "Unknown Attribute %s.", name)
+			return nil, apiError("InvalidAttributeName", "Unknown Attribute %s.", name)
 		}
 	}
 	return jsonReply(map[string]map[string]string{"Attributes": pick(attributes, names)}), nil
@@ -193,7 +193,7 @@ func (s *Sim) sendMessage(r *request) (reply, error) {
 	body := r.required("MessageBody")
 	for _, c := range body {
 		if c < ' ' && c != '\t' && c != '\n' && c != '\r' || c == 0xFFFE || c == 0xFFFF {
-			r.fail(refuse("InvalidMessageContents", "Invalid binary character '#x%X' was found in the message body.", c))
+			r.fail(apiError("InvalidMessageContents", "Invalid binary character '#x%X' was found in the message body.", c))
 		}
 	}
 	q, err := s.targetQueue(r)
@@ -223,13 +223,13 @@ func (s *Sim) deleteMessageBatch(r *request) (reply, error) {
 	case err != nil:
 		return nil, err
 	case len(ids) == 0:
-		return nil, refuse("EmptyBatchRequest", "There should be at least one DeleteMessageBatchRequestEntry in the request.")
+		return nil, apiError("EmptyBatchRequest", "There should be at least one DeleteMessageBatchRequestEntry in the request.")
 	case len(ids) > maxBatch:
-		return nil, refuse("TooManyEntriesInBatchRequest", "Maximum number of entries per request are %d. You have sent %d.", maxBatch, len(ids))
+		return nil, apiError("TooManyEntriesInBatchRequest", "Maximum number of entries per request are %d. You have sent %d.", maxBatch, len(ids))
 	case len(union(ids, nil)) < len(ids):
-		return nil, refuse("BatchEntryIdsNotDistinct", "Two or more batch entries in the request have the same Id.")
+		return nil, apiError("BatchEntryIdsNotDistinct", "Two or more batch entries in the request have the same Id.")
 	case slices.ContainsFunc(ids, func(id string) bool { return !queueName.MatchString(id) }): // The two have one form.
-		return nil, refuse("InvalidBatchEntryId", "A batch entry id can only contain alphanumeric characters, hyphens and underscores. It can be at most 80 letters long.")
+		return nil, apiError("InvalidBatchEntryId", "A batch entry id can only contain alphanumeric characters, hyphens and underscores. It can be at most 80 letters long.")
 	}
 	type result struct {
 		ID            string `json:"Id"`
@@ -259,7 +259,7 @@ func (s *Sim) changeMessageVisibility(r *request) (reply, error) {
 		return nil, err
 	}
 	if m == nil || !m.hiddenUntil.After(time.Now()) {
-		return nil, refuse("MessageNotInflight", "The specified message isn't in flight.")
+		return nil, apiError("MessageNotInflight", "The specified message isn't in flight.")
 	}
 	m.hiddenUntil = time.Now().Add(time.Duration(seconds) * time.Second)
 	q.wake()

@@ -23,7 +23,7 @@ func (s *Sim) getParameter(r *request) (reply, error) {
 	}
 	versions := s.scaling.parameters[r.get("Name")]
 	if len(versions) == 0 {
-		return nil, refuse("ParameterNotFound", "The parameter %s does not exist.", r.get("Name"))
+		return nil, apiError("ParameterNotFound", "The parameter %s does not exist.", r.get("Name"))
 	}
 	return jsonReply(map[string]parameter{"Parameter": {r.get("Name"), "String", versions[len(versions)-1], len(versions)}}), nil
 }
@@ -33,11 +33,11 @@ func (s *Sim) putParameter(r *request) (reply, error) {
 	versions := s.scaling.parameters[name]
 	switch kind := r.get("Type"); {
 	case r.err != nil:
-		return nil, refuse("ValidationException", "%s", asError(r.err).Message)
+		return nil, apiError("ValidationException", "%s", asError(r.err).Message)
 	case kind != "" && kind != "String":
-		return nil, refuse("UnsupportedParameterType", "The type %s is not simulated.", kind)
+		return nil, apiError("UnsupportedParameterType", "The type %s is not simulated.", kind)
 	case len(versions) > 0 && r.get("Overwrite") != "true":
-		return nil, refuse("ParameterAlreadyExists", "The parameter already exists. To overwrite this value, set the overwrite option in the request to true.")
+		return nil, apiError("ParameterAlreadyExists", "The parameter already exists. To overwrite this value, set the overwrite option in the request to true.")
 	}
 	s.scaling.parameters[name] = append(versions, value)
 	return jsonReply(map[string]int{"Version": len(versions) + 1}), nil
@@ -54,12 +54,12 @@ func (s *Sim) resolveImage(image string) (string, error) {
 	if name, isAlias := strings.CutPrefix(image, ImageAlias); isAlias {
 		versions := s.scaling.parameters[name]
 		if len(versions) == 0 {
-			return "", refuse("SsmInvalidParameter", "The following supplied Systems Manager parameter is not valid: %s", name)
+			return "", apiError("SsmInvalidParameter", "The following supplied Systems Manager parameter is not valid: %s", name)
 		}
 		image = versions[len(versions)-1]
 	}
 	if !strings.HasPrefix(image, "ami-") {
-		return "", refuse("InvalidAMIID.Malformed", "Invalid id: %q (expecting \"ami-...\")", image)
+		return "", apiError("InvalidAMIID.Malformed", "Invalid id: %q (expecting \"ami-...\")", image)
 	}
 	return image, nil
 }

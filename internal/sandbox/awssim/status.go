@@ -235,7 +235,7 @@ func (s *Sim) describeInstanceStatus(r *request) (reply, error) {
 	case len(ids) > maxStatusIDs:
 		return nil, invalidValue("%d instance ids were given, and at most %d are allowed.", len(ids), maxStatusIDs)
 	case len(ids) > 0 && r.has("MaxResults"):
-		return nil, refuse("InvalidParameterCombination", "The parameter InstanceId cannot be used with the parameter MaxResults")
+		return nil, apiError("InvalidParameterCombination", "The parameter InstanceId cannot be used with the parameter MaxResults")
 	}
 	var entries []entry
 	asOf := s.readTime()

@@ -80,11 +80,11 @@ func (s *Sim) assumeRole(r *request) (reply, error) {
 	seconds := cmp.Or(r.number("DurationSeconds", 900, 43_200), 3600)
 	switch {
 	case role == nil:
-		return nil, refuse("ValidationError", "%q is not the ARN of a role", r.get("RoleArn"))
+		return nil, apiError("ValidationError", "%q is not the ARN of a role", r.get("RoleArn"))
 	case !sessionName.MatchString(name):
-		return nil, refuse("ValidationError", "%q is not a valid session name", name)
+		return nil, apiError("ValidationError", "%q is not a valid session name", name)
 	case r.err != nil:
-		return nil, refuse("ValidationError", "%s", asError(r.err).Message)
+		return nil, apiError("ValidationError", "%s", asError(r.err).Message)
 	}
 	n := s.newNumber()
 	key := fmt.Sprintf("ASIA%016X", n)

@@ -26,10 +26,10 @@ type table[T any] struct {
 	// index maps a filter value to the rows that had it in any version, in order
 	// of creation. It can therefore serve stale reads, but each row that it
 	// yields must still be matched against the filters.
-	index map[term][]*row[T]
+	index map[indexKey][]*row[T]
 }
 
-type term struct{ filter, value string }
+type indexKey struct{ filter, value string }
 
 type row[T any] struct {
 	id       string
@@ -43,7 +43,7 @@ type version[T any] struct {
 }
 
 func newTable[T any](s schema[T]) *table[T] {
-	return &table[T]{schema: s, byID: map[string]*row[T]{}, index: map[term][]*row[T]{}}
+	return &table[T]{schema: s, byID: map[string]*row[T]{}, index: map[indexKey][]*row[T]{}}
 }
 
 func (r *row[T]) latest() *T {
@@ -87,18 +87,18 @@ func (t *table[T]) put(id string, record *T, now time.Time) {
 	t.live++
 	for _, name := range t.indexed {
 		for _, value := range t.fields[name](record) {
-			t.post(term{name, value}, r)
+			t.addToIndex(indexKey{name, value}, r)
 		}
 	}
 	for key, value := range t.tags(record) {
-		t.post(term{tagFilter + key, value}, r)
-		t.post(term{tagKeyFilter, key}, r)
+		t.addToIndex(indexKey{tagFilter + key, value}, r)
+		t.addToIndex(indexKey{tagKeyFilter, key}, r)
 	}
 }
 
 // addToIndex adds a row to the index under key, keeping the rows in order of
 // creation.
-func (t *table[T]) post(key term, r *row[T]) {
+func (t *table[T]) addToIndex(key indexKey, r *row[T]) {
 	rows := t.index[key]
 	if len(rows) == 0 || rows[len(rows)-1].position < r.position {
 		t.index[key] = append(rows, r)
@@ -123,7 +123,7 @@ func (t *table[T]) candidates(filters []filter, from int) iter.Seq[*row[T]] {
 		var lists [][]*row[T]
 		n := 0
 		for value := range f.values {
-			rows := t.index[term{f.name, value}]
+			rows := t.index[indexKey{f.name, value}]
 			lists, n = append(lists, rows), n+len(rows)
 		}
 		if n < fewest {

@@ -16,7 +16,7 @@ const (
 
 func checkTags(tags map[string]string) error {
 	if len(tags) > maxTags {
-		return refuse("TagLimitExceeded", "The maximum number of Tags for a resource has been reached.")
+		return apiError("TagLimitExceeded", "The maximum number of Tags for a resource has been reached.")
 	}
 	for key, value := range tags {
 		if key == "" || utf8.RuneCountInString(key) > maxTagKeyLength {
@@ -59,7 +59,7 @@ func (s *Sim) tagsOnCreate(r *request, resourceType string) map[string]string {
 		maps.Copy(tags, more)
 	}
 	if _, ok := tags[s.opts.RequiredTag]; !ok && s.opts.RequiredTag != "" {
-		r.fail(refuse("UnauthorizedOperation", "You are not authorized to perform this operation. User: %s is not authorized to perform: ec2:%s",
+		r.fail(apiError("UnauthorizedOperation", "You are not authorized to perform this operation. User: %s is not authorized to perform: ec2:%s",
 			r.call.Caller, r.call.Action))
 	}
 	return tags
@@ -102,7 +102,7 @@ func (s *Sim) draftTags(id string) (tags map[string]string, commit func(), err e
 	case strings.HasPrefix(id, groupID.prefix):
 		return draftIn(s, s.groups, id, (*Group).clone)
 	}
-	return nil, nil, refuse("InvalidID", "The ID '%s' is not valid, or its tags are not simulated", id)
+	return nil, nil, apiError("InvalidID", "The ID '%s' is not valid, or its tags are not simulated", id)
 }
 
 func draftIn[T any](s *Sim, t *table[T], id string, clone func(*T) *T) (tags map[string]string, commit func(), err error) {

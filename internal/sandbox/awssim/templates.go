@@ -122,7 +122,7 @@ func (s *Sim) templateNamed(name string) (*Template, error) {
 	if i := slices.IndexFunc(s.scaling.templates, func(t *Template) bool { return t.Name == name }); i >= 0 {
 		return s.scaling.templates[i], nil
 	}
-	return nil, refuse("InvalidLaunchTemplateName.NotFoundException", "The launch template %s does not exist.", name)
+	return nil, apiError("InvalidLaunchTemplateName.NotFoundException", "The launch template %s does not exist.", name)
 }
 
 func (s *Sim) resolve(ref TemplateRef) (t *Template, version int, err error) {
@@ -136,7 +136,7 @@ func (s *Sim) resolve(ref TemplateRef) (t *Template, version int, err error) {
 		return t, t.Default, nil
 	}
 	if version, err = strconv.Atoi(ref.Version); err != nil || version < 1 || version > len(t.Versions) {
-		return nil, 0, refuse("InvalidLaunchTemplateId.VersionNotFound", "Could not find launch template version %s of %s", ref.Version, t.ID)
+		return nil, 0, apiError("InvalidLaunchTemplateId.VersionNotFound", "Could not find launch template version %s of %s", ref.Version, t.ID)
 	}
 	return t, version, nil
 }
@@ -144,7 +144,7 @@ func (s *Sim) resolve(ref TemplateRef) (t *Template, version int, err error) {
 // templateRef checks a reference that gives a template's id or its name.
 func (s *Sim) templateRef(id, name, version string) (TemplateRef, error) {
 	if (id == "") == (name == "") {
-		return TemplateRef{}, refuse("InvalidParameterCombination", "Give a launch template's id or its name. Versions across the account are not simulated.")
+		return TemplateRef{}, apiError("InvalidParameterCombination", "Give a launch template's id or its name. Versions across the account are not simulated.")
 	}
 	if name != "" {
 		t, err := s.templateNamed(name)
@@ -225,7 +225,7 @@ func (s *Sim) describeLaunchTemplates(r *request) (reply, error) {
 			add(t, nil)
 		}
 	}
-	found, next := cut(s, r, found, cmp.Or(r.number("MaxResults", 1, 200), 200))
+	found, next := paginate(s, r, found, cmp.Or(r.number("MaxResults", 1, 200), 200))
 	return func(w *xmlWriter) {
 		writeSet(w, "launchTemplates", found, func(t Template) { writeTemplate(w, t) })
 		w.optional("nextToken", next)
@@ -252,7 +252,7 @@ func (s *Sim) describeLaunchTemplateVersions(r *request) (reply, error) {
 			numbers = append(numbers, n)
 		}
 	}
-	numbers, next := cut(s, r, numbers, cmp.Or(r.number("MaxResults", 1, 200), 200))
+	numbers, next := paginate(s, r, numbers, cmp.Or(r.number("MaxResults", 1, 200), 200))
 	frozen, images := *t, map[int]string{}
 	for _, n := range numbers {
 		images[n] = s.shownImage(r, t.Versions[n-1].ImageID)

@@ -10,19 +10,19 @@ const maxVLAN = 4094
 
 // checkBranchRoom returns an error unless a trunk can take one more branch on
 // the given VLAN.
-func (s *Sim) vacancy(trunk *ENI, vlan int) error {
+func (s *Sim) checkBranchRoom(trunk *ENI, vlan int) error {
 	switch {
 	case trunk.Type != TypeTrunk:
 		return invalidValue("Interface %s is not a trunk.", trunk.ID)
 	case trunk.Attachment == nil || time.Now().Before(trunk.Attachment.Ready):
-		return refuse("IncorrectState", "Trunk %s is not attached to an instance.", trunk.ID)
+		return apiError("IncorrectState", "Trunk %s is not attached to an instance.", trunk.ID)
 	case vlan < 1 || vlan > maxVLAN:
 		return invalidValue("A VLAN id is from 1 to %d.", maxVLAN)
 	case s.vlans[trunk.ID][vlan] != "":
-		return refuse("InvalidVlanId.Duplicate", "VlanId '%d' is in use.", vlan)
+		return apiError("InvalidVlanId.Duplicate", "VlanId '%d' is in use.", vlan)
 	}
 	if t := s.types[s.instances.get(trunk.Attachment.InstanceID).Type]; len(s.vlans[trunk.ID]) >= t.Branches {
-		return refuse("AttachmentLimitExceeded", "Branch interface count %d exceeds the limit for %s", t.Branches+1, t.Name)
+		return apiError("AttachmentLimitExceeded", "Branch interface count %d exceeds the limit for %s", t.Branches+1, t.Name)
 	}
 	return nil
 }
@@ -30,7 +30,7 @@ func (s *Sim) vacancy(trunk *ENI, vlan int) error {
 func (s *Sim) associate(trunk, branch *ENI, vlan int) (*ENI, error) {
 	for _, e := range []*ENI{trunk, branch} {
 		if e.AttachPermission != s.account {
-			return nil, refuse("UnauthorizedOperation", "Account %s lacks the INSTANCE-ATTACH permission on %s.", s.account, e.ID)
+			return nil, apiError("UnauthorizedOperation", "Account %s lacks the INSTANCE-ATTACH permission on %s.", s.account, e.ID)
 		}
 	}
 	switch {
@@ -39,9 +39,9 @@ func (s *Sim) associate(trunk, branch *ENI, vlan int) (*ENI, error) {
 	case branch.Status() != StatusAvailable:
 		return nil, errInUse(branch)
 	case branch.VPCID != trunk.VPCID || branch.Zone != trunk.Zone:
-		return nil, refuse("InvalidParameterCombination", "The branch and the trunk are not in the same VPC and availability zone.")
+		return nil, apiError("InvalidParameterCombination", "The branch and the trunk are not in the same VPC and availability zone.")
 	}
-	if err := s.vacancy(trunk, vlan); err != nil {
+	if err := s.checkBranchRoom(trunk, vlan); err != nil {
 		return nil, err
 	}
 	a := &Association{ID: s.newID("trunk-assoc"), TrunkID: trunk.ID, InstanceID: trunk.Attachment.InstanceID, VLAN: vlan}

@@ -37,7 +37,7 @@ func (s *Sim) reconcilePool(g *scalingGroup) {
 			return
 		}
 	}
-	slices.SortStableFunc(pooled, func(a, b Member) int { return g.currency(a) - g.currency(b) })
+	slices.SortStableFunc(pooled, func(a, b Member) int { return g.configRank(a) - g.configRank(b) })
 	for _, m := range pooled {
 		if m.State == StateWarmedStopped && (surplus > 0 || m.Unhealthy) && !g.suspends(ProcessTerminate) {
 			s.shutDown(m.InstanceID, CauseWarmPool)
@@ -54,7 +54,7 @@ func (s *Sim) warmStart(g *scalingGroup, zone string, cause Cause) bool {
 	if at < 0 {
 		return false
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	m := g.Warmed[at]
 	i := s.instances.get(m.InstanceID).clone()
 	i.Stopped, i.Pending, i.Launched = false, true, time.Now()
@@ -73,7 +73,7 @@ func (s *Sim) returnToPool(g *scalingGroup, id string, cause Cause) {
 	g.Members[at].replacing, g.Members[at].successor = "", ""
 	g.Warmed = append(g.Warmed, g.Members[at])
 	g.Members = slices.Delete(g.Members, at, at+1)
-	if m := &g.Warmed[len(g.Warmed)-1]; s.hold(g, m, Terminating) {
+	if m := &g.Warmed[len(g.Warmed)-1]; s.startLifecycleActions(g, m, Terminating) {
 		m.State = StateWarmedPendingWait
 	} else {
 		s.stop(m)
@@ -107,9 +107,9 @@ func (s *Sim) putWarmPool(r *request) (reply, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	g.WarmPool, g.Pool = true, pool
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) deleteWarmPool(r *request) (reply, error) {
@@ -120,9 +120,9 @@ func (s *Sim) deleteWarmPool(r *request) (reply, error) {
 	if !g.WarmPool {
 		return nil, invalid("No warm pool found for Auto Scaling group %s.", g.Name)
 	}
-	s.changing(g)
+	s.beforeGroupChange(g)
 	g.WarmPool, g.Pool = false, Pool{}
-	return nothing, nil
+	return emptyReply, nil
 }
 
 func (s *Sim) describeWarmPool(r *request) (reply, error) {
@@ -132,7 +132,7 @@ func (s *Sim) describeWarmPool(r *request) (reply, error) {
 		return nil, err
 	}
 	g, names := live.asOf(s.readTime()), s.templateNames()
-	members, next := cut(s, r, g.Warmed, size)
+	members, next := paginate(s, r, g.Warmed, size)
 	return func(w *xmlWriter) {
 		if g.WarmPool {
 			writePool(w, g.Pool)

@@ -72,7 +72,7 @@ func Install(ctx context.Context, progress io.Writer) (string, error) {
 			failures = append(failures, fmt.Errorf("none of %v is on PATH", r.tools))
 			continue
 		}
-		err := r.follow(ctx, tool, cache, progress)
+		err := r.install(ctx, tool, cache, progress)
 		if err == nil {
 			return filepath.Join(cache, r.entry, "bin"), nil
 		}
@@ -88,7 +88,7 @@ func Install(ctx context.Context, progress io.Writer) (string, error) {
 // install runs the recipe in a staging folder and renames the result into
 // place, so that the cache never holds a partial entry. The caller holds the
 // cache's lock.
-func (r recipe) follow(ctx context.Context, tool, cache string, progress io.Writer) error {
+func (r recipe) install(ctx context.Context, tool, cache string, progress io.Writer) error {
 	staging := filepath.Join(cache, "staging")
 	scratch, out := filepath.Join(staging, "scratch"), filepath.Join(staging, "out")
 	entry, log := filepath.Join(cache, r.entry), filepath.Join(cache, r.entry+".log")

@@ -59,7 +59,7 @@ func (s *show) drainNode(ctx context.Context) error {
 		return err
 	}
 	s.say("")
-	if err := s.judgeMove(seen, fewest); err != nil {
+	if err := s.checkMove(seen, fewest); err != nil {
 		return err
 	}
 	s.say("   This part works on any cluster, whoever evicts, and makes no call to AWS.")
@@ -78,7 +78,7 @@ func (s *show) cordon(ctx context.Context, node string, unschedulable bool) erro
 
 // narrateDrain evicts the pod, and prints a line for each answer and each change, until the pod
 // has moved and the drain has ended. It returns the fewest endpoints that were ready.
-func (s *show) narrateDrain(ctx context.Context, seen *sightings, pod *corev1.Pod) (fewest int, err error) {
+func (s *show) narrateDrain(ctx context.Context, seen *appWatch, pod *corev1.Pod) (fewest int, err error) {
 	var (
 		evicting sync.WaitGroup
 		answers  = make(chan string)

@@ -33,7 +33,7 @@ func (s *show) replaceNode(ctx context.Context) error {
 	defer seen.stop()
 
 	s.say("   The Deployment %s has one replica, security groups, and a budget of minAvailable: 1.", shop)
-	if err := s.openShop(ctx); err != nil {
+	if err := s.createShop(ctx); err != nil {
 		return err
 	}
 	for len(seen.ready()) == 0 {
@@ -52,7 +52,7 @@ func (s *show) replaceNode(ctx context.Context) error {
 		return err
 	}
 	s.say("\n   %s.", seen.status.Message)
-	if err := s.judgeMove(seen, fewest); err != nil {
+	if err := s.checkMove(seen, fewest); err != nil {
 		return err
 	}
 	s.say("   The old pod kept its labels and its owner to the end. What the move cost:\n")
@@ -62,7 +62,7 @@ func (s *show) replaceNode(ctx context.Context) error {
 
 // createShop creates the Deployment "shop" with its Service,
 // PodDisruptionBudget and SecurityGroupPolicy, and waits for its pod to run.
-func (s *show) openShop(ctx context.Context) error {
+func (s *show) createShop(ctx context.Context) error {
 	app := deployment(shop, 1, corev1.Linux)
 	policy := &v1beta1.SecurityGroupPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: shop}, Spec: v1beta1.SecurityGroupPolicySpec{
 		PodSelector: app.Spec.Selector, SecurityGroups: v1beta1.SecurityGroups{GroupIDs: s.sandbox.VPC.Groups[2:3]},
@@ -84,7 +84,7 @@ func (s *show) openShop(ctx context.Context) error {
 
 // narrate prints a line for each change of phase, of endpoints or of pods, until the replacement has
 // succeeded and the pod has moved. It returns the fewest endpoints that were ready.
-func (s *show) narrate(ctx context.Context, seen *sightings, old string) (fewest int, err error) {
+func (s *show) narrate(ctx context.Context, seen *appWatch, old string) (fewest int, err error) {
 	line := func(after, phase, endpoints, step string) {
 		s.say("%s", strings.TrimRight(fmt.Sprintf("   %-7s  %-11s  %-19s  %s", after, phase, endpoints, step), " "))
 	}

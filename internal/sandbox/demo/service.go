@@ -31,7 +31,7 @@ func serviceAndBudget(app *appsv1.Deployment) []client.Object {
 
 // checkMove returns an error unless the pod had a stand-in, the Service always
 // had a ready endpoint, and the old pod kept its labels and owners.
-func (s *show) judgeMove(seen *sightings, fewest int) error {
+func (s *show) checkMove(seen *appWatch, fewest int) error {
 	s.say("   The fewest ready endpoints, in %d changes to the Service's EndpointSlices: %d.", seen.changes, fewest)
 	if fewest == 0 {
 		return errors.New("the Service was left with no ready endpoint")
@@ -47,7 +47,7 @@ func (s *show) judgeMove(seen *sightings, fewest int) error {
 
 // appWatch follows one Service's EndpointSlices, its pods and the
 // NodeReplacements, and holds the latest state of each.
-type sightings struct {
+type appWatch struct {
 	endpoints, replacements, pods watch.Interface
 	// answers brings what the API server has said to a caller's evictions. It may be nil.
 	answers <-chan string
@@ -59,8 +59,8 @@ type sightings struct {
 }
 
 // watch follows the Service and the pods of an app that is about to be created. Call stop afterwards.
-func (s *show) watch(ctx context.Context, app string) (*sightings, error) {
-	w, inNamespace := &sightings{bySlice: map[string][]string{}}, client.InNamespace(namespace)
+func (s *show) watch(ctx context.Context, app string) (*appWatch, error) {
+	w, inNamespace := &appWatch{bySlice: map[string][]string{}}, client.InNamespace(namespace)
 	fromCache := func() client.ListOption { return &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}} }
 	var errEndpoints, errReplacements, errPods error
 	w.endpoints, errEndpoints = s.sandbox.Client.Watch(ctx, &discoveryv1.EndpointSliceList{}, fromCache(), inNamespace, client.MatchingLabels{discoveryv1.LabelServiceName: app})
@@ -73,7 +73,7 @@ func (s *show) watch(ctx context.Context, app string) (*sightings, error) {
 	return w, nil
 }
 
-func (w *sightings) stop() {
+func (w *appWatch) stop() {
 	for _, watcher := range []watch.Interface{w.endpoints, w.replacements, w.pods} {
 		if watcher != nil {
 			watcher.Stop()
@@ -82,12 +82,12 @@ func (w *sightings) stop() {
 }
 
 // ready returns the node of each ready endpoint, sorted.
-func (w *sightings) ready() []string {
+func (w *appWatch) ready() []string {
 	return slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(w.bySlice))...)))
 }
 
 // next takes in one event, and returns the step of the pod's move that it shows, if any.
-func (w *sightings) next(ctx context.Context) (step string, _ error) {
+func (w *appWatch) next(ctx context.Context) (step string, _ error) {
 	var event watch.Event
 	select {
 	case event = <-w.endpoints.ResultChan():

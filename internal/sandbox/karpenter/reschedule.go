@@ -25,7 +25,7 @@ func (p *Player) reschedule(c *claim, now cluster, byNode map[string][]*corev1.P
 		}
 	}
 	ids := slices.Sorted(maps.Keys(others))
-	var perNode, homeless []*corev1.Pod
+	var perNode, unplaced []*corev1.Pod
 	for _, pod := range byNode[now.nodeOf(c).Name] {
 		if owner := metav1.GetControllerOf(pod); owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node") {
 			perNode = append(perNode, pod)
@@ -33,13 +33,13 @@ func (p *Player) reschedule(c *claim, now cluster, byNode map[string][]*corev1.P
 			name := others[ids[at]].Name
 			byNode[name] = append(slices.Clip(byNode[name]), pod)
 		} else {
-			homeless = append(homeless, pod)
+			unplaced = append(unplaced, pod)
 		}
 	}
-	if len(homeless) == 0 {
+	if len(unplaced) == 0 {
 		return nil, true
 	}
-	return p.claimFor(now.pools[c.Labels[PoolLabel]], homeless, requestsOf(slices.Concat(perNode, homeless)))
+	return p.claimFor(now.pools[c.Labels[PoolLabel]], unplaced, requestsOf(slices.Concat(perNode, unplaced)))
 }
 
 // claimFor returns a claim of a pool for pods, if the pool can give them the labels that they select and has a type that is large enough.

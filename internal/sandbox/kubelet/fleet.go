@@ -51,7 +51,7 @@ type Fleet struct {
 
 	mu      sync.Mutex
 	members map[string]member
-	waiting map[types.UID]attempt
+	waiting map[types.UID]networkWait
 	health  podHealth
 }
 
@@ -76,7 +76,7 @@ func New(options Options) (*Fleet, error) {
 		options: options,
 		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](20*time.Millisecond, 5*time.Second)),
 		members: map[string]member{},
-		waiting: map[types.UID]attempt{},
+		waiting: map[types.UID]networkWait{},
 		health:  podHealth{times: map[types.UID]*podTimes{}},
 	}
 	err := errors.Join(

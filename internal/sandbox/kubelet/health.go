@@ -26,7 +26,7 @@ const (
 )
 
 // ailmentRule gives an ailment to every pod that it matches.
-type affliction struct {
+type ailmentRule struct {
 	ailment Ailment
 	match   func(*corev1.Pod) bool
 }
@@ -36,8 +36,8 @@ type affliction struct {
 type podHealth struct {
 	startTime time.Duration
 	// Only the worker that holds a pod's task uses its podTimes.
-	times       map[types.UID]*podTimes
-	afflictions []*affliction
+	times        map[types.UID]*podTimes
+	ailmentRules []*ailmentRule
 }
 
 // SetPodStartTime sets how long pods that start from now on run before they are Ready.
@@ -50,19 +50,19 @@ func (f *Fleet) SetPodStartTime(d time.Duration) {
 // Afflict gives an ailment to the containers of every matching pod, present or future, until cure is
 // called. match must not change the pod.
 func (f *Fleet) Afflict(ailment Ailment, match func(*corev1.Pod) bool) (cure func()) {
-	a := &affliction{ailment, match}
-	edit := func(change func([]*affliction) []*affliction) {
+	a := &ailmentRule{ailment, match}
+	edit := func(change func([]*ailmentRule) []*ailmentRule) {
 		f.mu.Lock()
-		f.health.afflictions = change(slices.Clone(f.health.afflictions))
+		f.health.ailmentRules = change(slices.Clone(f.health.ailmentRules))
 		f.mu.Unlock()
 		for _, key := range f.options.Pods.GetStore().ListKeys() {
 			f.queue.Add(task{podTask, key})
 		}
 	}
-	edit(func(all []*affliction) []*affliction { return append(all, a) })
+	edit(func(all []*ailmentRule) []*ailmentRule { return append(all, a) })
 	return sync.OnceFunc(func() {
-		edit(func(all []*affliction) []*affliction {
-			return slices.DeleteFunc(all, func(other *affliction) bool { return other == a })
+		edit(func(all []*ailmentRule) []*ailmentRule {
+			return slices.DeleteFunc(all, func(other *ailmentRule) bool { return other == a })
 		})
 	})
 }
@@ -78,7 +78,7 @@ func (f *Fleet) forgetTimes(uid types.UID) {
 func (f *Fleet) runContainers(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {
 	now := time.Now()
 	f.mu.Lock()
-	times, afflictions := f.health.times[pod.UID], f.health.afflictions
+	times, ailmentRules := f.health.times[pod.UID], f.health.ailmentRules
 	if times == nil {
 		times = &podTimes{readyAt: now.Add(f.health.startTime), starts: map[containerRun]time.Time{}}
 		f.health.times[pod.UID] = times
@@ -89,7 +89,7 @@ func (f *Fleet) runContainers(ctx context.Context, pod *corev1.Pod, status corev
 		// Init containers are spared, so that an afflicted pod gets as far as running.
 		main := slices.ContainsFunc(pod.Spec.Containers, func(other corev1.Container) bool { return other.Name == c.Name })
 		return strings.Contains(c.Image, string(ailment)) ||
-			main && slices.ContainsFunc(afflictions, func(a *affliction) bool { return a.ailment == ailment && a.match(pod) })
+			main && slices.ContainsFunc(ailmentRules, func(a *ailmentRule) bool { return a.ailment == ailment && a.match(pod) })
 	}}
 	status = s.advance(status)
 	if !s.next.IsZero() {

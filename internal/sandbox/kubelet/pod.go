@@ -20,7 +20,7 @@ const sandboxSetUp = 500 * time.Millisecond
 
 // networkWait records since when a pod's network setup has been failing, and
 // the last reason that was reported in an event.
-type attempt struct {
+type networkWait struct {
 	since    time.Time
 	reported string
 }

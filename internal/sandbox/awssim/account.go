@@ -14,10 +14,10 @@ import (
 // and zone default to [Sim.VPC] and the region's first. Naming another VPC creates it.
 func (s *Sim) AddSubnet(n Subnet) (Subnet, error) {
 	if c := n.CIDR; !c.Addr().Is4() || c != c.Masked() || c.Bits() < 16 || c.Bits() > 28 {
-		return Subnet{}, refuse("InvalidSubnet.Range", "The CIDR '%s' is not an IPv4 network from /16 to /28.", c)
+		return Subnet{}, apiError("InvalidSubnet.Range", "The CIDR '%s' is not an IPv4 network from /16 to /28.", c)
 	}
 	if c := n.IPv6CIDR; c.IsValid() && (!c.Addr().Is6() || c != c.Masked() || c.Bits() < 44 || c.Bits() > 64) {
-		return Subnet{}, refuse("InvalidSubnet.Range", "The CIDR '%s' is not an IPv6 network from /44 to /64.", c)
+		return Subnet{}, apiError("InvalidSubnet.Range", "The CIDR '%s' is not an IPv6 network from /44 to /64.", c)
 	}
 	if n.AssignIPv6 && !n.IPv6CIDR.IsValid() {
 		return Subnet{}, invalidValue("A subnet without an IPv6 CIDR block cannot assign IPv6 addresses.")
@@ -34,7 +34,7 @@ func (s *Sim) addSubnet(n Subnet) (Subnet, error) {
 	}
 	for _, r := range s.subnets.rows {
 		if other := r.latest(); other.VPCID == n.VPCID && (other.CIDR.Overlaps(n.CIDR) || other.IPv6CIDR.Overlaps(n.IPv6CIDR)) {
-			return Subnet{}, refuse("InvalidSubnet.Conflict", "The CIDR '%s' conflicts with subnet %s", n.CIDR, other.ID)
+			return Subnet{}, apiError("InvalidSubnet.Conflict", "The CIDR '%s' conflicts with subnet %s", n.CIDR, other.ID)
 		}
 	}
 	s.subnets.put(n.ID, n.clone(), time.Now())

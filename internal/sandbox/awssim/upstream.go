@@ -31,7 +31,7 @@ func (s *Sim) AddTrunk(instance, cluster string) (ENI, error) {
 		return ENI{}, err
 	}
 	if i.Terminated {
-		return ENI{}, refuse("IncorrectInstanceState", "The instance '%s' is terminated.", instance)
+		return ENI{}, apiError("IncorrectInstanceState", "The instance '%s' is terminated.", instance)
 	}
 	a := Attachment{InstanceID: instance, DeviceIndex: s.types[i.Type].Cards[0] - 1, DeleteOnTermination: true}
 	attached := s.attachedENIs(instance)
@@ -53,7 +53,7 @@ func (s *Sim) AddBranch(trunk, cluster string, vlan int, groups ...string) (ENI,
 	if err != nil {
 		return ENI{}, err
 	}
-	if err := s.vacancy(t, vlan); err != nil {
+	if err := s.checkBranchRoom(t, vlan); err != nil {
 		return ENI{}, err
 	}
 	tags := controllerTags(cluster, t.Attachment.InstanceID)
@@ -70,7 +70,7 @@ func (s *Sim) addJoined(spec ENISpec, join func(*ENI) (*ENI, error)) (ENI, error
 	if err != nil {
 		return ENI{}, err
 	}
-	e.AttachPermission = s.account // nothing has seen this version yet
+	e.AttachPermission = s.account // emptyReply has seen this version yet
 	joined, err := join(e)
 	if err != nil {
 		s.removeENI(e)
