@@ -7,7 +7,8 @@ import (
 )
 
 var (
-	// The tightest bucket allows 50 branches at once and then 5 a second, so 300 take 50 s. The target is 6% more.
+	// EC2's tightest rate limit allows 50 branch ENIs at once and then 5 a
+	// second, so 300 take 50 s. The target is 6% more.
 	burstTail = &row{label: "Wait, p99", unit: seconds, target: 53}
 	burstSpan = &row{label: "First pod bound to all 300 served", unit: seconds, target: 53}
 

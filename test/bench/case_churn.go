@@ -23,8 +23,10 @@ var (
 	churnCase = &benchCase{name: "churn", rows: []*row{churnMedian, churnTail, churnChanges, churnAllChanges, churnPatch}, run: churn}
 )
 
-// churn keeps 40 pods on 10 nodes, makes one and deletes one every 250 ms, and measures 30 s of that.
-// It first lets two cool-downs pass: in the first, no ENI comes back, and in the second each node's spares find their level.
+// churn keeps 40 pods on 10 nodes, creates one and deletes one every 250 ms,
+// and measures 30 s of that. It first lets two cool-downs pass: during the
+// first no released ENI can be reused yet, and during the second each node's
+// number of spare ENIs settles.
 func churn(ctx context.Context, l *lab) error {
 	const (
 		beat         = 250 * time.Millisecond
@@ -74,7 +76,8 @@ func churn(ctx context.Context, l *lab) error {
 	}
 	l.record(churnMedian, measured.percentile(50))
 	l.record(churnTail, measured.percentile(99))
-	// Changes are shared among the pods that were served meanwhile, which for a slow controller are fewer than were made.
+	// EC2 changes are divided by the pods that were served in the same period.
+	// With a slow controller, those are fewer than the pods created.
 	servedSince := func(from time.Time) (n float64) {
 		for _, name := range names {
 			if at := l.pods.timing(name).served; at.After(from) && at.Before(ended) {
@@ -88,7 +91,8 @@ func churn(ctx context.Context, l *lab) error {
 	return timePatches(ctx, l, names[beats-1])
 }
 
-// timePatches measures the floor under any wait: one write, through the controller's webhook.
+// timePatches measures one pod patch through the controller's webhook. No pod's
+// wait can be shorter than that.
 func timePatches(ctx context.Context, l *lab, name string) error {
 	took := make([]time.Duration, 21)
 	for i := range took {

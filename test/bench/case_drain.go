@@ -52,6 +52,9 @@ func replaceWithKubectl(ctx context.Context, f *fleet) error {
 	return err
 }
 
+// drainOne replaces one node by hand: it launches an instance, waits for its
+// node, drains the old node with kubectl, and terminates it. done is how many
+// nodes have been replaced already.
 func (f *fleet) drainOne(ctx context.Context, aws *cloud.Client, kubectl string, node sandbox.Node, done int) error {
 	if _, err := aws.Launch(ctx, fleetGroup, node.Instance.Zone, node.Name); err != nil {
 		return err
@@ -98,7 +101,8 @@ func (o *options) findKubectl() (string, error) {
 
 // cloudClient returns a client whose calls go straight to the simulator, with its latencies.
 func (l *lab) cloudClient(ctx context.Context) (*cloud.Client, error) {
-	// The SDK takes its settings from the environment, so the user's make way for the sandbox's.
+	// The SDK takes its settings from the environment, so replace the user's AWS
+	// variables with the sandbox's.
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "AWS_") {
 			if err := os.Unsetenv(name); err != nil {

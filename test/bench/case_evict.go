@@ -32,7 +32,9 @@ var (
 	}
 )
 
-// drainWithAndWithoutBerth moves the same pods between two nodes three times. Without Berth, a drain under those budgets would never end.
+// drainWithAndWithoutBerth drains the same pods between two nodes three times:
+// without Berth, with Berth, and with Berth and PodDisruptionBudgets. Without
+// Berth, a drain under those budgets would never end.
 func drainWithAndWithoutBerth(ctx context.Context, l *lab) error {
 	f, err := l.watchFleet(ctx, plainApp, l.options.drainPods)
 	if err != nil {
@@ -82,7 +84,7 @@ func drainWithAndWithoutBerth(ctx context.Context, l *lab) error {
 	return l.CheckReplacements(ctx)
 }
 
-// startEvictions runs Berth with no other part.
+// startEvictions starts Berth with only its surge-evictions part.
 func (l *lab) startEvictions(ctx context.Context) (*sandbox.Controller, error) {
 	c, err := l.StartController(ctx, sandbox.ControllerOptions{Binary: l.options.berth, Flags: append([]string{"--parts=surge-evictions"}, l.options.berthFlags...)})
 	if err != nil {

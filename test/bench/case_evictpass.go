@@ -37,8 +37,10 @@ var (
 	}
 )
 
-// evictWhatNeedsNoHold takes the handler's longest way to letting an eviction through. Each pod could surge,
-// and has a budget among many in its namespace, and only its owner's other replica makes a hold needless.
+// evictWhatNeedsNoHold measures the eviction webhook's slowest path to allowing
+// an eviction. Each pod is eligible for a stand-in and has one of many budgets
+// in its namespace, so the webhook only allows the eviction at its last check,
+// on finding the Deployment's other replica.
 func evictWhatNeedsNoHold(ctx context.Context, l *lab) error {
 	nodes, err := l.AddNodes(ctx, sandbox.NodeSpec{Count: 2, InstanceType: instanceType, MaxPods: 250})
 	if err != nil {
@@ -123,7 +125,8 @@ func (l *lab) awaitPairs(ctx context.Context, node string) ([]corev1.Pod, error)
 	return pods.Items, err
 }
 
-// recordHandlerTimes reads Berth's own histogram, so its p99 is the upper bound of a bucket.
+// recordHandlerTimes records the eviction webhook's mean and p99 from Berth's
+// own histogram. The p99 is therefore the upper bound of a bucket.
 func (l *lab) recordHandlerTimes(ctx context.Context, address string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
 	if err != nil {

@@ -53,7 +53,8 @@ func (m memory) run(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	// A pod that is served shows that the controller has caught up with all that came before.
+	// Once a new pod has been served, the controller has processed all earlier
+	// events.
 	settled := func(probe string, node sandbox.Node) (usage, error) {
 		if _, err := l.serve(ctx, spreadOver([]sandbox.Node{node}, []string{probe}, securedPod), probe); err != nil {
 			return usage{}, err
@@ -68,7 +69,9 @@ func (m memory) run(ctx context.Context, l *lab) error {
 		return err
 	}
 	l.record(m.base, without.residentMiB)
-	// The process will be minutes older when the pods have arrived, and age alone shrinks it.
+	// The process will be minutes older when the pods have arrived, and idle
+	// garbage collection shrinks it in that time. So take the baseline again
+	// after one such collection.
 	if err := sleep.For(ctx, idleCollection); err != nil {
 		return err
 	}

@@ -98,8 +98,9 @@ func editPolicy(ctx context.Context, l *lab) error {
 	return nil
 }
 
-// arrive binds a new pod to each node in turn, at a steady pace, until there are enough, and waits for them to run.
-// A node that has just had a pod may have a spare, so taking turns keeps the waits comparable.
+// arrive creates pods at a steady pace until enough returns true, and waits for
+// them to run. It binds them to the nodes in turn, because a node that has just
+// had a pod may have a spare ENI, which would shorten the wait.
 func (l *lab) arrive(ctx context.Context, stem string, nodes []sandbox.Node, enough func(made int) bool) (timings, error) {
 	var names []string
 	for len(names) == 0 || !enough(len(names)) {
@@ -139,6 +140,8 @@ func (l *lab) newEdit(ctx context.Context, groups []string) (*groupEdit, error) 
 	return edit, nil
 }
 
+// followed reads EC2's new changes, and reports whether every ENI now has the
+// new groups.
 func (e *groupEdit) followed(sim *awssim.Sim) bool {
 	for _, change := range sim.Changes(e.position) {
 		e.position++

@@ -14,7 +14,8 @@ import (
 
 const podsPerReplacedNode = 3
 
-// outcome is the rows that the two ways to replace nodes have in common.
+// outcome holds the rows that replacing nodes with Berth and with kubectl have
+// in common.
 type outcome struct{ nodes, down, longest, total, overhead *row }
 
 func newOutcome(overheadTarget float64) outcome {
@@ -62,6 +63,8 @@ func newReplaceCase(name, app string, overheadTarget float64) *benchCase {
 	return newFleetCase(name, app, func(ctx context.Context, f *fleet) error { return replaceWithBerth(ctx, f, replaced) }, replaced.rows(), stages)
 }
 
+// newFleetCase returns a case that starts a fleet of nodes with single-replica
+// Services, and calls replace to replace the nodes.
 func newFleetCase(name, app string, replace func(context.Context, *fleet) error, rows ...[]*row) *benchCase {
 	return &benchCase{name: name, cast: berthAlone, boot: bootTime, rows: slices.Concat(rows...), run: func(ctx context.Context, l *lab) error {
 		// In one zone the group has nothing to rebalance, whoever replaces its nodes.
@@ -107,7 +110,9 @@ func (f *fleet) milestones(node string) []time.Time {
 	return []time.Time{f.registered[t.newNode], t.entered[v1alpha1.PhaseDraining], t.entered[v1alpha1.PhaseTerminating], t.entered[v1alpha1.PhaseSucceeded]}
 }
 
-// recordStages records each stage's mean. A node's first stage begins as the last node's final one ends.
+// recordStages records the mean time of each stage, less the simulated boot and
+// pod start times. A node's first stage begins when the previous node's last
+// stage ends.
 func (f *fleet) recordStages(began time.Time) {
 	given, sums := []time.Duration{0, bootTime, podStartTime, 0}, make([]time.Duration, len(stages))
 	for _, node := range f.old {

@@ -16,7 +16,8 @@ var (
 
 type restartTargets struct{ seconds, calls, mebibytes float64 }
 
-// restart starts a controller in a cluster that another has left, with 10 pods waiting.
+// restart measures a controller's start in a cluster that an earlier controller
+// has set up, with 10 pods waiting for ENIs.
 type restart struct {
 	nodes                    int
 	served, calls, cpu, peak *row

@@ -51,7 +51,9 @@ var (
 	spotFullDrainCase = spotCase{}.named("spot-full-drain")
 )
 
-// spotCase warns many nodes at once. Either Berth answers, or a cordon and drain like the handler's.
+// spotCase gives many nodes a Spot warning at once. Either Berth handles the
+// warnings, or kubectl cordons and drains the nodes as
+// aws-node-termination-handler would.
 type spotCase struct {
 	// room is whether the other nodes can take the pods.
 	room, withBerth bool
@@ -169,8 +171,9 @@ func (c spotCase) setUp(ctx context.Context, f *fleet) error {
 	return sleep.For(ctx, quietTime)
 }
 
-// drainLikeTheHandler runs kubectl, whose drain is the library that the handler calls, with the handler's defaults.
-// Each node is cordoned only when a worker takes it, and nothing is launched.
+// drainLikeTheHandler drains the warned nodes as aws-node-termination-handler
+// does by default, using kubectl, which has the same drain library. Each node
+// is cordoned only when a worker takes it, and nothing is launched.
 func (f *fleet) drainLikeTheHandler(ctx context.Context) error {
 	kubectl, err := f.options.findKubectl()
 	if err != nil {

@@ -20,7 +20,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sleep"
 )
 
-// stay covers a cool-down and two turns of upstream's delete queue, which runs every 30 s.
+// timeInCharge is how long each controller is left running. It covers a
+// cool-down and two runs of upstream's delete queue, which runs every 30 s.
 const stay = coolDown + 65*time.Second
 
 var (
@@ -33,7 +34,8 @@ var (
 	switchCase = &benchCase{name: "switch", cast: bothTogether, rows: []*row{switchForth, switchBack, switchSpares, switchEarly, switchKept}, run: switchBothWays}
 )
 
-// switcher goes from upstream to Berth and back, with leader election on and pods coming and going.
+// switcher switches from upstream's controller to Berth and back, with leader
+// election on and pods coming and going.
 type switcher struct {
 	*lab
 	linux, windows []sandbox.Node
@@ -153,7 +155,9 @@ func (s *switcher) handOver(ctx context.Context, from controller, to subject, to
 	return next, nil
 }
 
-// live is one controller's time in charge. The last wave takes whatever the controller has come to think is free.
+// live creates and deletes pods under the current controller, and checks the
+// invariants. The last wave of pods uses up whatever the controller believes is
+// free, which exposes any resource that it has wrongly freed.
 func (s *switcher) live(ctx context.Context) error {
 	if _, err := s.wave(ctx); err != nil {
 		return err

@@ -152,7 +152,9 @@ type agentLog struct {
 	mu sync.Mutex
 	// byNode holds the pods that are not terminating.
 	byNode map[string]map[types.UID]*corev1.Pod
-	// served nodes have a Ready pod, and on updated nodes that is a new pod and the only one. gaps were served and then were not.
+	// served holds the nodes that have a Ready pod, and updated those whose only
+	// pod is Ready and new. gaps holds the nodes that had a Ready pod and then
+	// had none.
 	served, updated, gaps sets.Set[string]
 	// finished is when all nodes first were updated.
 	finished time.Time

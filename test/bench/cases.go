@@ -27,7 +27,9 @@ type benchCase struct {
 	name string
 	cast cast
 	rows []*row
-	// tenth, if set, is the same case at a tenth of the size, with the same rows in the same order.
+	// tenth, if set, is the same case at a tenth of the size, with the same rows
+	// in the same order. The report compares the two to show how the figures
+	// grow.
 	tenth *benchCase
 	// boot is how long a node that the case launches stays NotReady.
 	boot time.Duration
@@ -37,7 +39,8 @@ type benchCase struct {
 	run func(context.Context, *lab) error
 }
 
-// cast says which controllers a case takes.
+// participants says which controllers a case runs: Berth and upstream in
+// separate trials, Berth alone, or both in one trial.
 type cast int
 
 const (
@@ -50,7 +53,8 @@ const (
 type row struct {
 	label string
 	unit  unit
-	// target is the most that Berth may show, or 0 if the figure only informs.
+	// target is the highest value that Berth may have, or 0 if the figure has no
+	// target.
 	target float64
 	// mustBeZero makes a target of 0.
 	mustBeZero bool

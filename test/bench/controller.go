@@ -13,7 +13,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/process"
 )
 
-// subject names a controller that can be measured.
+// subject names a controller that can be measured: Berth, or upstream, which is
+// the AWS VPC resource controller.
 type subject string
 
 const (

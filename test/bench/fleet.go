@@ -25,7 +25,8 @@ const (
 	fleetGroup   = "fleet"
 	serviceLabel = "service"
 	plainApp     = "plain"
-	// Real nodes and pods take far longer. These are only long enough to be told from the overhead.
+	// Real nodes and pods take far longer. These times are just long enough to
+	// tell apart from Berth's overhead.
 	bootTime, podStartTime = 5 * time.Second, 2 * time.Second
 )
 
@@ -45,13 +46,15 @@ type fleet struct {
 	// registered is when each Node was first seen, and usable holds those that can take the pods.
 	registered map[string]time.Time
 	usable     map[string]bool
-	// turns is by old node. running holds the replacements that have not finished.
+	// progress is keyed by old node. running holds the replacements that have not
+	// finished.
 	turns      map[string]*turn
 	running    map[string]bool
 	mostAtOnce int
 }
 
-// turn is when one node's replacement was first seen in each phase.
+// nodeProgress records when one node's replacement was first seen in each
+// phase.
 type turn struct {
 	entered map[v1alpha1.ReplacementPhase]time.Time
 	newNode string
@@ -263,7 +266,8 @@ func (f *fleet) awaitMoved(ctx context.Context) (total, longest float64, err err
 	return total, longest, err
 }
 
-// checkReplacements fails on any gap, since the table cannot show a target of 0.
+// checkReplacements fails if the Services spent any time without a ready
+// endpoint, and otherwise checks node replacement's invariants.
 func (f *fleet) checkReplacements(ctx context.Context, down float64) error {
 	if down > 0 {
 		return fmt.Errorf("the Services went %s without a ready endpoint", seconds.format(down))

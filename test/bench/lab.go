@@ -17,16 +17,21 @@ import (
 const (
 	// coolDown is both controllers' default.
 	coolDown = time.Minute
-	// foreignENIs are in the VPC's other subnets. They make a listing that names no subnet as dear as it is in a large VPC.
+	// foreignENIs is how many unrelated ENIs fill the VPC's other subnets. They
+	// make a listing without a subnet filter as expensive as it is in a large
+	// VPC.
 	foreignENIs = 50_000
 	// quietTime without a call to EC2 means that a controller has finished.
 	quietTime = 5 * time.Second
 
-	// No bucket takes longer than fullRefill to fill, or longer than tokenTime for a token.
+	// fullRefill is the longest that any of EC2's token buckets takes to fill,
+	// and tokenTime the longest that any takes to gain one token.
 	fullRefill, tokenTime = 20 * time.Second, 200 * time.Millisecond
 )
 
-// lab is a sandbox with one policy and a watch on pods, but no nodes or controller yet.
+// testbed is the sandbox that one trial runs in, with the figures that it has
+// recorded. It starts with one SecurityGroupPolicy and a watch on pods, but no
+// nodes or controller.
 type lab struct {
 	*sandbox.Sandbox
 	options     options
@@ -86,7 +91,9 @@ func (l *lab) crash() error {
 	return err
 }
 
-// await polls. Times that matter come from the pod log, and not from when this returns.
+// await polls until done returns true, and fails if a controller or the sandbox
+// crashes. It is too coarse for measurements, which take their times from the
+// pod log.
 func (l *lab) await(ctx context.Context, what string, done func() bool) error {
 	for !done() {
 		err := l.crash()
@@ -110,7 +117,8 @@ func (l *lab) awaitQuiet(ctx context.Context) error {
 	})
 }
 
-// awaitDeferred waits out work that a controller has put off by a cool-down, so that a count of calls includes it.
+// awaitDeferred waits for work that a controller has postponed by a cool-down,
+// so that a count of calls includes it.
 func (l *lab) awaitDeferred(ctx context.Context) error {
 	if err := l.awaitQuiet(ctx); err != nil {
 		return err
@@ -121,7 +129,8 @@ func (l *lab) awaitDeferred(ctx context.Context) error {
 	return l.awaitQuiet(ctx)
 }
 
-// refill waits until set-up has left no mark on EC2's buckets, or on a controller's copy of them.
+// refill waits until EC2's token buckets, and the controller's own rate
+// limiters, have recovered from the calls made during setup.
 func (l *lab) refill(ctx context.Context) error {
 	if err := l.awaitQuiet(ctx); err != nil {
 		return err

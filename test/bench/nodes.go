@@ -24,6 +24,8 @@ func (l *lab) startWithNodes(ctx context.Context, spec sandbox.NodeSpec) ([]sand
 	return l.join(ctx, spec)
 }
 
+// join adds nodes, and waits until the controller has advertised their
+// capacity.
 func (l *lab) join(ctx context.Context, spec sandbox.NodeSpec) ([]sandbox.Node, error) {
 	nodes, err := l.AddNodes(ctx, spec)
 	if err != nil {
@@ -32,8 +34,9 @@ func (l *lab) join(ctx context.Context, spec sandbox.NodeSpec) ([]sandbox.Node, 
 	return nodes, l.WaitForCapacity(ctx, nodes...)
 }
 
-// addSetUpNodes adds nodes as either controller leaves them, with a trunk, a CNINode and capacity.
-// A controller would need 0.2 s a node for that.
+// addSetUpNodes adds nodes that already have a trunk, a CNINode and capacity,
+// as if a controller had set them up. That saves the 0.2 s a node that a
+// controller would need.
 func (l *lab) addSetUpNodes(ctx context.Context, count int) ([]sandbox.Node, error) {
 	nodes, err := l.AddNodes(ctx, sandbox.NodeSpec{Count: count, InstanceType: instanceType, BeforeJoin: func(instance awssim.Instance) error {
 		_, err := l.AWS.AddTrunk(instance.ID, sandbox.ClusterName)

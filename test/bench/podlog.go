@@ -17,7 +17,9 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
-// timing holds when the benchmark's own watch first saw a pod in each state.
+// timing holds when the benchmark's own watch first saw a pod bound to a node,
+// served, and running. A pod is served once it has the annotation for its ENI
+// or Windows address.
 type timing struct{ bound, served, running time.Time }
 
 func (t timing) wait() time.Duration { return t.served.Sub(t.bound) }
@@ -78,7 +80,8 @@ func (p *podLog) timing(name string) timing {
 // timings are those of a set of pods, which is never empty.
 type timings []timing
 
-// percentile is of the waits, in seconds, by nearest rank: always a wait that some pod had.
+// percentile returns a percentile of the pods' waits, in seconds. It uses the
+// nearest rank, so the result is a wait that some pod really had.
 func (ts timings) percentile(p float64) float64 {
 	waits := make([]time.Duration, len(ts))
 	for i, t := range ts {

@@ -19,7 +19,8 @@ const (
 	timedLabel = "timed"
 )
 
-// securedPod matches the lab's policy. The scheduler places it.
+// securedPod returns a pod that the testbed's SecurityGroupPolicy selects. The
+// scheduler places it.
 func securedPod(name string) *corev1.Pod { return timedPod(name, securedApp, corev1.Linux) }
 
 func windowsPod(name string) *corev1.Pod { return timedPod(name, "windows", corev1.Windows) }
@@ -64,7 +65,8 @@ func series(stem string, n int) []string {
 	return names
 }
 
-// spreadOver binds the pods that build makes to each node in turn, for the names of one series.
+// spreadOver wraps build so that the pods with the given names are bound to the
+// nodes in turn.
 func spreadOver(nodes []sandbox.Node, names []string, build func(string) *corev1.Pod) func(string) *corev1.Pod {
 	return func(name string) *corev1.Pod {
 		pod := build(name)
@@ -73,7 +75,8 @@ func spreadOver(nodes []sandbox.Node, names []string, build func(string) *corev1
 	}
 }
 
-// create makes pods that need a resource. The webhooks fail open, so it checks that each was given one to wait for.
+// create creates pods that need a branch ENI or Windows address. The webhooks
+// fail open, so it checks that each pod was really given the resource limit.
 func (l *lab) create(ctx context.Context, build func(name string) *corev1.Pod, names ...string) error {
 	return inParallel(ctx, len(names), func(ctx context.Context, i int) error {
 		pod, err := l.Clientset.CoreV1().Pods(namespace).Create(ctx, build(names[i]), metav1.CreateOptions{})

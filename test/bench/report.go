@@ -149,7 +149,8 @@ func (res result) cell(r *row) string {
 	return ""
 }
 
-// divide returns no text unless both figures come from trials that succeeded.
+// divide returns the ratio of two figures, and its text for the table. The text
+// is empty unless both come from trials that succeeded.
 func divide(a result, aRow *row, b result, bRow *row) (text string, ratio float64) {
 	x, haveX := a.figures[aRow]
 	y, haveY := b.figures[bRow]

@@ -14,7 +14,7 @@ import (
 
 const standInFor = "berth.dev/stand-in-for"
 
-// residence is a pod's time on its node, as the benchmark's own watch saw it.
+// placement is a pod's time on its node, as the benchmark's own watch saw it.
 type residence struct {
 	node string
 	// original is the pod that this one began as the stand-in for, if any.
@@ -22,7 +22,8 @@ type residence struct {
 	first, bound, left time.Time
 }
 
-// stayLog follows every pod, by name. Deployments use no name twice.
+// placementLog records the placement of every pod, by name. Deployments use no
+// name twice.
 type stayLog struct {
 	stop func()
 

@@ -21,15 +21,20 @@ import (
 
 const (
 	namespace = metav1.NamespaceDefault
-	// steadyApp has no budget, and only Berth touches its pods. So surge alone keeps it whole.
+	// steadyApp has no PodDisruptionBudget, and nothing but Berth removes its
+	// pods. If it keeps all its replicas, that is because Berth started stand-ins
+	// first.
 	steadyApp, steadyReplicas = "steady", 2
 	webApp, workloadName      = "web", "agent"
 )
 
-// build makes objects, and needs no test.
+// build gives access to the harness's object builders, which need no running
+// test.
 var build = &harness.Cluster{Namespace: namespace}
 
-// needing has a pod ask for its ENI or address itself, since the webhooks fail open while a replica is down.
+// needing puts a pod on an OS and makes it request its branch ENI or Windows
+// address itself. The webhook would usually add the request, but it fails open
+// while a replica is down.
 func needing(os corev1.OSName) harness.PodOption {
 	return func(pod *corev1.Pod) {
 		harness.Selecting(corev1.LabelOSStable, string(os))(pod)
@@ -59,10 +64,11 @@ func workload() *berth.Workload {
 	}
 }
 
-// deploy creates what lasts for the whole run, and waits until it is up.
+// deploy creates the policies and apps that last for the whole run, and waits
+// until they are up.
 func (s *soak) deploy(ctx context.Context) error {
 	groups, linux := s.VPC.Groups, needing(corev1.Linux)
-	// Spares come and go within the run.
+	// A short expiry makes spare ENIs be created and deleted during the run.
 	err := s.Configure(ctx, map[string]string{"warm-branch-eni-target": "1", "warm-branch-eni-expiry": "30s"})
 	for _, object := range []client.Object{
 		build.Policy(webApp, groups[0]), build.Policy("db", groups[1], groups[2]), build.Policy(steadyApp, groups[0]),

@@ -18,7 +18,7 @@ import (
 	"github.com/berth-k8s/berth/internal/sleep"
 )
 
-// audit judges the invariants again and again until ctx ends.
+// audit checks the invariants periodically, until one is violated or ctx ends.
 func (s *soak) audit(ctx context.Context) error {
 	for sleep.For(ctx, s.scaled(5*time.Second, 20*time.Second)) == nil {
 		if err := s.violations(ctx); err != nil {
@@ -45,7 +45,9 @@ func (s *soak) violations(ctx context.Context) error {
 	return err
 }
 
-// settle checks that everything comes to rest. With spares off, each branch must have a live pod or go.
+// settle checks, after the load has stopped, that the apps recover and nothing
+// is left behind. It turns spare ENIs off, so every branch ENI must then have a
+// live pod or be deleted.
 func (s *soak) settle(ctx context.Context) error {
 	s.say("settling")
 	s.Checker().AllowSpares(false)
@@ -65,7 +67,9 @@ func (s *soak) settle(ctx context.Context) error {
 	return errors.Join(err, s.CheckInvariants(ctx), s.CheckReplacements(ctx, s.warnings.exceptions()...))
 }
 
-// saveState puts beside the logs what it can still get of the cluster, of AWS's calls and of the replicas.
+// saveState writes the cluster's objects, the AWS calls and the replicas'
+// internal state beside the logs, for debugging a failure. It skips whatever it
+// cannot read.
 func (s *soak) saveState(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

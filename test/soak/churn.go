@@ -15,7 +15,8 @@ import (
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
-// A seat holds one short-lived pod after another, which bounds the load.
+// A podSlot runs one short-lived pod after another. The number of slots bounds
+// the load.
 type seat struct {
 	name string
 	os   corev1.OSName
@@ -32,6 +33,7 @@ func seats() []seat {
 	return all
 }
 
+// churn creates, runs and deletes pods in one slot until the run winds down.
 func (s *soak) churn(ctx context.Context, seat seat) error {
 	random := newRandom(s.seed, seat.name)
 	for turn := 0; ; turn++ {
@@ -57,7 +59,9 @@ func (s *soak) churn(ctx context.Context, seat seat) error {
 	}
 }
 
-// live waits until the pod is served and has had its time. One in ten is given up at once instead.
+// live waits until the pod is running, and lets it run for a random time. For
+// one pod in ten it returns within a second instead, so that the pod may be
+// deleted while it still waits for its network.
 func (s *soak) live(ctx context.Context, random *rand.Rand, pod *corev1.Pod, os corev1.OSName) error {
 	impatient, moment, life := random.IntN(10) == 0, between(random, 0, time.Second), between(random, time.Second, 12*time.Second)
 	if impatient {

@@ -12,7 +12,9 @@ import (
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
-// inflict works through a lane's schedule. A lane that is behind when the time is up skips the kinds that have had a turn.
+// injectFaults injects each fault of a schedule at its time. If it is still
+// behind when the run's time is up, it skips the kinds of fault that have
+// already happened once.
 func (s *soak) inflict(ctx context.Context, faults []fault) error {
 	ways := map[faultKind]func(context.Context, fault) error{
 		awsErrors: s.failCalls, lostReplies: s.loseReplies, staleReads: s.lagReads, apiRestart: s.restartAPIServer,
@@ -35,7 +37,8 @@ func (s *soak) inflict(ctx context.Context, faults []fault) error {
 
 func (f fault) random() *rand.Rand { return newRandom(f.seed, string(f.kind)) }
 
-// picks reports whether the fault is for this call, as it is for a share of them.
+// picks reports whether the fault hits this call. It picks about the given
+// share of calls, in a way that the seed reproduces.
 func (f fault) picks(call awssim.Call, share float64) bool {
 	return rand.New(rand.NewPCG(f.seed, uint64(call.Seq))).Float64() < share
 }
@@ -64,14 +67,16 @@ func (s *soak) lagReads(ctx context.Context, f fault) error {
 	s.say("AWS's reads lag by %s", lag)
 	s.AWS.Configure(func(o *awssim.Options) { o.StaleReads, o.StaleChanges = lag, lag/4 })
 	defer s.AWS.Configure(func(o *awssim.Options) { o.StaleReads, o.StaleChanges = 0, 0 })
-	// This fault has no effect. It counts the reads that had a change to miss.
+	// This fault changes nothing. It only counts the reads that came soon enough
+	// after a change to be stale.
 	return s.spell(ctx, f, readsStale, awssim.Fault{Match: func(c awssim.Call) bool {
 		changes := s.AWS.Changes(0)
 		return !c.Change && len(changes) > 0 && time.Since(changes[len(changes)-1].Time) < lag
 	}})
 }
 
-// spell keeps AWS faults in force for the fault's length, and beyond it until one has hit a call.
+// injectFor keeps AWS faults in force for f's length, and then for as long as
+// it takes one to hit a call. It adds the hits to the given measure.
 func (s *soak) spell(ctx context.Context, f fault, hit measure, faults ...awssim.Fault) error {
 	var injections []*awssim.Injection
 	for _, one := range faults {
@@ -123,7 +128,8 @@ func (s *soak) pauseLeader(ctx context.Context, f fault) error {
 		if err := leader.Pause(); err != nil {
 			return err
 		}
-		// It wakes when its successor is at work, and must then give up by itself.
+		// The paused leader resumes after the standby has taken over, and must then
+		// exit by itself.
 		err := s.await(ctx, "the standby leads", func() error { return standby.leads(ctx) })
 		if err := errors.Join(err, sleep.For(ctx, between(f.random(), 0, s.scaled(0, 5*time.Second))), leader.Resume()); err != nil {
 			return err
@@ -133,14 +139,15 @@ func (s *soak) pauseLeader(ctx context.Context, f fault) error {
 	})
 }
 
-// depose strikes the leader at a bad moment: when AWS has made a change, and the reply is still to come.
+// disruptLeader moves the webhooks to the standby, and then calls strike to
+// kill, stop or pause the leader. It tries again if the leader changes first.
 func (s *soak) depose(ctx context.Context, f fault, strike func(leader, standby *replica) error) error {
 	for {
 		leader, standby, err := s.awaitLeader(ctx)
 		if err != nil {
 			return err
 		}
-		// A Service would stop sending it requests.
+		// In a real cluster the Service would stop sending requests to the leader.
 		if err := s.PointWebhooksAt(ctx, standby.Addresses().Webhook); err != nil {
 			return err
 		}
@@ -150,7 +157,10 @@ func (s *soak) depose(ctx context.Context, f fault, strike func(leader, standby 
 	}
 }
 
-// strikeMidCall does nothing if the leader has lost its lease in the meantime.
+// strikeMidCall calls strike at the worst moment: after AWS has made a change
+// for the leader, and before the reply arrives. If no such call comes soon, it
+// strikes anyway. It does nothing if the leader has lost its lease in the
+// meantime.
 func (s *soak) strikeMidCall(ctx context.Context, f fault, leader *replica, strike func() error) (struck bool, err error) {
 	// Its supervisor must not start another process in between.
 	leader.restarting.Lock()

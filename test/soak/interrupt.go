@@ -25,13 +25,15 @@ import (
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
 
-// spotPool is the nodes that AWS takes: one for each kind of notice, all in the same round.
+// spotPool holds the nodes that AWS interrupts. Each round gives each of its
+// three nodes a different kind of notice.
 var spotPool = pool{name: "spot", selector: harness.GroupLabel + "=spot", size: 3}
 
 const (
 	// lastStretch is how long before a Spot deadline Berth may give up waiting for a pod's successor.
 	lastStretch = 45 * time.Second
-	// takeOver is the longest that a strike leaves the cluster without a leader.
+	// takeOver is the longest time without a leader after one is killed, stopped
+	// or paused.
 	takeOver = 40 * time.Second
 )
 
@@ -74,6 +76,9 @@ func (s *soak) interruptNodes(ctx context.Context) error {
 	}
 }
 
+// interruptAll runs one round: it gives the pool's nodes a Spot warning, a
+// scale-in and a scheduled event, and waits until they are gone and the pool is
+// back at its size.
 func (s *soak) interruptAll(ctx context.Context, random *rand.Rand, round int) error {
 	names, err := s.nodesOf(ctx, spotPool)
 	if err != nil {
@@ -95,7 +100,9 @@ func (s *soak) interruptAll(ctx context.Context, random *rand.Rand, round int) e
 		}
 		notices.Go(func() error {
 			err := cmp.Or(sleep.For(running, after), s.giveNotice(node, kind))
-			// The warning then finds a replacement under way, unless that has ended the instance.
+			// In some rounds a Spot warning follows the scheduled event, so that it
+			// arrives during a replacement. That fails harmlessly if the instance has
+			// already ended.
 			if err == nil && twice && kind == scheduledEvents && sleep.For(running, again) == nil && s.giveNotice(node, spotWarnings) == nil {
 				s.tally.add(replacementsInterrupted, 1)
 			}
@@ -118,7 +125,8 @@ func (s *soak) interruptAll(ctx context.Context, random *rand.Rand, round int) e
 	if err != nil {
 		return err
 	}
-	// The group owes no node for the scale-in.
+	// A scale-in lowers desired capacity, so the group launches no replacement
+	// for that node.
 	if err := s.growSpotPool(ctx, 1); err != nil {
 		return err
 	}
@@ -144,8 +152,9 @@ func (s *soak) giveNotice(node sandbox.Node, kind measure) (err error) {
 	return err
 }
 
-// awaitTaken waits until a node has gone. A short run has no two minutes for a Spot warning, so if hasten is
-// set, it ends the instance soon after Berth has done its part.
+// awaitTaken waits until a Node has been deleted. A short run cannot spare the
+// two minutes of a Spot warning, so if hasten is set it terminates the instance
+// early, once Berth has drained the node.
 func (s *soak) awaitTaken(ctx context.Context, node sandbox.Node, hasten bool) error {
 	id, early := node.Instance.ID, awssim.WarningTime-s.scaled(0, awssim.WarningTime)
 	return s.await(ctx, "node "+node.Name+" has gone", func() error {
@@ -164,7 +173,9 @@ func (s *soak) awaitTaken(ctx context.Context, node sandbox.Node, hasten bool) e
 	})
 }
 
-// isSeenTo reports whether a warned instance has been taken out of service, or protected from its group.
+// isHandledInGroup reports whether Berth has dealt with a warned instance's
+// Auto Scaling group: the instance is out of service or, under Capacity
+// Rebalancing, protected from scale-in.
 func (s *soak) isSeenTo(id string) bool {
 	g, _ := s.AWS.ScalingGroup(spotPool.name)
 	return !slices.ContainsFunc(g.Members, func(m awssim.Member) bool {
@@ -193,7 +204,10 @@ func (s *soak) deleteAnswered(ctx context.Context, nodes []string) error {
 	return nil
 }
 
-// warnings knows which Spot warnings came while no leader could answer them. Unlike the soak's own waits, their deadlines do not move.
+// warnings records the deadlines of Spot warnings and the times at which
+// leaders were disrupted, to tell which warnings no leader could have handled.
+// The soak extends its own waits after a disruption, but AWS's deadlines do not
+// move.
 type warnings struct {
 	mu        sync.Mutex
 	deadlines map[string]time.Time
@@ -215,7 +229,9 @@ func (w *warnings) leaderStruck() {
 	w.strikes = append(w.strikes, time.Now())
 }
 
-// unattended reports whether a node's time is nearly up, and strikes may have taken most of it. One strike cannot.
+// unattended reports whether a warned node's deadline is near or past, and more
+// than one leader was disrupted during its warning. Berth must cope with one
+// disruption, but several can use up most of the two minutes.
 func (w *warnings) unattended(node string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -229,7 +245,8 @@ func (w *warnings) unattended(node string) bool {
 	return warned && time.Until(deadline) < lastStretch && strikes > 1
 }
 
-// exceptions excuses the pods that AWS took with such nodes.
+// exceptions tells the checker to accept pods that were still running on
+// unattended nodes when AWS took them.
 func (w *warnings) exceptions() (except []replacements.Exception) {
 	w.mu.Lock()
 	nodes := slices.Collect(maps.Keys(w.deadlines))

@@ -11,14 +11,18 @@ import (
 )
 
 const (
-	// A stint shorter than minStint is still filling its caches. A run of minRun must have a leader's that is not.
+	// A process is still filling its caches for minStint, so a shorter stint is
+	// not checked for leaks. A run of minRun or more must include a leader's
+	// stint of at least that length.
 	minStint, minRun = 4 * time.Minute, 10 * time.Minute
-	// What a floor may rise by.
+	// These are how much the goroutine count, and the heap as a fraction, may
+	// grow during a stint.
 	goroutineSlack = 10
 	heapSlack      = 0.2
 )
 
-// level is a process's use of memory at one time. heap is what is live after a collection, in MiB.
+// usage is a process's goroutine count and heap at one time. heap is what is
+// live after a garbage collection, in MiB.
 type level struct{ goroutines, heap float64 }
 
 type sample struct {
@@ -33,7 +37,7 @@ type stint struct {
 	samples []sample
 }
 
-// levels holds every stint of the run.
+// stints holds the samples of every stint in the run.
 type levels []*stint
 
 func (l *levels) add(pid int, leading bool, s sample) {
@@ -44,7 +48,9 @@ func (l *levels) add(pid int, leading bool, s sample) {
 	(*l)[i].samples = append((*l)[i].samples, s)
 }
 
-// sampleLevels stops with the load, since an idle process would hide what a busy one had gained.
+// sampleUsage samples each replica's goroutines and heap periodically. It stops
+// when the load does, because an idle process would hide what a busy one had
+// gained.
 func (s *soak) sampleLevels(ctx context.Context) error {
 	for s.rest(ctx, s.scaled(time.Second, 5*time.Second)) {
 		for i, r := range s.replicas {
@@ -72,10 +78,11 @@ func (t *stint) role() string {
 
 func (t *stint) length() time.Duration { return t.samples[len(t.samples)-1].at.Sub(t.samples[0].at) }
 
-// Ranks among a quarter's samples.
+// These are the quantiles at which samples are compared.
 const least, median = 0, 0.5
 
-// at returns what the process held, at that rank, in the second quarter of its stint, after warming up, and in the last.
+// at returns the given quantile of the samples in two parts of the stint: its
+// second quarter, when the process has warmed up, and its last quarter.
 func (t *stint) at(rank float64) (early, late level) {
 	in := func(quarter int) level {
 		from := len(t.samples) * quarter / 4
@@ -91,7 +98,8 @@ func (t *stint) at(rank float64) (early, late level) {
 	return in(1), in(3)
 }
 
-// longest returns nil if no process was seen in that role.
+// longest returns the longest stint as leader or as standby, or nil if there is
+// none.
 func (l levels) longest(leading bool) (longest *stint) {
 	for _, t := range l {
 		if t.leading == leading && (longest == nil || t.length() > longest.length()) {
@@ -101,6 +109,8 @@ func (l levels) longest(leading bool) (longest *stint) {
 	return longest
 }
 
+// checkLeaks returns an error if a process's goroutines or heap grew during a
+// long stint, or if a long run had no leader that lasted long enough to tell.
 func (l levels) judge(run time.Duration) (err error) {
 	if leader := l.longest(true); run >= minRun && (leader == nil || leader.length() < minStint) {
 		err = fmt.Errorf("no leader lasted the %s that it takes to judge its memory", minStint)

@@ -22,7 +22,8 @@ func newPodWatch(c kubernetes.Interface) *podWatch {
 	return &podWatch{coreinformers.NewPodInformer(c, namespace, 0, nil)}
 }
 
-// run lasts until ctx ends, or the steady app falls short by a pod whose node is not excused.
+// run watches pods until ctx ends. It fails if the steady app drops below its
+// replicas, unless the pod that it lost was on an excused node.
 func (w *podWatch) run(ctx context.Context, excused func(node string) bool) error {
 	watching, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -65,7 +66,8 @@ func (w *podWatch) isEmpty(node string) bool {
 	})
 }
 
-// floor checks that an app, once it has so many Ready pods, never has fewer.
+// floor checks that an app never has fewer than least Ready pods, once it has
+// reached that number.
 type floor struct {
 	app   string
 	least int

@@ -36,6 +36,8 @@ var pools = []pool{
 // maxAttempts is how often in a row a pool's replacements may fail.
 const maxAttempts = 20
 
+// replaceNodes keeps replacing a pool's oldest one or two nodes until the run
+// winds down.
 func (s *soak) replaceNodes(ctx context.Context, p pool) error {
 	random := newRandom(s.seed, p.name)
 	for turn := 1; ; turn++ {
@@ -65,8 +67,9 @@ func (s *soak) nodesOf(ctx context.Context, p pool) (names []string, err error) 
 	return names, nil
 }
 
-// replace tries until the nodes have gone, as a user would, so that a node that a rollback kept is reused.
-// One first attempt in four is cancelled.
+// replace creates NodeReplacements until the nodes have gone, as a user would
+// retry. That also exercises the reuse of a new node that a rollback kept. One
+// first attempt in four is cancelled.
 func (s *soak) replace(ctx context.Context, random *rand.Rand, p pool, turn int, nodes []string) error {
 	cancel, after := random.IntN(4) == 0, between(random, 0, s.scaled(2*time.Second, 12*time.Second))
 	for attempt, left := 1, slices.Clone(nodes); len(left) > 0; attempt++ {

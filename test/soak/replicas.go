@@ -30,7 +30,9 @@ type replica struct {
 }
 
 func (s *soak) startReplicas(ctx context.Context) error {
-	// In a long run a leader outlasts an API server's restart. A short one has no time for such a lease.
+	// In a long run, the lease is long enough for a leader to survive an API
+	// server restart. A short run cannot afford to wait for such a lease to
+	// expire.
 	renew := int(s.scaled(7*time.Second, 29*time.Second).Seconds())
 	for i := range s.replicas {
 		r := &replica{name: fmt.Sprint("replica ", i+1)}
@@ -101,7 +103,8 @@ func (s *soak) supervise(ctx context.Context, r *replica) error {
 	}
 }
 
-// lostLease reports whether that explains the latest process's failure. Its reason reaches us only as text.
+// lostLease reports whether the latest process failed because it lost the
+// leader lease. The only evidence is the text of its log.
 func (r *replica) lostLease(failure error) bool {
 	return failure != nil && strings.Contains(r.log()[r.logStart:], "leader election lost")
 }
@@ -160,7 +163,9 @@ func (r *replica) metrics(ctx context.Context) (metrics, error) {
 	return m, err
 }
 
-// direct keeps no connection, which would count among the replica's goroutines, and gives up on a paused one.
+// direct is the client for the replicas' endpoints. It keeps no connection
+// open, since that would add to the replica's goroutine count, and it times out
+// if the replica is paused.
 var direct = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 
 func fetch(ctx context.Context, address, path string) ([]byte, error) {

@@ -36,7 +36,8 @@ const (
 	replacementsFailed      measure = "replacements failed, and tried again"
 )
 
-// required are the measures without which a run has proved nothing.
+// required returns the measures that must be above zero. A run without one of
+// them has not tested what it claims to.
 func required() []measure {
 	all := []measure{branchesServed, addressesServed, linuxReplaced, windowsReplaced, karpenterReplaced, spotWarnings, scaleIns, scheduledEvents, workloadRollouts}
 	for _, l := range lanes {
@@ -67,6 +68,7 @@ func (t *tally) count(m measure) int {
 	return t.counts[m]
 }
 
+// shortfall returns an error for each required measure that is zero.
 func (t *tally) shortfall() (err error) {
 	for _, m := range required() {
 		err = errors.Join(err, harness.That(t.count(m) > 0, "the run had no %s", m))

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A faultKind is also what the report calls it.
+// A faultKind names a kind of fault. Its value is also its label in the report.
 type faultKind string
 
 const (
@@ -20,7 +20,8 @@ const (
 	leaderStopped faultKind = "leaders stopped"
 )
 
-// A lane's faults come one after another, and overlap those of other lanes.
+// A lane is a sequence of faults that happen one after another. Lanes run
+// concurrently, so faults of different lanes overlap.
 type lane struct {
 	kinds []faultKind
 	// pace is the mean time from one fault to the next, unless the run is too short for each kind to have a turn.
@@ -45,7 +46,8 @@ type fault struct {
 	seed uint64
 }
 
-// schedule deals whole rounds of the lane's kinds, each round in a new order.
+// schedule returns the lane's faults for a run. They come in whole rounds, each
+// of which has every kind once, in a random order.
 func (l lane) schedule(seed uint64, duration time.Duration) []fault {
 	random := newRandom(seed, string(l.kinds[0]))
 	span := time.Duration(float64(duration) * l.share)

@@ -32,7 +32,9 @@ type options struct {
 	progress io.Writer
 }
 
-// scaled returns a period that is full in a run of 20 minutes or more, and shorter, down to least, in a shorter one.
+// scaled scales a period to the length of the run. It returns full for a run of
+// 20 minutes or more, and proportionally less for a shorter one, but never less
+// than least.
 func (o options) scaled(least, full time.Duration) time.Duration {
 	return max(least, time.Duration(float64(full)*min(1, o.duration.Minutes()/20)))
 }
@@ -48,7 +50,7 @@ type soak struct {
 	replicas [2]*replica
 	pods     *podWatch
 	began    time.Time
-	// strikes counts the faults of leaders as they begin.
+	// strikes counts how often a leader has been killed, stopped or paused.
 	strikes  atomic.Int64
 	warnings warnings
 	// windingDown is closed once the time is up and the last fault is over.
@@ -99,7 +101,8 @@ func (o options) latency() *awssim.Latency {
 	return &awssim.Latency{Describe: scale(full.Describe), Create: scale(full.Create), Change: scale(full.Change), Attach: scale(full.Attach)}
 }
 
-// run ends at the first violation, so that the logs end there too.
+// run starts the replicas, and goes through the stages: deploy, stress and
+// settle. It ends at the first violation, so that the logs end there too.
 func (s *soak) run(ctx context.Context) (err error) {
 	if s.api, err = s.AddAPIServer(ctx); err != nil {
 		return err
@@ -133,7 +136,8 @@ func (s *soak) run(ctx context.Context) (err error) {
 	return errors.Join(s.stopReplicas(ctx), s.violations(ctx), s.tally.shortfall(), s.levels.judge(s.duration))
 }
 
-// stress keeps the load up until every lane is through, and then lets each actor finish what it has begun.
+// stress runs the load and the faults until the time is up and every lane has
+// finished. It then lets each part of the load finish what it has begun.
 func (s *soak) stress(ctx context.Context) error {
 	s.began = time.Now()
 	s.say("the load starts")
@@ -183,8 +187,10 @@ func (s *soak) rest(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// await repeats check until it has no complaint. Running out of patience is a violation. Striking
-// a leader starts the wait afresh, since several in a row leave minutes in which nobody may act.
+// await repeats check until it returns nil, and fails if that takes longer than
+// harness.Patience. The time starts again whenever a leader is disrupted,
+// because several disruptions in a row can leave the cluster without a leader
+// for minutes.
 func (s *soak) await(ctx context.Context, what string, check func() error) error {
 	for since, strikes := time.Now(), s.strikes.Load(); ; {
 		if now := s.strikes.Load(); now != strikes {

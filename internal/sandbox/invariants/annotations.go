@@ -15,11 +15,12 @@ const (
 	maxVLAN = 120
 )
 
-// A claim is one resource that an annotation names: a branch, or else a Windows address.
+// A claim is one resource that a pod's annotation names: a branch ENI or, if
+// branch is nil, a Windows address.
 type claim struct {
 	branch  *branch
 	address netip.Prefix
-	// The annotation was written from notBefore to seen.
+	// The annotation was written at some time between notBefore and seen.
 	notBefore, seen time.Time
 	// used is false if the pod may have ended before it was annotated.
 	used bool
@@ -44,6 +45,8 @@ func (c claim) String() string {
 	return c.branch.ENI
 }
 
+// parseBranches returns a claim for each ENI in a pod-eni annotation. The
+// claims copy their timing from when.
 func parseBranches(value string, when claim) ([]claim, error) {
 	var branches []branch
 	if err := json.Unmarshal([]byte(value), &branches); err != nil {

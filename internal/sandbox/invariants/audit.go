@@ -10,7 +10,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// An audit judges a snapshot of the evidence, so that it holds up no observer.
+// An audit is one run of the checks. It works on a snapshot of the evidence, so
+// that it does not block the watches that feed the Checker.
 type audit struct {
 	facts
 	checker *Checker
@@ -63,11 +64,14 @@ func (a *audit) report(kind Kind, format string, args ...any) {
 	a.found = append(a.found, violation(kind, format, args...))
 }
 
-// liveAfter reports whether a pod is proved to have outlived a time that is not later than the snapshot.
+// liveAfter reports whether there is proof that a pod had not ended by time t,
+// which must not be later than the snapshot.
 func (a *audit) liveAfter(p *pod, t time.Time) bool {
 	return p.liveAt.After(t) || a.liveNow(p)
 }
 
+// liveNow reports whether a pod is live at present. Unless events are known to
+// be prompt, it asks the API server, once per audit.
 func (a *audit) liveNow(p *pod) bool {
 	if p.ended || a.opts.Prompt {
 		return !p.ended
@@ -80,7 +84,9 @@ func (a *audit) liveNow(p *pod) bool {
 	return live
 }
 
-// confirm asks the API server about a pod that looks live, since its end may be on its way.
+// confirm reads a pod from the API server and reports whether it is live. The
+// watch alone cannot tell, because the event for the pod's end may not have
+// arrived yet.
 func (a *audit) confirm(p *pod) bool {
 	asked := time.Now()
 	obj, err := a.opts.GetPod(p.namespace, p.name)
@@ -90,7 +96,8 @@ func (a *audit) confirm(p *pod) bool {
 	if err != nil || obj == nil || obj.UID != p.uid || finished(obj) {
 		return false
 	}
-	// Keep the proof, so that what it shows is still reported after the pod has gone.
+	// Record the proof in the Checker, so that later audits still report the
+	// violation after the pod has gone.
 	a.checker.mu.Lock()
 	defer a.checker.mu.Unlock()
 	kept := a.checker.pods[p.uid]
@@ -98,7 +105,8 @@ func (a *audit) confirm(p *pod) bool {
 	return true
 }
 
-// cooling reports whether a claim's resource was proved to be in use or at rest at some time.
+// cooling reports whether there is proof that, at time t, a claim's resource
+// was still in use or in its cool-down.
 func (a *audit) cooling(p *pod, cl claim, t time.Time) bool {
 	return a.liveAfter(p, t.Add(-a.coolDown(cl.windows(), p.liveAt, t)))
 }

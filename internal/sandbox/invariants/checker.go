@@ -8,11 +8,13 @@
 //  4. Once things are quiet, every resource that the controller made is assigned, spare or gone.
 //  5. Once things are quiet, each running pod has the groups of its policies, or a warning.
 //
-// Pod events may arrive any amount late, so the time of an observation only proves that something had
-// happened by then. That a pod was still live at some time is proved by the timestamps inside it, or
-// by reading it afresh. A violation is reported only when no timing that fits the evidence excuses it.
-// The price is precision: Kubernetes' timestamps are whole seconds, so a cool-down that is cut short
-// by less than a second, plus the lag, can pass.
+// Pod events may arrive late by any amount, so the time of an observation only
+// proves that something had happened by then. To prove that a pod was still
+// live at some time, the checker uses the timestamps inside the pod, or reads
+// it again from the API server. It reports a violation only if no timing that
+// fits the evidence would make the behaviour correct. This costs some
+// precision: Kubernetes' timestamps are whole seconds, so a cool-down that is
+// cut short by less than a second, plus the watch's lag, can go unnoticed.
 package invariants
 
 import (
@@ -31,26 +33,29 @@ import (
 type Options struct {
 	// Cluster is the name in the controller's tags.
 	Cluster string
-	// GetPod reads a pod from the API server, never from a cache, and may return a NotFound error.
-	// It is only asked about pods on which a verdict hangs.
+	// GetPod reads a pod from the API server, never from a cache, and may return
+	// a NotFound error. It is called only when a violation depends on whether the
+	// pod is still live.
 	GetPod func(namespace, name string) (*corev1.Pod, error)
 	// Prompt promises that every pod event is observed at the time of its write, as under virtual
 	// time. The checks are then exact.
 	Prompt bool
 
-	// CoolDowns are the first in force. See [Checker.SetCoolDowns].
+	// CoolDowns are the initial cool-downs. See [Checker.SetCoolDowns].
 	CoolDowns CoolDowns
 	// PolicyLag is how long a controller may go on using policies that have been replaced.
 	// Zero means 10 s, or none when Prompt.
 	PolicyLag time.Duration
 
-	// NoSpares makes a leak of every branch that no live pod has.
+	// NoSpares reports every branch ENI without a live pod as a leak, even one
+	// that would be a valid spare.
 	NoSpares bool
 	// MaxSpareAddresses, if positive, is how many unused addresses a Windows node may hold.
 	MaxSpareAddresses int
 }
 
-// CoolDowns say how long a resource rests after its pod has ended.
+// CoolDowns say how long a branch ENI or a Windows address must stay unused
+// after its pod has ended.
 type CoolDowns struct{ Branch, Windows time.Duration }
 
 // Kind classifies a violation.
@@ -76,7 +81,8 @@ const (
 	Leak Kind = "leak"
 	// Drift is a running pod that lacks the groups of its policies, and has no warning.
 	Drift Kind = "drift"
-	// Unverified stands for a verdict that hung on a pod which GetPod failed to read.
+	// Unverified is a check that could not be completed, because GetPod failed to
+	// read a pod.
 	Unverified Kind = "unverified"
 )
 
@@ -141,18 +147,20 @@ func (c *Checker) removeNode(name string) {
 	}
 }
 
-// SetCoolDowns changes the cool-downs. A resource is held to the shortest that was in force while it
-// rested. So call this before shortening the controller's, but after it has taken up a longer one.
+// SetCoolDowns changes the expected cool-downs. Each resource is checked
+// against the shortest cool-down that applied while it was unused. So call this
+// before shortening the controller's cool-down, but after lengthening it.
 func (c *Checker) SetCoolDowns(d CoolDowns) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.facts.coolDowns = c.facts.coolDowns.with(d, time.Now())
 }
 
-// SetPolicies records a new state of the security group policies, as a function from a pod to its
-// groups, or to none if no policy selects it. A group is an id, name:NAME, tag:KEY=VALUE or [HeldBack].
-// The function is called later, so it must not follow later changes. A branch may have the groups of
-// any state during its pod's wait.
+// SetPolicies records a new state of the SecurityGroupPolicies, as a function
+// that returns a pod's security groups, or none if no policy selects it. A
+// group is an ID, name:NAME, tag:KEY=VALUE or [HeldBack]. The function is
+// called later, so it must work from a snapshot. A pod's branch ENI may have
+// the groups of any state that applied while the pod waited for it.
 //
 // The state began no earlier than since: give a time from before the write, or the zero time if none
 // is known. Until the first call, groups are not checked.
@@ -162,8 +170,9 @@ func (c *Checker) SetPolicies(since time.Time, groups func(*corev1.Pod) []string
 	c.facts.policies = c.facts.policies.with(groups, since)
 }
 
-// SetNodeGroups records, as SetPolicies does, which groups a pod that no policy selects is to have on
-// each node. Until the first call, those of the node's primary interface or of its trunk will do.
+// SetNodeGroups records, in the same way as SetPolicies, the security groups
+// for a pod that no policy selects, by node. Until the first call, the groups
+// of the node's primary interface or of its trunk are accepted.
 func (c *Checker) SetNodeGroups(since time.Time, groups func(node string) []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -177,7 +186,8 @@ func (c *Checker) AllowSpares(allow bool) {
 	c.opts.NoSpares = !allow
 }
 
-// Violations judges the whole history by invariants 1 to 3. It may be called at any time.
+// Violations checks the whole history against invariants 1 to 3. It may be
+// called at any time.
 func (c *Checker) Violations() []Violation {
 	a := c.newAudit()
 	var owned []*tenure

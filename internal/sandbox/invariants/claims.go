@@ -9,17 +9,20 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// A tenure is a pod's use of a resource that EC2 bears out.
+// An assignment is a claim that matches EC2's history: the pod really had that
+// resource on that instance.
 type tenure struct {
 	claim
 	pod      *pod
 	instance string
-	// voided is when the outside world took the resource away, if it did.
+	// voided is when someone other than the controller took the resource away, or
+	// zero.
 	voided time.Time
 }
 
-// checkClaim holds an annotation against EC2 at the time it was written, and follows its resource
-// from there. It returns nil if the pod cannot be shown to have used the resource.
+// checkClaim compares an annotation with the state of EC2 at the time it was
+// written, and then checks the later changes to its resource. It returns nil if
+// the pod cannot be shown to have used the resource.
 func (a *audit) checkClaim(p *pod, cl claim) *tenure {
 	instances := a.instancesOf(p.node, p.created, cl.seen)
 	if len(instances) == 0 {
@@ -48,15 +51,17 @@ func (a *audit) checkClaim(p *pod, cl claim) *tenure {
 	return nil
 }
 
-// fittingVersions returns the changes after which the annotation was true and may have been written,
-// or else why there is none.
+// fittingVersions returns the indexes in history of the interface's versions
+// that match the annotation and were current when it may have been written. If
+// there is none, why describes the mismatch.
 func (a *audit) fittingVersions(t *tenure, history []awssim.Change) (fits []int, why string) {
 	why = a.mismatch(t, nil)
 	for i, change := range history {
 		if change.Time.After(t.seen) {
 			break
 		}
-		// A controller cannot know at once of a termination, so the version before one stays good.
+		// A controller cannot know of an instance's termination at once, so the
+		// version from before a termination still counts.
 		if i+1 < len(history) && history[i+1].Time.Before(t.notBefore) && !history[i+1].Termination {
 			continue
 		}
@@ -67,7 +72,8 @@ func (a *audit) fittingVersions(t *tenure, history []awssim.Change) (fits []int,
 	return fits, why
 }
 
-// mismatch says how an interface falls short of an annotation, or returns "".
+// mismatch describes how an interface differs from what an annotation says, or
+// returns "" if they agree.
 func (a *audit) mismatch(t *tenure, e *awssim.ENI) string {
 	if e == nil {
 		return "does not exist"
@@ -115,7 +121,9 @@ func (a *audit) subnetCIDR(e *awssim.ENI) netip.Prefix {
 	return subnet.CIDR
 }
 
-// follow judges what was done to a resource after its pod got it.
+// checkLaterChanges checks the changes to a resource after its pod got it. The
+// controller must not take it from a live pod, delete it during its cool-down,
+// or give it the wrong groups.
 func (a *audit) follow(t *tenure, changes []awssim.Change) {
 	for _, change := range changes {
 		holds := a.mismatch(t, change.After) == ""

@@ -11,7 +11,9 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// The reasons of the warnings that excuse a pod's groups.
+// These are the reasons of the Warning events by which the controller reports
+// that a pod lacks its security groups. A pod that has one is not reported as
+// drift.
 const (
 	GroupsMissing  = "SecurityGroupsMissing"
 	GroupsOutdated = "SecurityGroupsOutdated"
@@ -26,8 +28,9 @@ func (c *Checker) Warned(uid types.UID, reason string) {
 	}
 }
 
-// Drift judges the present by invariant 5. Work in progress looks like drift, and so does the cool-down for which a
-// pod that is no longer selected keeps its groups. So poll until it is empty.
+// Drift checks the present state against invariant 5. Work in progress looks
+// like drift, and so does a pod that is no longer selected, which keeps its
+// groups for one cool-down. So poll until the result is empty.
 func (c *Checker) Drift() []Violation {
 	a := c.newAudit()
 	if len(a.policies) == 0 {
@@ -48,14 +51,17 @@ func (c *Checker) Drift() []Violation {
 	return a.found
 }
 
-// isExposed reports whether a pod has, or is free to get, a network to which policies apply.
+// isSubjectToPolicies reports whether a pod should have its security groups by
+// now. It must be bound to a node, not terminating, not a host-network or
+// static pod, and not still waiting for its branch ENI.
 func isExposed(obj *corev1.Pod) bool {
 	_, static := obj.Annotations[corev1.MirrorPodAnnotationKey]
 	_, annotated := obj.Annotations[branchAnnotation]
 	return obj.Spec.NodeName != "" && obj.DeletionTimestamp == nil && !obj.Spec.HostNetwork && !static && (annotated || !usesBranch(obj))
 }
 
-// usesBranch follows the VPC CNI, which looks at the first container's limits and nowhere else.
+// usesBranch reports whether a pod asks for a branch ENI. Like the VPC CNI, it
+// looks only at the first container's limits.
 func usesBranch(obj *corev1.Pod) bool {
 	if len(obj.Spec.Containers) == 0 {
 		return false
@@ -64,6 +70,8 @@ func usesBranch(obj *corev1.Pod) bool {
 	return asked
 }
 
+// checkDrift reports a pod whose security groups differ from those that the
+// latest policies give it.
 func (a *audit) checkDrift(p *pod) {
 	instances := a.nodes[p.node]
 	if len(instances) == 0 {

@@ -19,6 +19,8 @@ const (
 	podNameTag      = "berth.dev/pod-name"
 )
 
+// checkForeign reports every API call that changed something which the
+// controller does not own or must not change.
 func (a *audit) checkForeign() {
 	for _, change := range a.changes {
 		if change.Action == "" {
@@ -34,7 +36,8 @@ func (a *audit) checkForeign() {
 	}
 }
 
-// fixedPart names what a change altered that the controller must leave alone even on its own interfaces, or returns "".
+// fixedPart returns "groups" or "tags" if a change altered those where the
+// controller must not, even on its own interfaces. Otherwise it returns "".
 func fixedPart(change awssim.Change) string {
 	before, after := change.Before, change.After
 	if before == nil || after == nil {
@@ -70,6 +73,9 @@ func hostOf(e *awssim.ENI) string {
 	return ""
 }
 
+// mayChange reports whether the controller is allowed to make a change. It may
+// change the interfaces that it or an earlier controller created, assign and
+// unassign the addresses of Windows nodes, and delete leaked interfaces.
 func (a *audit) mayChange(change awssim.Change) bool {
 	e := change.Before
 	switch {
@@ -92,7 +98,8 @@ func (a *audit) inherited(e *awssim.ENI) bool {
 	if e.Tags[awssim.TagOwner] == awssim.ControllerOwner && a.hasClusterTag(e) {
 		return true
 	}
-	// Old branches may have only their trunk's tag to go by.
+	// An old branch may lack those tags, and be identified only by the tag that
+	// names its trunk.
 	return slices.ContainsFunc(a.history[e.Tags[awssim.TagTrunk]], func(trunk awssim.Change) bool {
 		return a.isNode[hostOf(trunk.After)]
 	})
@@ -102,6 +109,9 @@ func (a *audit) hasClusterTag(e *awssim.ENI) bool {
 	return e.Tags[awssim.TagClusterPrefix+a.opts.Cluster] == "owned"
 }
 
+// sweepable reports whether an interface is a leak that the controller may
+// delete: it is unattached, the controller or the VPC CNI created it, and it
+// belongs to this cluster or to a node that has gone.
 func (a *audit) sweepable(e *awssim.ENI) bool {
 	owner := e.Tags[awssim.TagOwner]
 	return e.Status() == awssim.StatusAvailable && (owner == awssim.ControllerOwner || owner == cniOwner) &&

@@ -8,10 +8,13 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// HeldBack stands, among a pod's groups, for an invalid policy that may select it. No ENI is right for such a pod.
+// HeldBack is a placeholder in a pod's list of groups. It means that an invalid
+// policy may select the pod, so the controller must not give it any ENI.
 const HeldBack = "(an invalid policy)"
 
-// checkGroups returns the last fitting version with the right groups, or failing that the last of all.
+// checkGroups reports a branch ENI that did not have its pod's security groups
+// when the annotation was written. Of the versions in fits, it returns the last
+// with the right groups, or else the last of all.
 func (a *audit) checkGroups(t *tenure, history []awssim.Change, fits []int) int {
 	last := fits[len(fits)-1]
 	if t.windows() || !a.knowsPoliciesOf(t.pod) {
@@ -27,8 +30,10 @@ func (a *audit) checkGroups(t *tenure, history []awssim.Change, fits []int) int 
 	return last
 }
 
-// checkGroupChange lets a live pod's branch be given groups that the pod's policies have named. The call may have been
-// on its way for long, so any earlier state of the policies will do: that the latest wins is for Drift to judge.
+// checkGroupChange reports a change that gave a live pod's branch ENI groups
+// that its policies have never named. Any earlier state of the policies is
+// accepted, because the call may have been delayed. Drift checks that the
+// latest state wins in the end.
 func (a *audit) checkGroupChange(t *tenure, change awssim.Change) {
 	if !a.knowsPoliciesOf(t.pod) {
 		return
@@ -41,13 +46,17 @@ func (a *audit) checkGroupChange(t *tenure, change awssim.Change) {
 	}
 }
 
-// knowsPoliciesOf is false for a pod that began to wait before the policies were first made known.
+// knowsPoliciesOf reports whether the policies are known for a pod's whole
+// life. They are not if the pod is older than the first state given to
+// SetPolicies.
 func (a *audit) knowsPoliciesOf(p *pod) bool {
 	return len(a.policies) > 0 && !a.policies[0].earliest.After(p.created)
 }
 
-// allowedGroups returns each set of groups that some version of a pod may have been due, from its creation to a time.
-// The node's groups count only if no policy selected it at some time up to unselectedBy.
+// allowedGroups returns every set of security groups that would have been
+// correct for one of a pod's versions, between its creation and the time to.
+// The node's groups are included only if, at some time up to unselectedBy, no
+// policy selected the pod.
 func (a *audit) allowedGroups(t *tenure, branch *awssim.ENI, versions []version, to, unselectedBy time.Time) [][]string {
 	var allowed [][]string
 	allow := func(sets [][]string) {
@@ -85,7 +94,8 @@ func (a *audit) groupsOfNode(node string, branch *awssim.ENI, from, to time.Time
 	if len(sets) > 0 {
 		return sets
 	}
-	// Unless it has been said, they are its primary interface's or, under custom networking, its trunk's.
+	// If SetNodeGroups has not been called, accept the groups of the primary
+	// interface and, for custom networking, of the trunk.
 	for _, change := range slices.Concat(a.history[a.primary[hostOf(branch)]], a.history[branch.Association.TrunkID]) {
 		if change.After != nil {
 			sets = append(sets, change.After.Groups)
@@ -94,8 +104,9 @@ func (a *audit) groupsOfNode(node string, branch *awssim.ENI, from, to time.Time
 	return sets
 }
 
-// meanings returns what a policy's entries have stood for up to a time. A controller looks names and tags up only now
-// and then, so an old meaning is no violation.
+// resolutions returns every set of group IDs that a policy's entries have
+// resolved to, up to a time. A controller looks names and tags up only
+// periodically, so an outdated result is not a violation.
 func (a *audit) meanings(entries []string, to time.Time) (sets [][]string) {
 	if !slices.ContainsFunc(entries, func(entry string) bool { return strings.Contains(entry, ":") }) {
 		return [][]string{entries}
@@ -108,8 +119,9 @@ func (a *audit) meanings(entries []string, to time.Time) (sets [][]string) {
 	return sets
 }
 
-// resolve replaces each name and tag with the id of the one group that has it. One that fits no group, or several, is
-// left as it is, so that no ENI has the result.
+// resolve replaces each name or tag entry with the ID of the one security group
+// that matches it. An entry that matches no group, or several, is left as it
+// is, so that no ENI's groups can equal the result.
 func (a *audit) resolve(entries []string, state awssim.GroupState) []string {
 	resolved := slices.Clone(entries)
 	for i, entry := range entries {

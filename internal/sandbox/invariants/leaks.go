@@ -10,7 +10,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// Leaks judges the present by invariant 4. Work in progress looks like a leak, so poll until it is empty.
+// Leaks checks the present state against invariant 4. Work in progress looks
+// like a leak, so poll until the result is empty.
 func (c *Checker) Leaks() []Violation {
 	a := c.newAudit()
 	holders := map[string][]*pod{}

@@ -6,7 +6,8 @@ import (
 	"slices"
 )
 
-// resources names everything that a tenure keeps to itself.
+// resources names everything that the pod must have to itself: its ENI, VLAN
+// and addresses.
 func (t *tenure) resources() []string {
 	if t.windows() {
 		return []string{t.String()}
@@ -18,6 +19,7 @@ func (t *tenure) resources() []string {
 	return names
 }
 
+// checkOwners compares every two pods that have had the same resource.
 func (a *audit) checkOwners(tenures []*tenure) {
 	slices.SortStableFunc(tenures, func(t, u *tenure) int { return t.seen.Compare(u.seen) })
 	owners := map[string][]*tenure{}
@@ -35,7 +37,9 @@ func (a *audit) checkOwners(tenures []*tenure) {
 	}
 }
 
-// checkPair tries both orders, since pods that are listed, not watched, are seen in no particular one.
+// checkPair reports two pods that had a resource at the same time, or without a
+// full cool-down between them. It tries both orders, because pods that come
+// from a list, and not a watch, are seen in no particular order.
 func (a *audit) checkPair(resource string, t, u *tenure) {
 	if a.madeWayFor(t, u) || a.madeWayFor(u, t) {
 		return
@@ -47,7 +51,8 @@ func (a *audit) checkPair(resource string, t, u *tenure) {
 	a.report(CoolDown, "%s went to %s by %s, though %s was live at %s", resource, u.pod, clock(u.seen), t.pod, clock(t.pod.liveAt))
 }
 
-// madeWayFor reports whether one tenure may have ended, and cooled, before another began.
+// endedBefore reports whether assignment t may have ended, and finished its
+// cool-down, before next began.
 func (a *audit) madeWayFor(t, next *tenure) bool {
 	return !t.voided.IsZero() && !t.voided.After(next.seen) || !a.cooling(t.pod, t.claim, next.seen)
 }

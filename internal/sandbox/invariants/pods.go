@@ -19,9 +19,11 @@ type pod struct {
 	// liveAt is the latest time at which the pod is proved not to have ended.
 	liveAt time.Time
 	ended  bool
-	// exposed is what isExposed said of the latest version.
+	// subjectToPolicies is the result of isSubjectToPolicies for the latest
+	// version.
 	exposed bool
-	// versions has one for each set of labels. The pod had the first so many while waiting for its branch.
+	// versions has an entry for each change of labels. waiting is how many of
+	// them the pod had before it got its branch ENI.
 	versions          []version
 	waiting           int
 	branches, address annotation
@@ -85,7 +87,8 @@ func (c *Checker) observe(obj *corev1.Pod, deleted bool) {
 	}
 }
 
-// read takes in a version's annotations. New claims get the timing of when.
+// read records a new version of the pod, and checks that its annotations have
+// not been rewritten. New claims copy their timing from when.
 func (p *pod) read(obj *corev1.Pod, when claim) {
 	p.node, p.exposed = obj.Spec.NodeName, isExposed(obj)
 	if n := len(p.versions); n == 0 || !maps.Equal(p.versions[n-1].obj.Labels, obj.Labels) {

@@ -17,7 +17,8 @@ type period[T any] struct {
 	earliest, latest time.Time
 }
 
-// with leaves the receiver as it is, so that an audit can go on reading it.
+// with returns the timeline with a new period added. It does not change the
+// receiver, which an audit may still be reading.
 func (t timeline[T]) with(value T, since time.Time) timeline[T] {
 	return append(slices.Clip(t), period[T]{value: value, earliest: since, latest: time.Now()})
 }
@@ -47,7 +48,9 @@ func (f facts) snapshot() facts {
 	return f
 }
 
-// instancesOf takes a name's first instance to have had it from the start.
+// instancesOf returns the instances that may have been behind a node's name
+// between two times. For times before the first SetNode, it returns the name's
+// first instance.
 func (f facts) instancesOf(node string, from, to time.Time) []string {
 	history := f.nodes[node]
 	if ids := history.during(from, to); len(ids) > 0 || len(history) == 0 {
@@ -56,7 +59,8 @@ func (f facts) instancesOf(node string, from, to time.Time) []string {
 	return []string{history[0].value}
 }
 
-// coolDown returns the shortest that was in force between two times.
+// coolDown returns the shortest cool-down, for Windows addresses or for branch
+// ENIs, that applied between two times.
 func (f facts) coolDown(windows bool, one, other time.Time) time.Duration {
 	var all []time.Duration
 	for _, d := range f.coolDowns.during(earlier(one, other), later(one, other)) {

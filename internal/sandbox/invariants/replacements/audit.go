@@ -55,8 +55,9 @@ type Request struct {
 	ResourceVersion string
 }
 
-// ParseAudit reads an audit log. It passes over a last line that is still being written, and over
-// requests that rules added to AuditPolicy have logged by their metadata alone.
+// ParseAudit reads an audit log. It skips a last line that is still being
+// written, and Metadata-level events, which come from rules that a caller has
+// added to AuditPolicy.
 func ParseAudit(log []byte) ([]Request, error) {
 	var requests []Request
 	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
@@ -108,8 +109,9 @@ func ParseAudit(log []byte) ([]Request, error) {
 	return requests, nil
 }
 
-// editsPod reports whether a line's patch names a pod's labels or owners. It passes
-// over one that names the label of an earlier Berth's surge, which the controller has to undo.
+// editsPod reports whether an audit line's patch touches a pod's labels or
+// owners. It ignores a patch that mentions berth.dev/surged: an earlier version
+// of Berth set that label, and the controller has to remove it.
 func editsPod(line []byte) bool {
 	has := func(text string) bool { return bytes.Contains(line, []byte(text)) }
 	return (has("ownerReferences") || has(`"labels"`) || has("/metadata/labels")) && !has(`"berth.dev/surged"`)

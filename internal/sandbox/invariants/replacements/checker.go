@@ -15,8 +15,11 @@
 //     grace period did not fit. No other termination hook is completed, no group is resized for one, and
 //     no instance is detached without a warning.
 //
-// Events in the cluster are ordered by resource version, which is etcd's revision. A controller
-// cannot know of a change at once, so it is not blamed for one that is younger than Options.Lag.
+// A mark is a taint, label, annotation or cordon. A stand-in is the copy of a
+// pod that a Surge starts on another node before the pod is evicted. Events in
+// the cluster are ordered by resource version, which is etcd's revision. A
+// controller cannot know of a change at once, so it is not blamed for one that
+// is younger than Options.Lag.
 package replacements
 
 import (
@@ -74,7 +77,8 @@ const (
 	StandInLeft Kind = "stand-in left"
 	// PodStranded is a pod that could have been evicted in time, and still ran when AWS took its instance.
 	PodStranded Kind = "pod stranded"
-	// EarlyCompletion is such a pod on an instance whose termination hook the controller completed.
+	// EarlyCompletion is a termination hook that the controller completed while
+	// the node still ran a pod that could have been evicted in time.
 	EarlyCompletion Kind = "early completion"
 	// ForeignHook is a termination hook that the controller completed, and that is not Berth's.
 	ForeignHook Kind = "foreign hook"
@@ -92,7 +96,8 @@ type Violation struct {
 
 func (v Violation) String() string { return string(v.Kind) + ": " + v.Message }
 
-// Final reports whether nothing that happens later can mend the violation.
+// Final reports whether the violation is permanent. The other kinds describe
+// state that the controller may still clean up.
 func (v Violation) Final() bool {
 	return v.Kind != GroupSettings && v.Kind != MarkLeft && v.Kind != MarkRemoved && v.Kind != StandInLeft
 }
@@ -112,7 +117,7 @@ type Evidence struct {
 	History []awssim.Event
 	Groups  []awssim.ScalingGroup
 	Notices []awssim.Notice
-	// Calls are only needed for controllers that heed notices.
+	// Calls is needed only if a controller runs with --interruptions.
 	Calls         []awssim.Call
 	Interruptions Interruptions
 }
@@ -127,7 +132,7 @@ type Checker struct {
 	pods     map[types.UID]*pod
 	objects  map[types.UID]*object
 	attempts []*attempt
-	// standIns are the pods that began as such, oldest first.
+	// standIns are the pods that were created as stand-ins, oldest first.
 	standIns []*pod
 }
 
@@ -137,14 +142,16 @@ func New(options Options) *Checker {
 	return &Checker{options: options, pods: map[types.UID]*pod{}, objects: map[types.UID]*object{}}
 }
 
-// Begin says that the launches so far were those of the cluster's first nodes.
+// Begin marks the end of the cluster's setup. Instances launched before it are
+// not counted as replacements.
 func (c *Checker) Begin() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.began = time.Now()
 }
 
-// verdict is one judgement in the making. It holds the checker's lock.
+// evaluation is one run of the checks, and collects their violations. The
+// Checker's lock is held for as long as it is in use.
 type verdict struct {
 	*Checker
 	Evidence

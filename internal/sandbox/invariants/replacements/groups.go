@@ -8,7 +8,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// event returns a step of the instance of the node that had a name at a revision.
+// event finds a step, such as the launch, in the history of a node's instance.
+// Node names are reused, so revision says which node is meant.
 func (v *verdict) event(node string, revision uint64, step awssim.Step) (awssim.Event, bool) {
 	if o := v.nodeNamed(node, revision); o != nil {
 		matches := func(e awssim.Event) bool {
@@ -22,20 +23,24 @@ func (v *verdict) event(node string, revision uint64, step awssim.Step) (awssim.
 	return awssim.Event{}, false
 }
 
-// groupOf is empty for a node outside Auto Scaling.
+// groupOf returns the Auto Scaling group of an attempt's old node, or "" if it
+// has none.
 func (v *verdict) groupOf(a *attempt) string {
 	launch, _ := v.event(a.old, max(a.created.revision, a.started.revision), awssim.StepLaunched)
 	return launch.Group
 }
 
-// reuses reports whether an attempt took over the new node that an earlier one kept.
+// reuses reports whether an attempt took over a new node that an earlier
+// attempt had kept when it rolled back.
 func (v *verdict) reuses(a *attempt) bool {
 	return slices.ContainsFunc(v.attempts, func(earlier *attempt) bool {
 		return earlier != a && earlier.kept && earlier.new == a.new && earlier.closed.by(a.started.revision)
 	})
 }
 
-// stillKept reports whether the new node that an attempt kept is still one node too many.
+// stillKept reports whether an attempt kept its new node, and no later attempt
+// has taken that node over or removed it. The group is then one node larger
+// than it began.
 func (v *verdict) stillKept(a *attempt) bool {
 	return a.kept && !slices.ContainsFunc(v.attempts, func(later *attempt) bool {
 		if later == a || later.new != a.new || !a.closed.by(later.started.revision) {
@@ -47,6 +52,8 @@ func (v *verdict) stillKept(a *attempt) bool {
 	})
 }
 
+// checkLaunches reports a group that launched more instances than its
+// replacements needed.
 func (v *verdict) checkLaunches() {
 	launches, allowed := map[string][]string{}, map[string]int{}
 	for _, e := range v.History {
@@ -58,7 +65,7 @@ func (v *verdict) checkLaunches() {
 		if a.started.happened() && !a.noReplacement && !v.reuses(a) && !v.owesNoNode(a) {
 			allowed[v.groupOf(a)]++
 		}
-		// A new node that AWS takes may be made up for.
+		// If AWS takes a new node away, one more launch is allowed.
 		for _, name := range a.news {
 			if v.lostTo(a, name) {
 				allowed[v.groupOf(a)]++
@@ -72,6 +79,9 @@ func (v *verdict) checkLaunches() {
 	}
 }
 
+// checkGroups reports a group whose sizes, suspended processes or scale-in
+// protection were not restored. It allows for nodes that were kept, and for
+// those removed without a replacement.
 func (v *verdict) checkGroups() {
 	growth := map[string]int{}
 	for _, a := range v.attempts {
@@ -84,7 +94,7 @@ func (v *verdict) checkGroups() {
 	for _, g := range v.Groups {
 		want := g.Baseline
 		want.Desired += growth[g.Name]
-		// A node that is kept holds MaxSize up.
+		// MaxSize has to stay high enough for a node that was kept.
 		want.MaxSize = max(want.MaxSize, want.Desired)
 		size := func(name string, got, want int) {
 			if got != want {

@@ -9,10 +9,12 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// lastCall is how long before a pod's grace period has to begin the controller may stop waiting for it.
+// deleteMargin is how long before the last possible start of a pod's grace
+// period the controller may give up on evicting the pod, and delete it.
 const lastCall = 20 * time.Second
 
-// Interruptions is what the controllers' flags say of notices. The zero value is controllers that heed none.
+// Interruptions holds the controllers' settings for interruption notices. The
+// zero value means that they handle none.
 type Interruptions struct {
 	// Hook names Berth's termination hook. It is empty without --interruptions.
 	Hook string
@@ -22,8 +24,10 @@ type Interruptions struct {
 	Lead time.Duration
 }
 
-// binding returns the notices by which AWS was taking an instance at a time. It goes by what AWS did,
-// and not by what a NodeReplacement claims. The hook that follows the controller's own termination is none.
+// noticesInForce returns the notices under which AWS was taking an instance
+// away at a given time. It uses the simulator's records, and does not trust
+// what a NodeReplacement says. A termination hook that follows the controller's
+// own request to terminate does not count.
 func (v *verdict) binding(instance string, at time.Time) (notices []awssim.Notice) {
 	for _, n := range v.Notices {
 		from := n.Given
@@ -72,8 +76,9 @@ func (v *verdict) outOfTime(name string, r Request) bool {
 	return false
 }
 
-// deadline returns the first time by which, as things stood, a node had to be empty. A hook could hold an
-// instance for two days, so there the NodeReplacement's own deadline counts too.
+// deadline returns the earliest time by which a node had to be empty, under the
+// notices in force at a given time. A termination hook could hold an instance
+// for two days, so for a hook the NodeReplacement's own deadline counts too.
 func (v *verdict) deadline(node *object, at time.Time) (limit time.Time, taken bool) {
 	if node == nil {
 		return limit, false
@@ -104,6 +109,9 @@ func (v *verdict) end(instance string) (awssim.Event, bool) {
 	return v.History[i], true
 }
 
+// checkNotices checks invariant 7 for each notice: the controller completed
+// only its own hook, and left no pod on the node that it could have evicted in
+// time.
 func (v *verdict) checkNotices() {
 	nodes := v.nodesByInstance()
 	for _, n := range v.Notices {
@@ -132,7 +140,8 @@ func (v *verdict) checkNotices() {
 	}
 }
 
-// ranOut reports whether an instance ended because the time of a notice that the controller could hear was up.
+// ranOut reports whether an instance ended because a notice's deadline passed.
+// Notices that the controller could not have received do not count.
 func (v *verdict) ranOut(n awssim.Notice, end awssim.Event) bool {
 	if n.Hook != "" {
 		return n.Hook == v.Interruptions.Hook && n.TimedOut && !end.Time.Before(n.Ended)
@@ -141,20 +150,24 @@ func (v *verdict) ranOut(n awssim.Notice, end awssim.Event) bool {
 	return audible && end.Cause == n.Cause && !end.Time.Before(n.Deadline) && (n.Ended.IsZero() || !n.Ended.Before(end.Time))
 }
 
-// stranded returns the pods that ran on a node at a time, although they could have been evicted after a
-// notice and have had their grace periods by a limit.
+// stranded returns the pods that were still running on a node at the time at,
+// although the notice was given early enough to evict them and let their grace
+// periods end before limit.
 func (v *verdict) stranded(node *object, given, at, limit time.Time) []*pod {
 	return slices.DeleteFunc(v.running(node, at), func(p *pod) bool {
-		// The controller has to hear of the notice and the pod, and the kubelet of the eviction.
+		// Allow one lag for the controller to see the notice and the pod, and one
+		// for the kubelet to see the eviction.
 		fits := later(given, p.bound.seen).Add(2*v.options.Lag + p.grace).Before(limit)
-		// A pod that was evicted, and whose grace period was over, is its kubelet's to end.
+		// If a pod was evicted and its grace period was over, the delay is the
+		// kubelet's and not the controller's.
 		overdue := p.deleted.happened() && p.deleted.seen.Add(p.grace).Before(at)
 		return !fits || overdue
 	})
 }
 
-// owesNoNode reports whether the group, and not the controller, was to decide on another node: the old
-// one waited in a termination hook, or had a Spot warning in a group with Capacity Rebalancing.
+// groupLaunches reports whether it was up to the Auto Scaling group, and not
+// the controller, to launch a new node. That is so if the old node waited in a
+// termination hook, or had a Spot warning in a group with Capacity Rebalancing.
 func (v *verdict) owesNoNode(a *attempt) bool {
 	node := v.nodeNamed(a.old, a.created.revision)
 	rebalances := node != nil && slices.ContainsFunc(v.Notices, func(n awssim.Notice) bool {
@@ -163,13 +176,16 @@ func (v *verdict) owesNoNode(a *attempt) bool {
 	return v.beganInHook(a) || a.cause == berth.CauseSpotWarning && rebalances
 }
 
+// beganInHook reports whether an attempt's old node was already waiting in a
+// termination hook when the attempt was created.
 func (v *verdict) beganInHook(a *attempt) bool {
 	node := v.nodeNamed(a.old, a.created.revision)
 	return a.cause == berth.CauseTerminationHook ||
 		node != nil && slices.ContainsFunc(v.binding(node.instanceID, a.created.seen.Add(-v.options.Lag)), func(n awssim.Notice) bool { return n.Hook != "" })
 }
 
-// lostTo reports whether AWS ended one of an attempt's nodes, or gave notice that it would, before the attempt was over.
+// takenByAWS reports whether AWS ended the named node of an attempt, or gave
+// notice that it would, before the attempt was over.
 func (v *verdict) lostTo(a *attempt, name string) bool {
 	revision, until := a.closed.revision, a.closed.seen
 	if !a.closed.happened() {
@@ -214,7 +230,9 @@ func (a *attempt) openBetween(from, until time.Time) bool {
 	return !a.created.seen.After(until) && (!a.closed.happened() || !a.closed.seen.Before(from))
 }
 
-// checkDetached looks for an instance that left its group with no warning: nothing would ever end it.
+// checkDetached reports an instance that the controller detached from its group
+// without an interruption warning. Nothing would ever terminate such an
+// instance.
 func (v *verdict) checkDetached() {
 	for _, call := range v.Calls {
 		if call.Action != "DetachInstances" || !call.Applied || call.Time.After(v.Watched) {

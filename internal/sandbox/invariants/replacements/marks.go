@@ -17,7 +17,8 @@ const (
 	cordonMark    = "cordon"
 )
 
-// marks maps a mark's sort and key, such as "label berth.dev/x", to its value.
+// marks holds an object's taints, labels, annotations and cordon. A key is the
+// kind of mark and its name, such as "label berth.dev/x".
 type marks map[string]string
 
 func isBerths(key string) bool {
@@ -41,7 +42,8 @@ func marksOf(o metav1.Object, counts func(key string) bool) marks {
 	return found
 }
 
-// writes holds, by revision, when each of the controller's writes was received.
+// writes maps the revision that each of the controller's writes produced to the
+// time at which the API server received the request.
 type writes map[uint64]time.Time
 
 func (w writes) has(v version) bool {
@@ -49,8 +51,10 @@ func (w writes) has(v version) bool {
 	return found && !v.seen.Before(received)
 }
 
+// checkMarks checks invariant 5 on every Node, NodeClaim and pod.
 func (v *verdict) checkMarks() {
-	// A write that changes nothing reports another's version, so each version goes with its first request.
+	// A write that changes nothing returns the existing resource version, so each
+	// version is credited to the first request that returned it.
 	written := writes{}
 	for _, r := range slices.Backward(v.Requests) {
 		if r.Action == Write {
@@ -79,6 +83,8 @@ func (v *verdict) checkMarks() {
 	}
 }
 
+// checkCordon reports a write by the controller that left a node with Berth's
+// replacing taint but no cordon.
 func (v *verdict) checkCordon(o *object, written writes) {
 	was := false
 	for _, next := range o.versions {
@@ -92,8 +98,9 @@ func (v *verdict) checkCordon(o *object, written writes) {
 	}
 }
 
-// checkObject compares an object's marks with what they would be had only others written to it.
-// Karpenter's writes count as the controller's, since it copies a claim's marks to the Node.
+// checkObject compares an object's marks with those it would have if the
+// controller had never written to it. Karpenter's writes count as the
+// controller's, because Karpenter copies a NodeClaim's marks to its Node.
 func (v *verdict) checkObject(o *object, written writes) {
 	want, have := marks{}, marks{}
 	for _, next := range o.versions {

@@ -25,7 +25,9 @@ const (
 	daemonSetPod  = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 )
 
-// moment is when a version was written, by revision, and when it was seen. The zero value is never.
+// moment is a point in the cluster's history: the revision of a write, and the
+// time at which the watch delivered it. The zero value means that the event has
+// not happened.
 type moment struct {
 	revision uint64
 	seen     time.Time
@@ -49,6 +51,7 @@ func (m *moment) setOnce(now moment, holds bool) {
 	}
 }
 
+// pod is what the watch has shown of one pod.
 type pod struct {
 	name, node string
 	created    time.Time
@@ -56,13 +59,16 @@ type pod struct {
 	// ordinary is a pod that must leave its node before the instance stops.
 	ordinary                              bool
 	first, bound, evicted, deleted, ended moment
-	// mark is the do-not-disrupt annotation in force, until the eviction, and marked is since when.
+	// mark is the do-not-disrupt annotation that the pod has, or had when it was
+	// evicted. marked is when that last changed.
 	mark   string
 	marked moment
-	// born and now are Berth's labels and annotations.
+	// born and now are Berth's labels and annotations on the pod when it was
+	// first seen and at present. hashed means that it began with a
+	// pod-template-hash label, and loose that it has since lost it.
 	born, now     marks
 	hashed, loose bool
-	// standIn is nil unless it began as one.
+	// standIn is nil unless the pod was created as a stand-in.
 	standIn *standIn
 }
 
@@ -104,6 +110,8 @@ func staysWithNode(p *corev1.Pod) bool {
 	return mirror || owner != nil && (owner.Kind == "DaemonSet" || p.Annotations[daemonSetPod] == "true" && custom)
 }
 
+// doNotDisrupt returns the key of the annotation that forbids a pod's eviction,
+// or "" if there is none.
 func doNotDisrupt(p *corev1.Pod) string {
 	value := func(key string) string { return strings.ToLower(strings.TrimSpace(p.Annotations[key])) }
 	_, has := p.Annotations[berth.DoNotDisruptAnnotation]
@@ -182,7 +190,8 @@ func (c *Checker) nodesByInstance() map[string]*object {
 	return nodes
 }
 
-// nodeNamed returns the last node to have had a name by a revision, or nil.
+// nodeNamed returns the most recent Node with this name that had been created
+// by a revision, or nil.
 func (c *Checker) nodeNamed(name string, revision uint64) (node *object) {
 	for _, o := range c.objects {
 		if o.kind == nodeKind && o.name == name && o.versions[0].by(revision) && (node == nil || node.versions[0].by(o.versions[0].revision)) {
@@ -192,20 +201,21 @@ func (c *Checker) nodeNamed(name string, revision uint64) (node *object) {
 	return node
 }
 
-// attempt is one node's part in one NodeReplacement.
+// attempt is what the watch has shown of one node in one NodeReplacement.
 type attempt struct {
 	replacement                 types.UID
 	old, new                    string
 	noReplacement, kept         bool
 	phase                       berth.ReplacementPhase
 	created, rolledBack, closed moment
-	// started is when it had passed its preflight.
+	// started is when the attempt passed its preflight checks.
 	started moment
 	// cause is that of the interruption for which it started, if any.
 	cause berth.InterruptionCause
-	// hookDeadline is how long it says that it holds the instance in a termination hook.
+	// hookDeadline is the time until which the NodeReplacement says it will hold
+	// the instance in a termination hook.
 	hookDeadline time.Time
-	// news holds every name that new has had.
+	// newNodes holds the name of every new node that the attempt has had.
 	news []string
 }
 

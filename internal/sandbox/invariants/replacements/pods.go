@@ -8,6 +8,7 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
+// checkRequests checks each pod deletion and eviction in the audit log.
 func (v *verdict) checkRequests() {
 	evicted := map[string][]*pod{}
 	for _, p := range v.pods {
@@ -36,6 +37,8 @@ func (v *verdict) checkRequests() {
 	}
 }
 
+// checkEviction reports an eviction that ignored a do-not-disrupt annotation,
+// or that came before the node's replacement was Ready.
 func (v *verdict) checkEviction(r Request, p *pod) {
 	at := p.evicted.revision
 	if p.wasStandIn(at) || v.beingTaken(p, at, r) {
@@ -50,7 +53,8 @@ func (v *verdict) checkEviction(r Request, p *pod) {
 			}
 		}
 	}
-	// Karpenter drains for others too, and does not leave DaemonSets alone.
+	// Karpenter also drains nodes that Berth is not replacing, and it evicts
+	// DaemonSet pods. Neither is Berth's doing.
 	if r.User != v.options.Controller && (!p.ordinary || from == nil && !onNewNode) {
 		return
 	}
@@ -58,7 +62,9 @@ func (v *verdict) checkEviction(r Request, p *pod) {
 	if p.mark != "" && (p.marked == p.first || p.marked.seen.Before(known)) {
 		v.report(MarkedEviction, "pod %s was evicted from node %s despite %s", p.name, p.node, p.mark)
 	}
-	// A Surge needs no replacement, and a pod that an earlier Berth unlabelled is evicted if its owner has gone.
+	// These evictions need no replacement node: one from a new node in a
+	// rollback, one of a pod that has a stand-in, and one of a pod whose
+	// pod-template-hash an earlier version of Berth removed.
 	if from == nil && (onNewNode || p.loose || v.hadStandIn(p, at)) {
 		return
 	}
@@ -69,7 +75,9 @@ func (v *verdict) checkEviction(r Request, p *pod) {
 	}
 }
 
-// wasReady reports whether a node was Ready at a revision, or had stopped being so only after known.
+// wasReady reports whether a node was Ready at a revision. A node that stopped
+// being Ready after the time known still counts, because the controller may not
+// have seen that yet.
 func wasReady(node *object, at uint64, known time.Time) bool {
 	if node == nil {
 		return false
@@ -83,9 +91,13 @@ func wasReady(node *object, at uint64, known time.Time) bool {
 	return false
 }
 
+// checkTerminations reports instances that their group terminated by itself,
+// and instances that were terminated while they still ran pods.
 func (v *verdict) checkTerminations() {
 	nodes, surplus := v.nodesByInstance(), map[string]int{}
-	// If AWS takes the old node of an ordinary replacement that has launched, the group makes up for it too, and then has one too many.
+	// If AWS takes the old node after Berth has launched its replacement, the
+	// group launches one too. It then has one instance too many, so one scale-in
+	// is expected.
 	for _, a := range v.attempts {
 		if a.started.happened() && !a.noReplacement && a.cause != berth.CauseSpotWarning && !v.beganInHook(a) && v.lostTo(a, a.old) {
 			surplus[v.groupOf(a)]++
@@ -127,7 +139,8 @@ func (v *verdict) running(node *object, at time.Time) (pods []*pod) {
 			continue
 		}
 		inTime := func(m moment) bool { return m.happened() && m.seen.Before(at.Add(v.options.Lag)) }
-		// A dead node cannot end its pods, so there it is enough that they were told to.
+		// A node that is not Ready cannot end its pods, so there it is enough that
+		// they were deleted.
 		if !inTime(p.ended) && (ready || !inTime(p.deleted)) {
 			pods = append(pods, p)
 		}

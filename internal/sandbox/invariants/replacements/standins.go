@@ -27,7 +27,8 @@ func surgeOf(object *corev1.Pod) types.UID {
 	return ""
 }
 
-// observeStandIn must come after the pod's other fields are up to date.
+// observeStandIn records a stand-in's handover and readiness. Call it after the
+// pod's other fields are up to date.
 func (p *pod) observeStandIn(object *corev1.Pod, now moment) {
 	if p.standIn == nil {
 		return
@@ -53,7 +54,8 @@ func (v *verdict) standInNamed(name string) *pod {
 	return nil
 }
 
-// mayDelete reports whether a pod was a stand-in that served nobody.
+// mayDelete reports whether the controller may delete a pod without an
+// eviction, which is so only for a stand-in that is not Ready.
 func (v *verdict) mayDelete(name string) bool {
 	p := v.standInNamed(name)
 	// The watch may have yet to show the deletion.
@@ -67,6 +69,7 @@ func (v *verdict) hadStandIn(original *pod, at uint64) bool {
 	})
 }
 
+// checkStandIns checks invariant 6.
 func (v *verdict) checkStandIns() {
 	latest := map[types.UID]*pod{}
 	for _, p := range v.standIns {
