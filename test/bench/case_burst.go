@@ -16,7 +16,7 @@ var (
 )
 
 // burst binds 300 pods at once to 20 nodes that have never had one.
-func burst(ctx context.Context, l *lab) error {
+func burst(ctx context.Context, l *testbed) error {
 	nodes, err := l.startWithNodes(ctx, sandbox.NodeSpec{Count: 20, InstanceType: instanceType})
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ var (
 // and measures 30 s of that. It first lets two cool-downs pass: during the
 // first no released ENI can be reused yet, and during the second each node's
 // number of spare ENIs settles.
-func churn(ctx context.Context, l *lab) error {
+func churn(ctx context.Context, l *testbed) error {
 	const (
 		beat         = 250 * time.Millisecond
 		measuredFrom = int(2 * coolDown / beat)
@@ -93,7 +93,7 @@ func churn(ctx context.Context, l *lab) error {
 
 // timePatches measures one pod patch through the controller's webhook. No pod's
 // wait can be shorter than that.
-func timePatches(ctx context.Context, l *lab, name string) error {
+func timePatches(ctx context.Context, l *testbed, name string) error {
 	took := make([]time.Duration, 21)
 	for i := range took {
 		if err := sleep.For(ctx, 100*time.Millisecond); err != nil {

@@ -100,7 +100,7 @@ func (o *options) findKubectl() (string, error) {
 }
 
 // cloudClient returns a client whose calls go straight to the simulator, with its latencies.
-func (l *lab) cloudClient(ctx context.Context) (*cloud.Client, error) {
+func (l *testbed) cloudClient(ctx context.Context) (*cloud.Client, error) {
 	// The SDK takes its settings from the environment, so replace the user's AWS
 	// variables with the sandbox's.
 	for _, entry := range os.Environ() {

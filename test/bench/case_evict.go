@@ -27,7 +27,7 @@ var (
 	evictAddedPDB   = &row{label: "Time that Berth adds, with minAvailable: 1", unit: seconds, target: (podStartTime + kubectlRetry).Seconds()}
 
 	evictDrainCase = &benchCase{
-		name: "evict-drain", cast: berthAlone, run: drainWithAndWithoutBerth,
+		name: "evict-drain", participants: berthAlone, run: drainWithAndWithoutBerth,
 		rows: []*row{evictServices, evictDownPlain, evictDown, evictDownBudget, evictTimePlain, evictAdded, evictAddedPDB},
 	}
 )
@@ -35,7 +35,7 @@ var (
 // drainWithAndWithoutBerth drains the same pods between two nodes three times:
 // without Berth, with Berth, and with Berth and PodDisruptionBudgets. Without
 // Berth, a drain under those budgets would never end.
-func drainWithAndWithoutBerth(ctx context.Context, l *lab) error {
+func drainWithAndWithoutBerth(ctx context.Context, l *testbed) error {
 	f, err := l.watchFleet(ctx, plainApp, l.options.drainPods)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func drainWithAndWithoutBerth(ctx context.Context, l *lab) error {
 }
 
 // startEvictions starts Berth with only its surge-evictions part.
-func (l *lab) startEvictions(ctx context.Context) (*sandbox.Controller, error) {
+func (l *testbed) startEvictions(ctx context.Context) (*sandbox.Controller, error) {
 	c, err := l.StartController(ctx, sandbox.ControllerOptions{Binary: l.options.berth, Flags: append([]string{"--parts=surge-evictions"}, l.options.berthFlags...)})
 	if err != nil {
 		return nil, err
@@ -94,7 +94,7 @@ func (l *lab) startEvictions(ctx context.Context) (*sandbox.Controller, error) {
 	return c, c.WaitForWebhooks(ctx)
 }
 
-func (l *lab) addBudget(ctx context.Context, service string) error {
+func (l *testbed) addBudget(ctx context.Context, service string) error {
 	return l.Client.Create(ctx, &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: service},
 		Spec: policyv1.PodDisruptionBudgetSpec{

@@ -32,7 +32,7 @@ var (
 	passBerthRows = [2]*row{{label: "End to end with Berth, p50", unit: seconds}, {label: "End to end with Berth, p99", unit: seconds}}
 
 	evictPassCase = &benchCase{
-		name: "evict-pass", cast: berthAlone, run: evictWhatNeedsNoHold,
+		name: "evict-pass", participants: berthAlone, run: evictWhatNeedsNoHold,
 		rows: slices.Concat([]*row{passAtOnce, passMean, passHandler}, passPlainRows[:], passBerthRows[:]),
 	}
 )
@@ -41,7 +41,7 @@ var (
 // an eviction. Each pod is eligible for a stand-in and has one of many budgets
 // in its namespace, so the webhook only allows the eviction at its last check,
 // on finding the Deployment's other replica.
-func evictWhatNeedsNoHold(ctx context.Context, l *lab) error {
+func evictWhatNeedsNoHold(ctx context.Context, l *testbed) error {
 	nodes, err := l.AddNodes(ctx, sandbox.NodeSpec{Count: 2, InstanceType: instanceType, MaxPods: 250})
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func pair(name string) *appsv1.Deployment {
 }
 
 // timeEvictions evicts all of a node's pods at once, several times, and records the caller's p50 and p99.
-func (l *lab) timeEvictions(ctx context.Context, node string, rows [2]*row) error {
+func (l *testbed) timeEvictions(ctx context.Context, node string, rows [2]*row) error {
 	var all []time.Duration
 	for range passRounds {
 		pods, err := l.awaitPairs(ctx, node)
@@ -108,7 +108,7 @@ func (l *lab) timeEvictions(ctx context.Context, node string, rows [2]*row) erro
 }
 
 // awaitPairs waits until every budget allows an eviction and the cluster is quiet, and returns the pods on a node.
-func (l *lab) awaitPairs(ctx context.Context, node string) ([]corev1.Pod, error) {
+func (l *testbed) awaitPairs(ctx context.Context, node string) ([]corev1.Pod, error) {
 	for {
 		var budgets policyv1.PodDisruptionBudgetList
 		if err := errors.Join(sleep.For(ctx, time.Second), l.crash(), l.Client.List(ctx, &budgets)); err != nil {
@@ -127,7 +127,7 @@ func (l *lab) awaitPairs(ctx context.Context, node string) ([]corev1.Pod, error)
 
 // recordHandlerTimes records the eviction webhook's mean and p99 from Berth's
 // own histogram. The p99 is therefore the upper bound of a bucket.
-func (l *lab) recordHandlerTimes(ctx context.Context, address string) error {
+func (l *testbed) recordHandlerTimes(ctx context.Context, address string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
 	if err != nil {
 		return err

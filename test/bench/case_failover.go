@@ -17,12 +17,12 @@ var (
 	killLongest = &row{label: "kill -9, longest", unit: seconds, target: 19}
 
 	// Two copies of upstream cannot share a network namespace, since its ports are fixed.
-	failOverCase = &benchCase{name: "fail-over", cast: berthAlone, rows: []*row{stopMedian, stopLongest, killMedian, killLongest}, run: failOver}
+	failOverCase = &benchCase{name: "fail-over", participants: berthAlone, rows: []*row{stopMedian, stopLongest, killMedian, killLongest}, run: failOver}
 )
 
 // failOver ends the leader of two replicas, with 200 nodes. The result depends
 // on where the standby is in its polling of the lease, so each signal has three rounds.
-func failOver(ctx context.Context, l *lab) error {
+func failOver(ctx context.Context, l *testbed) error {
 	nodes, err := l.addBusyNodes(ctx, 200, 600)
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ var (
 )
 
 // fullNode finishes the 9 pods that fill an m5.large, as 9 more arrive.
-func fullNode(ctx context.Context, l *lab) error {
+func fullNode(ctx context.Context, l *testbed) error {
 	const slots = 9
 	if _, err := l.startWithNodes(ctx, sandbox.NodeSpec{InstanceType: "m5.large"}); err != nil {
 		return err

@@ -16,7 +16,7 @@ var (
 )
 
 // joinTogether registers 200 new nodes at once.
-func joinTogether(ctx context.Context, l *lab) error {
+func joinTogether(ctx context.Context, l *testbed) error {
 	if _, err := l.start(ctx, l.subject); err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func newMemoryCase(name string, pods int, target float64, tenth *benchCase) *ben
 	return &benchCase{name: name, rows: []*row{m.base, m.livePeak, m.liveRest, m.startPeak, m.startRest}, tenth: tenth, run: m.run}
 }
 
-func (m memory) run(ctx context.Context, l *lab) error {
+func (m memory) run(ctx context.Context, l *testbed) error {
 	nodes, err := l.addSetUpNodes(ctx, 200)
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (m memory) run(ctx context.Context, l *lab) error {
 }
 
 // addPods returns once all the pods are running.
-func (m memory) addPods(ctx context.Context, l *lab, nodes []sandbox.Node) error {
+func (m memory) addPods(ctx context.Context, l *testbed, nodes []sandbox.Node) error {
 	pods := l.Clientset.CoreV1().Pods(namespace)
 	err := inParallel(ctx, m.pods, func(ctx context.Context, i int) error {
 		_, err := pods.Create(ctx, unrelatedPod(i, nodes[i%len(nodes)].Name), metav1.CreateOptions{})

@@ -29,7 +29,7 @@ var (
 	editLongestBefore = &row{label: "New pods' wait before the edit, longest", unit: seconds}
 
 	// Upstream does not change a running pod's groups.
-	policyEditCase = &benchCase{name: "policy-edit", cast: berthAlone, run: editPolicy, rows: []*row{
+	policyEditCase = &benchCase{name: "policy-edit", participants: berthAlone, run: editPolicy, rows: []*row{
 		editTime, editChanges, editCalls, editThrottled, editMedian, editLongest, editMedianBefore, editLongestBefore,
 	}}
 )
@@ -41,7 +41,7 @@ const (
 )
 
 // editPolicy swaps one group of the policy of 1,000 running pods, five to a node, while new pods keep arriving.
-func editPolicy(ctx context.Context, l *lab) error {
+func editPolicy(ctx context.Context, l *testbed) error {
 	nodes, err := l.addBusyNodes(ctx, max(l.options.editPods/5, 2*arrivalsBefore), l.options.editPods)
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func editPolicy(ctx context.Context, l *lab) error {
 // arrive creates pods at a steady pace until enough returns true, and waits for
 // them to run. It binds them to the nodes in turn, because a node that has just
 // had a pod may have a spare ENI, which would shorten the wait.
-func (l *lab) arrive(ctx context.Context, stem string, nodes []sandbox.Node, enough func(made int) bool) (timings, error) {
+func (l *testbed) arrive(ctx context.Context, stem string, nodes []sandbox.Node, enough func(made int) bool) (timings, error) {
 	var names []string
 	for len(names) == 0 || !enough(len(names)) {
 		name := fmt.Sprintf("%s-%d", stem, len(names))
@@ -124,7 +124,7 @@ type groupEdit struct {
 	lastChange time.Time
 }
 
-func (l *lab) newEdit(ctx context.Context, groups []string) (*groupEdit, error) {
+func (l *testbed) newEdit(ctx context.Context, groups []string) (*groupEdit, error) {
 	pods, err := l.Clientset.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)

@@ -66,7 +66,7 @@ func newReplaceCase(name, app string, overheadTarget float64) *benchCase {
 // newFleetCase returns a case that starts a fleet of nodes with single-replica
 // Services, and calls replace to replace the nodes.
 func newFleetCase(name, app string, replace func(context.Context, *fleet) error, rows ...[]*row) *benchCase {
-	return &benchCase{name: name, cast: berthAlone, boot: bootTime, rows: slices.Concat(rows...), run: func(ctx context.Context, l *lab) error {
+	return &benchCase{name: name, participants: berthAlone, boot: bootTime, rows: slices.Concat(rows...), run: func(ctx context.Context, l *testbed) error {
 		// In one zone the group has nothing to rebalance, whoever replaces its nodes.
 		f, err := l.startFleet(ctx, app, l.options.replaceNodes, podsPerReplacedNode, l.VPC.Subnets[0].ID)
 		if err != nil {
@@ -99,14 +99,14 @@ func replaceWithBerth(ctx context.Context, f *fleet, replaced outcome) error {
 func (f *fleet) awaitReplaced(ctx context.Context) error {
 	return f.until(ctx, "every node to be replaced", func() bool {
 		return !slices.ContainsFunc(f.old, func(n sandbox.Node) bool {
-			return f.turns[n.Name] == nil || f.turns[n.Name].entered[v1alpha1.PhaseSucceeded].IsZero()
+			return f.progress[n.Name] == nil || f.progress[n.Name].entered[v1alpha1.PhaseSucceeded].IsZero()
 		})
 	})
 }
 
 // milestones returns when each of the stages ended for a node.
 func (f *fleet) milestones(node string) []time.Time {
-	t := f.turns[node]
+	t := f.progress[node]
 	return []time.Time{f.registered[t.newNode], t.entered[v1alpha1.PhaseDraining], t.entered[v1alpha1.PhaseTerminating], t.entered[v1alpha1.PhaseSucceeded]}
 }
 
@@ -149,7 +149,7 @@ func (f *fleet) sayCalls(firstCall int, began time.Time) {
 }
 
 // asAdmin runs a client of the sandbox's cluster, with nothing from the user's environment.
-func (l *lab) asAdmin(ctx context.Context, program string, args ...string) error {
+func (l *testbed) asAdmin(ctx context.Context, program string, args ...string) error {
 	kubeconfig, err := l.Kubeconfig("bench", sandbox.Masters)
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ type restart struct {
 	served, calls, cpu, peak *row
 }
 
-func newRestartCase(name string, nodes int, targets restartTargets, cast cast, tenth *benchCase) *benchCase {
+func newRestartCase(name string, nodes int, targets restartTargets, participants participants, tenth *benchCase) *benchCase {
 	r := restart{
 		nodes:  nodes,
 		served: &row{label: "Process start to last pod served", unit: seconds, target: targets.seconds},
@@ -31,10 +31,10 @@ func newRestartCase(name string, nodes int, targets restartTargets, cast cast, t
 		cpu:    &row{label: "CPU time", unit: seconds},
 		peak:   &row{label: "Peak memory", unit: mebibytes, target: targets.mebibytes},
 	}
-	return &benchCase{name: name, cast: cast, rows: []*row{r.served, r.calls, r.cpu, r.peak}, tenth: tenth, run: r.run}
+	return &benchCase{name: name, participants: participants, rows: []*row{r.served, r.calls, r.cpu, r.peak}, tenth: tenth, run: r.run}
 }
 
-func (r restart) run(ctx context.Context, l *lab) error {
+func (r restart) run(ctx context.Context, l *testbed) error {
 	nodes, err := l.addBusyNodes(ctx, r.nodes, 3*r.nodes)
 	if err != nil {
 		return err

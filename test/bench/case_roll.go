@@ -20,11 +20,11 @@ var (
 	rollAtOnce = &row{label: "Most replacements at once"}
 	rollDown   = &row{label: "No ready endpoint, all Services together", unit: seconds}
 
-	rollCase = &benchCase{name: "roll", cast: berthAlone, boot: bootTime, rows: []*row{rollNodes, rollTime, rollAtOnce, rollDown}, run: roll}
+	rollCase = &benchCase{name: "roll", participants: berthAlone, boot: bootTime, rows: []*row{rollNodes, rollTime, rollAtOnce, rollDown}, run: roll}
 )
 
 // roll gives a group's launch template a new version, and has a policy replace every node for drift.
-func roll(ctx context.Context, l *lab) error {
+func roll(ctx context.Context, l *testbed) error {
 	nodes := l.options.rollNodes
 	f, err := l.startFleet(ctx, securedApp, nodes, 1)
 	if err != nil {

@@ -76,28 +76,28 @@ func (c spotCase) named(name string) *benchCase {
 			c.slowest.target = 1
 		}
 	}
-	return &benchCase{name: name, cast: berthAlone, boot: bootTime, interruptions: true, rows: rows, run: c.run}
+	return &benchCase{name: name, participants: berthAlone, boot: bootTime, interruptions: true, rows: rows, run: c.run}
 }
 
-func (c spotCase) run(ctx context.Context, l *lab) error {
+func (c spotCase) run(ctx context.Context, l *testbed) error {
 	o := l.options.spot
 	f, err := l.watchFleet(ctx, plainApp, o.nodes*o.pods)
 	if err != nil {
 		return err
 	}
 	defer f.stop()
-	stays, err := watchStays(ctx, l.Clientset)
+	placements, err := watchPlacements(ctx, l.Clientset)
 	if err != nil {
 		return err
 	}
-	defer stays.stop()
+	defer placements.stop()
 	if err := c.setUp(ctx, f); err != nil {
 		return err
 	}
 
 	warned, services := map[string]time.Time{}, 0
 	for _, node := range f.old {
-		services += stays.runningAt(node.Name, time.Now())
+		services += placements.runningAt(node.Name, time.Now())
 	}
 	for _, node := range f.old {
 		warned[node.Name] = time.Now()
@@ -121,11 +121,11 @@ func (c spotCase) run(ctx context.Context, l *lab) error {
 	l.record(c.lost, float64(f.servicesLost()))
 	l.record(c.down, down)
 	l.record(c.longest, longest)
-	c.recordInstances(f, stays)
+	c.recordInstances(f, placements)
 	if !c.withBerth {
 		return nil
 	}
-	waits, err := stays.firstStandIns(warned)
+	waits, err := placements.firstStandIns(warned)
 	if err != nil {
 		return err
 	}
@@ -210,7 +210,7 @@ func (f *fleet) servicesLost() (n int) {
 	return n
 }
 
-func (c spotCase) recordInstances(f *fleet, stays *stayLog) {
+func (c spotCase) recordInstances(f *fleet, placements *placementLog) {
 	stranded, launched := 0, 0
 	for _, e := range f.AWS.History() {
 		at := slices.IndexFunc(f.old, func(node sandbox.Node) bool { return node.Instance.ID == e.InstanceID })
@@ -218,7 +218,7 @@ func (c spotCase) recordInstances(f *fleet, stays *stayLog) {
 		case e.Step == awssim.StepLaunched && e.Cause != awssim.CauseOutside:
 			launched++
 		case e.Step == awssim.StepShuttingDown && at >= 0:
-			stranded += stays.runningAt(f.old[at].Name, e.Time)
+			stranded += placements.runningAt(f.old[at].Name, e.Time)
 		}
 	}
 	f.record(c.stranded, float64(stranded))

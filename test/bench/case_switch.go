@@ -22,7 +22,7 @@ import (
 
 // timeInCharge is how long each controller is left running. It covers a
 // cool-down and two runs of upstream's delete queue, which runs every 30 s.
-const stay = coolDown + 65*time.Second
+const timeInCharge = coolDown + 65*time.Second
 
 var (
 	switchForth  = &row{label: "Upstream's SIGTERM to waiting pods served by Berth", unit: seconds}
@@ -31,13 +31,13 @@ var (
 	switchEarly  = &row{label: "Cool-downs that upstream cut short on its return"}
 	switchKept   = &row{label: "Running pods at the end, each with its own resource"}
 
-	switchCase = &benchCase{name: "switch", cast: bothTogether, rows: []*row{switchForth, switchBack, switchSpares, switchEarly, switchKept}, run: switchBothWays}
+	switchCase = &benchCase{name: "switch", participants: bothTogether, rows: []*row{switchForth, switchBack, switchSpares, switchEarly, switchKept}, run: switchBothWays}
 )
 
 // switcher switches from upstream's controller to Berth and back, with leader
 // election on and pods coming and going.
 type switcher struct {
-	*lab
+	*testbed
 	linux, windows []sandbox.Node
 	// waves holds the running pods' names, by when they were made.
 	waves [][]string
@@ -46,8 +46,8 @@ type switcher struct {
 	back  bool
 }
 
-func switchBothWays(ctx context.Context, l *lab) error {
-	s := &switcher{lab: l}
+func switchBothWays(ctx context.Context, l *testbed) error {
+	s := &switcher{testbed: l}
 	first, err := s.setUp(ctx)
 	if err != nil {
 		return err
@@ -165,7 +165,7 @@ func (s *switcher) live(ctx context.Context) error {
 	if err := s.thin(ctx); err != nil {
 		return err
 	}
-	if err := sleep.For(ctx, stay); err != nil {
+	if err := sleep.For(ctx, timeInCharge); err != nil {
 		return err
 	}
 	if _, err := s.wave(ctx); err != nil {

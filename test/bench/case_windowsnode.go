@@ -24,7 +24,7 @@ var (
 )
 
 // newWindowsNode adds a Windows node in prefix mode for 10 pending pods, as an autoscaler would.
-func newWindowsNode(ctx context.Context, l *lab) error {
+func newWindowsNode(ctx context.Context, l *testbed) error {
 	if err := l.Configure(ctx, map[string]string{windowsIPAMKey: "true", windowsPrefixKey: "true"}); err != nil {
 		return err
 	}

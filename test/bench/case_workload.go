@@ -42,7 +42,7 @@ func workloadCaseOf(nodes int) *benchCase {
 		ratio         = &row{label: "Workload ÷ DaemonSet", target: 1.2}
 		unserved      = &row{label: "Nodes that were ever without a Ready pod of the Workload", mustBeZero: true}
 	)
-	run := func(ctx context.Context, l *lab) error {
+	run := func(ctx context.Context, l *testbed) error {
 		if _, err := l.AddNodes(ctx, sandbox.NodeSpec{Count: nodes}); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func workloadCaseOf(nodes int) *benchCase {
 		l.record(unserved, float64(gaps))
 		return nil
 	}
-	return &benchCase{name: fmt.Sprint("workload-", nodes), cast: berthAlone, rows: []*row{daemonSetTime, workloadTime, ratio, unserved}, run: run}
+	return &benchCase{name: fmt.Sprint("workload-", nodes), participants: berthAlone, rows: []*row{daemonSetTime, workloadTime, ratio, unserved}, run: run}
 }
 
 func agents() (*appsv1.DaemonSet, *v1alpha1.Workload) {
@@ -91,7 +91,7 @@ func agents() (*appsv1.DaemonSet, *v1alpha1.Workload) {
 
 // rollAgent creates a DaemonSet or a Workload, changes its image, and deletes it. It returns the time from the change
 // until only new Ready pods were left, and how many nodes were without a Ready pod at some moment in between.
-func (l *lab) rollAgent(ctx context.Context, owner client.Object, nodes int) (took time.Duration, gaps int, err error) {
+func (l *testbed) rollAgent(ctx context.Context, owner client.Object, nodes int) (took time.Duration, gaps int, err error) {
 	log := &agentLog{nodes: nodes, byNode: map[string]map[types.UID]*corev1.Pod{}, served: sets.New[string](), updated: sets.New[string](), gaps: sets.New[string]()}
 	informer := coreinformers.NewFilteredPodInformer(l.Clientset, namespace, 0, nil, func(o *metav1.ListOptions) { o.LabelSelector = appLabel + "=" + owner.GetName() })
 	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{

@@ -24,9 +24,9 @@ const caseLimit = 45 * time.Minute
 
 // benchCase is one piece of work, done in a sandbox of its own.
 type benchCase struct {
-	name string
-	cast cast
-	rows []*row
+	name         string
+	participants participants
+	rows         []*row
 	// tenth, if set, is the same case at a tenth of the size, with the same rows
 	// in the same order. The report compares the two to show how the figures
 	// grow.
@@ -36,15 +36,15 @@ type benchCase struct {
 	// interruptions gives the sandbox a queue and hooks, and Berth their flags.
 	interruptions bool
 	// run records a figure for every row.
-	run func(context.Context, *lab) error
+	run func(context.Context, *testbed) error
 }
 
 // participants says which controllers a case runs: Berth and upstream in
 // separate trials, Berth alone, or both in one trial.
-type cast int
+type participants int
 
 const (
-	eachInTurn cast = iota
+	eachInTurn participants = iota
 	berthAlone
 	bothTogether
 )
@@ -67,7 +67,7 @@ type trial struct {
 }
 
 func (t trial) String() string {
-	if t.benchCase.cast == bothTogether {
+	if t.benchCase.participants == bothTogether {
 		return t.benchCase.name
 	}
 	return fmt.Sprintf("%s with %s", t.benchCase.name, t.subject)
@@ -84,14 +84,14 @@ type result struct {
 func runTrial(ctx context.Context, o options, t trial, dir string) result {
 	ctx, cancel := context.WithTimeoutCause(ctx, caseLimit, fmt.Errorf("the case took more than %s", caseLimit))
 	defer cancel()
-	l, err := newLab(ctx, o, t.subject, sandbox.Options{Dir: dir, BootTime: t.benchCase.boot, Interruptions: t.benchCase.interruptions})
+	l, err := newTestbed(ctx, o, t.subject, sandbox.Options{Dir: dir, BootTime: t.benchCase.boot, Interruptions: t.benchCase.interruptions})
 	if err != nil {
 		return result{err: err}
 	}
 	defer l.close()
 	err = t.benchCase.run(ctx, l)
 	// A case with both controllers judges the invariants itself, since upstream does not keep them all.
-	if err == nil && t.subject == berth && t.benchCase.cast != bothTogether {
+	if err == nil && t.subject == berth && t.benchCase.participants != bothTogether {
 		err = l.CheckInvariants(ctx)
 	}
 	if err == nil {

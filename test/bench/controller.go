@@ -35,7 +35,7 @@ type controller interface {
 }
 
 // newController returns a replica that is not yet launched.
-func (l *lab) newController(s subject, flags ...string) (c controller, err error) {
+func (l *testbed) newController(s subject, flags ...string) (c controller, err error) {
 	if s == upstream {
 		c, err = l.newUpstream(flags)
 	} else {
@@ -49,7 +49,7 @@ func (l *lab) newController(s subject, flags ...string) (c controller, err error
 }
 
 // start launches a new replica and gives it the webhooks.
-func (l *lab) start(ctx context.Context, s subject, flags ...string) (controller, error) {
+func (l *testbed) start(ctx context.Context, s subject, flags ...string) (controller, error) {
 	c, err := l.newController(s, flags...)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (l *lab) start(ctx context.Context, s subject, flags ...string) (controller
 	return c, l.launch(ctx, c)
 }
 
-func (l *lab) launch(ctx context.Context, c controller) error {
+func (l *testbed) launch(ctx context.Context, c controller) error {
 	if err := c.Launch(); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ type upstreamController struct {
 	spec process.Spec
 }
 
-func (l *lab) newUpstream(flags []string) (*upstreamController, error) {
+func (l *testbed) newUpstream(flags []string) (*upstreamController, error) {
 	// Its webhook lets only a few names write the annotations.
 	kubeconfig, err := l.Kubeconfig("eks:vpc-resource-controller", sandbox.Masters)
 	if err != nil {

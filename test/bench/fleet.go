@@ -32,7 +32,7 @@ const (
 
 // fleet is a group of nodes that run single-replica Services, and what watches have shown of them.
 type fleet struct {
-	*lab
+	*testbed
 	// app is securedApp, or plainApp for pods with no security groups.
 	app      string
 	old      []sandbox.Node
@@ -48,14 +48,14 @@ type fleet struct {
 	usable     map[string]bool
 	// progress is keyed by old node. running holds the replacements that have not
 	// finished.
-	turns      map[string]*turn
+	progress   map[string]*nodeProgress
 	running    map[string]bool
 	mostAtOnce int
 }
 
 // nodeProgress records when one node's replacement was first seen in each
 // phase.
-type turn struct {
+type nodeProgress struct {
 	entered map[v1alpha1.ReplacementPhase]time.Time
 	newNode string
 }
@@ -89,10 +89,10 @@ func (e *endpointLog) observe(slice *discoveryv1.EndpointSlice, deleted bool, no
 }
 
 // watchFleet returns a fleet that has no node or Service yet.
-func (l *lab) watchFleet(ctx context.Context, app string, services int) (*fleet, error) {
+func (l *testbed) watchFleet(ctx context.Context, app string, services int) (*fleet, error) {
 	f := &fleet{
-		lab: l, app: app, services: services, endpoints: map[string]*endpointLog{},
-		registered: map[string]time.Time{}, usable: map[string]bool{}, turns: map[string]*turn{}, running: map[string]bool{},
+		testbed: l, app: app, services: services, endpoints: map[string]*endpointLog{},
+		registered: map[string]time.Time{}, usable: map[string]bool{}, progress: map[string]*nodeProgress{}, running: map[string]bool{},
 	}
 	ctx, f.cancel = context.WithCancel(ctx)
 	l.SetPodStartTime(podStartTime)
@@ -107,7 +107,7 @@ func (l *lab) watchFleet(ctx context.Context, app string, services int) (*fleet,
 }
 
 // startFleet returns once every Service is ready and EC2 is quiet. With no subnets, the group spans all zones.
-func (l *lab) startFleet(ctx context.Context, app string, nodes, podsPerNode int, subnets ...string) (_ *fleet, err error) {
+func (l *testbed) startFleet(ctx context.Context, app string, nodes, podsPerNode int, subnets ...string) (_ *fleet, err error) {
 	f, err := l.watchFleet(ctx, app, nodes*podsPerNode)
 	if err != nil {
 		return nil, err
@@ -210,10 +210,10 @@ func (f *fleet) observe(event watch.Event, now time.Time) {
 			f.broken = errors.New("a replacement failed: " + object.Status.Message)
 		}
 		for _, n := range object.Status.Nodes {
-			if f.turns[n.Name] == nil {
-				f.turns[n.Name] = &turn{entered: map[v1alpha1.ReplacementPhase]time.Time{}}
+			if f.progress[n.Name] == nil {
+				f.progress[n.Name] = &nodeProgress{entered: map[v1alpha1.ReplacementPhase]time.Time{}}
 			}
-			t := f.turns[n.Name]
+			t := f.progress[n.Name]
 			if t.newNode = n.NewNode; t.entered[n.Phase].IsZero() {
 				t.entered[n.Phase] = now
 			}

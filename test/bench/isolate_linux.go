@@ -79,10 +79,10 @@ func checkIsolation() error {
 	if err := errors.Join(errNamespace, errInterfaces); err != nil {
 		return fmt.Errorf("inspect the network namespace: %w", err)
 	}
-	return judgeIsolation(os.Getenv(outerNamespace), current, interfaces)
+	return validateIsolation(os.Getenv(outerNamespace), current, interfaces)
 }
 
-func judgeIsolation(outer, current string, interfaces []net.Interface) error {
+func validateIsolation(outer, current string, interfaces []net.Interface) error {
 	if outer == "" || outer == current {
 		return errors.New("refusing to run upstream: this process has no network namespace of its own")
 	}

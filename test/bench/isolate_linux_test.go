@@ -17,7 +17,7 @@ func TestOnlyANewNamespaceWithLoopbackAloneCountsAsIsolated(t *testing.T) {
 		"the namespace it began in":      {outer: "net:[2]"},
 		"never executed again":           {},
 	} {
-		if err := judgeIsolation(tc.outer, "net:[2]", []net.Interface{loopback, tc.other}); (err == nil) != tc.isolated {
+		if err := validateIsolation(tc.outer, "net:[2]", []net.Interface{loopback, tc.other}); (err == nil) != tc.isolated {
 			t.Errorf("%s: got %v, want isolated = %t", name, err, tc.isolated)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 
 const instanceType = "m5.4xlarge"
 
-// startWithNodes starts the lab's controller, and has it set up new nodes.
-func (l *lab) startWithNodes(ctx context.Context, spec sandbox.NodeSpec) ([]sandbox.Node, error) {
+// startWithNodes starts the testbed's controller, and has it set up new nodes.
+func (l *testbed) startWithNodes(ctx context.Context, spec sandbox.NodeSpec) ([]sandbox.Node, error) {
 	if _, err := l.start(ctx, l.subject); err != nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func (l *lab) startWithNodes(ctx context.Context, spec sandbox.NodeSpec) ([]sand
 
 // join adds nodes, and waits until the controller has advertised their
 // capacity.
-func (l *lab) join(ctx context.Context, spec sandbox.NodeSpec) ([]sandbox.Node, error) {
+func (l *testbed) join(ctx context.Context, spec sandbox.NodeSpec) ([]sandbox.Node, error) {
 	nodes, err := l.AddNodes(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (l *lab) join(ctx context.Context, spec sandbox.NodeSpec) ([]sandbox.Node, 
 // addSetUpNodes adds nodes that already have a trunk, a CNINode and capacity,
 // as if a controller had set them up. That saves the 0.2 s a node that a
 // controller would need.
-func (l *lab) addSetUpNodes(ctx context.Context, count int) ([]sandbox.Node, error) {
+func (l *testbed) addSetUpNodes(ctx context.Context, count int) ([]sandbox.Node, error) {
 	nodes, err := l.AddNodes(ctx, sandbox.NodeSpec{Count: count, InstanceType: instanceType, BeforeJoin: func(instance awssim.Instance) error {
 		_, err := l.AWS.AddTrunk(instance.ID, sandbox.ClusterName)
 		return err
@@ -73,7 +73,7 @@ func (l *lab) addSetUpNodes(ctx context.Context, count int) ([]sandbox.Node, err
 
 // addBusyNodes is addSetUpNodes, with running pods, spread evenly, that have a branch each.
 // No controller may be running, since its webhook would refuse such pods.
-func (l *lab) addBusyNodes(ctx context.Context, count, pods int) ([]sandbox.Node, error) {
+func (l *testbed) addBusyNodes(ctx context.Context, count, pods int) ([]sandbox.Node, error) {
 	nodes, err := l.addSetUpNodes(ctx, count)
 	if err != nil {
 		return nil, err

@@ -136,9 +136,9 @@ func (o *options) chooseCases(names []string) error {
 // obstacle says why a case cannot run with the chosen controllers.
 func (o *options) obstacle(c *benchCase) error {
 	switch {
-	case c.cast == bothTogether && len(o.subjects) < 2:
+	case c.participants == bothTogether && len(o.subjects) < 2:
 		return fmt.Errorf("%s runs both controllers: give --upstream, and not --only", c.name)
-	case c.cast == berthAlone && !o.needsBerth():
+	case c.participants == berthAlone && !o.needsBerth():
 		return fmt.Errorf("%s runs only Berth", c.name)
 	case c == drainCase, c == drainENICase, c == evictDrainCase, c == spotRoomDrainCase, c == spotFullDrainCase:
 		_, err := o.findKubectl()
@@ -153,7 +153,7 @@ func (o *options) trials() []trial {
 	var trials []trial
 	for _, c := range o.cases {
 		for _, s := range o.subjects {
-			if s == berth || c.cast == eachInTurn {
+			if s == berth || c.participants == eachInTurn {
 				trials = append(trials, trial{c, s})
 			}
 		}

@@ -77,7 +77,7 @@ func spreadOver(nodes []sandbox.Node, names []string, build func(string) *corev1
 
 // create creates pods that need a branch ENI or Windows address. The webhooks
 // fail open, so it checks that each pod was really given the resource limit.
-func (l *lab) create(ctx context.Context, build func(name string) *corev1.Pod, names ...string) error {
+func (l *testbed) create(ctx context.Context, build func(name string) *corev1.Pod, names ...string) error {
 	return inParallel(ctx, len(names), func(ctx context.Context, i int) error {
 		pod, err := l.Clientset.CoreV1().Pods(namespace).Create(ctx, build(names[i]), metav1.CreateOptions{})
 		if err != nil {
@@ -90,7 +90,7 @@ func (l *lab) create(ctx context.Context, build func(name string) *corev1.Pod, n
 	})
 }
 
-func (l *lab) delete(ctx context.Context, names ...string) error {
+func (l *testbed) delete(ctx context.Context, names ...string) error {
 	return inParallel(ctx, len(names), func(ctx context.Context, i int) error {
 		if err := l.Clientset.CoreV1().Pods(namespace).Delete(ctx, names[i], metav1.DeleteOptions{}); err != nil {
 			return fmt.Errorf("delete pod %s: %w", names[i], err)
@@ -100,7 +100,7 @@ func (l *lab) delete(ctx context.Context, names ...string) error {
 }
 
 // awaitRunning waits until the simulated CNI has accepted every pod's annotation.
-func (l *lab) awaitRunning(ctx context.Context, names ...string) (timings, error) {
+func (l *testbed) awaitRunning(ctx context.Context, names ...string) (timings, error) {
 	all := make(timings, len(names))
 	for i, name := range names {
 		err := l.await(ctx, "pod "+name+" to run", func() bool {
@@ -115,7 +115,7 @@ func (l *lab) awaitRunning(ctx context.Context, names ...string) (timings, error
 }
 
 // serve is create and awaitRunning.
-func (l *lab) serve(ctx context.Context, build func(name string) *corev1.Pod, names ...string) (timings, error) {
+func (l *testbed) serve(ctx context.Context, build func(name string) *corev1.Pod, names ...string) (timings, error) {
 	if err := l.create(ctx, build, names...); err != nil {
 		return nil, err
 	}

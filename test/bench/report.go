@@ -99,7 +99,7 @@ func (r report) figures() string {
 			}
 			if row.target > 0 || row.mustBeZero {
 				value, measured := ours.figures[row]
-				target, met = row.unit.format(row.target), verdict(measured && ours.err == nil && value <= row.target)
+				target, met = row.unit.format(row.target), yesOrNo(measured && ours.err == nil && value <= row.target)
 			}
 			ratio, _ := divide(theirs, row, ours, row)
 			lines = append(lines, columns(name, row.label, []string{ours.cell(row), target, met}, theirs.cell(row), ratio))
@@ -119,7 +119,7 @@ func (r report) growth() string {
 		large, small := r.results[t], r.results[trial{c.tenth, t.subject}]
 		for i, row := range c.rows {
 			if text, ratio := divide(large, row, small, c.tenth.rows[i]); text != "" {
-				lines = append(lines, []string{fmt.Sprintf("`%s` ÷ `%s`, %s", c.name, c.tenth.name, t.subject), row.label, text, verdict(ratio <= 10)})
+				lines = append(lines, []string{fmt.Sprintf("`%s` ÷ `%s`, %s", c.name, c.tenth.name, t.subject), row.label, text, yesOrNo(ratio <= 10)})
 			}
 		}
 	}
@@ -161,7 +161,7 @@ func divide(a result, aRow *row, b result, bRow *row) (text string, ratio float6
 	return threeDigits(ratio) + "×", ratio
 }
 
-func verdict(met bool) string {
+func yesOrNo(met bool) string {
 	if met {
 		return "yes"
 	}

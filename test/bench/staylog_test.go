@@ -9,7 +9,7 @@ import (
 )
 
 func TestStaysShowTheFirstStandInAndWhatStillRan(t *testing.T) {
-	log, began := &stayLog{stays: map[string]residence{}}, time.Now()
+	log, began := &placementLog{placements: map[string]placement{}}, time.Now()
 	at := func(second int) time.Time { return began.Add(time.Duration(second) * time.Second) }
 	see := func(second int, name, node, original string, phase corev1.PodPhase) {
 		pod := securedPod(name)

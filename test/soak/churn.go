@@ -17,37 +17,37 @@ import (
 
 // A podSlot runs one short-lived pod after another. The number of slots bounds
 // the load.
-type seat struct {
+type podSlot struct {
 	name string
 	os   corev1.OSName
 }
 
-func seats() []seat {
-	var all []seat
+func podSlots() []podSlot {
+	var all []podSlot
 	for i := range 8 {
-		all = append(all, seat{fmt.Sprint("linux", i), corev1.Linux})
+		all = append(all, podSlot{fmt.Sprint("linux", i), corev1.Linux})
 	}
 	for i := range 3 {
-		all = append(all, seat{fmt.Sprint("windows", i), corev1.Windows})
+		all = append(all, podSlot{fmt.Sprint("windows", i), corev1.Windows})
 	}
 	return all
 }
 
 // churn creates, runs and deletes pods in one slot until the run winds down.
-func (s *soak) churn(ctx context.Context, seat seat) error {
-	random := newRandom(s.seed, seat.name)
+func (s *soak) churn(ctx context.Context, podSlot podSlot) error {
+	random := newRandom(s.seed, podSlot.name)
 	for turn := 0; ; turn++ {
 		// No policy selects "plain", which therefore gets its node's groups.
-		pod := build.Pod(oneOf(random, "batch", "report", "plain"), needing(seat.os))
+		pod := build.Pod(oneOf(random, "batch", "report", "plain"), needing(podSlot.os))
 		// A name is used twice in a row, as a StatefulSet would.
-		pod.Name = fmt.Sprintf("%s-%d", seat.name, turn/2)
+		pod.Name = fmt.Sprintf("%s-%d", podSlot.name, turn/2)
 		if random.IntN(40) == 0 {
 			harness.Annotated(berth.DoNotDisruptAnnotation, "true")(pod)
 		}
 		if err := s.Client.Create(ctx, pod); err != nil {
 			return fmt.Errorf("create pod %s: %w", pod.Name, err)
 		}
-		if err := s.live(ctx, random, pod, seat.os); err != nil {
+		if err := s.live(ctx, random, pod, podSlot.os); err != nil {
 			return err
 		}
 		if err := s.end(ctx, random, pod); err != nil {

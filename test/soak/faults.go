@@ -15,7 +15,7 @@ import (
 // injectFaults injects each fault of a schedule at its time. If it is still
 // behind when the run's time is up, it skips the kinds of fault that have
 // already happened once.
-func (s *soak) inflict(ctx context.Context, faults []fault) error {
+func (s *soak) injectFaults(ctx context.Context, faults []fault) error {
 	ways := map[faultKind]func(context.Context, fault) error{
 		awsErrors: s.failCalls, lostReplies: s.loseReplies, staleReads: s.lagReads, apiRestart: s.restartAPIServer,
 		leaderKilled: s.killLeader, leaderPaused: s.pauseLeader, leaderStopped: s.stopLeader,
@@ -48,7 +48,7 @@ func (s *soak) failCalls(ctx context.Context, f fault) error {
 	share := oneOf(random, 0.2, 0.5, 1)
 	codes := oneOf(random, [2]string{"InternalError", "InternalFailure"}, [2]string{"Unavailable", "ServiceUnavailable"}, [2]string{"RequestLimitExceeded", "Throttling"})
 	s.say("AWS answers %.0f%% of calls with %s or %s", 100*share, codes[0], codes[1])
-	return s.spell(ctx, f, callsFailed,
+	return s.injectFor(ctx, f, callsFailed,
 		awssim.Fault{Code: codes[0], Match: func(c awssim.Call) bool { return c.Service == "ec2" && f.picks(c, share) }},
 		awssim.Fault{Code: codes[1], Match: func(c awssim.Call) bool { return c.Service != "ec2" && f.picks(c, share) }})
 }
@@ -59,7 +59,7 @@ func (s *soak) loseReplies(ctx context.Context, f fault) error {
 	loss := oneOf(random, awssim.Fault{Drop: true}, awssim.Fault{Code: "InternalError"}, awssim.Fault{Stall: true, Drop: true})
 	loss.After, loss.Match = true, func(c awssim.Call) bool { return c.Change && f.picks(c, share) }
 	s.say("AWS loses the replies to %.0f%% of changes", 100*share)
-	return s.spell(ctx, f, repliesLost, loss)
+	return s.injectFor(ctx, f, repliesLost, loss)
 }
 
 func (s *soak) lagReads(ctx context.Context, f fault) error {
@@ -69,7 +69,7 @@ func (s *soak) lagReads(ctx context.Context, f fault) error {
 	defer s.AWS.Configure(func(o *awssim.Options) { o.StaleReads, o.StaleChanges = 0, 0 })
 	// This fault changes nothing. It only counts the reads that came soon enough
 	// after a change to be stale.
-	return s.spell(ctx, f, readsStale, awssim.Fault{Match: func(c awssim.Call) bool {
+	return s.injectFor(ctx, f, readsStale, awssim.Fault{Match: func(c awssim.Call) bool {
 		changes := s.AWS.Changes(0)
 		return !c.Change && len(changes) > 0 && time.Since(changes[len(changes)-1].Time) < lag
 	}})
@@ -77,7 +77,7 @@ func (s *soak) lagReads(ctx context.Context, f fault) error {
 
 // injectFor keeps AWS faults in force for f's length, and then for as long as
 // it takes one to hit a call. It adds the hits to the given measure.
-func (s *soak) spell(ctx context.Context, f fault, hit measure, faults ...awssim.Fault) error {
+func (s *soak) injectFor(ctx context.Context, f fault, hit measure, faults ...awssim.Fault) error {
 	var injections []*awssim.Injection
 	for _, one := range faults {
 		injection := s.AWS.Inject(one)
@@ -113,18 +113,18 @@ func (s *soak) restartAPIServer(ctx context.Context, _ fault) error {
 }
 
 func (s *soak) killLeader(ctx context.Context, f fault) error {
-	return s.depose(ctx, f, func(leader, _ *replica) error {
+	return s.disruptLeader(ctx, f, func(leader, _ *replica) error {
 		leader.Kill()
 		return nil
 	})
 }
 
 func (s *soak) stopLeader(ctx context.Context, f fault) error {
-	return s.depose(ctx, f, func(leader, _ *replica) error { return leader.stop(ctx) })
+	return s.disruptLeader(ctx, f, func(leader, _ *replica) error { return leader.stop(ctx) })
 }
 
 func (s *soak) pauseLeader(ctx context.Context, f fault) error {
-	return s.depose(ctx, f, func(leader, standby *replica) error {
+	return s.disruptLeader(ctx, f, func(leader, standby *replica) error {
 		if err := leader.Pause(); err != nil {
 			return err
 		}
@@ -141,7 +141,7 @@ func (s *soak) pauseLeader(ctx context.Context, f fault) error {
 
 // disruptLeader moves the webhooks to the standby, and then calls strike to
 // kill, stop or pause the leader. It tries again if the leader changes first.
-func (s *soak) depose(ctx context.Context, f fault, strike func(leader, standby *replica) error) error {
+func (s *soak) disruptLeader(ctx context.Context, f fault, strike func(leader, standby *replica) error) error {
 	for {
 		leader, standby, err := s.awaitLeader(ctx)
 		if err != nil {

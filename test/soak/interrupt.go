@@ -166,7 +166,7 @@ func (s *soak) awaitTaken(ctx context.Context, node sandbox.Node, hasten bool) e
 		case instance.Terminated && s.warnings.unattended(node.Name):
 			// Berth may never have seen the instance, and then leaves its Node to the cloud controller.
 			return client.IgnoreNotFound(s.Client.Delete(ctx, object))
-		case hasten && time.Until(instance.InterruptedAt) < early && object.Spec.Unschedulable && s.pods.isEmpty(node.Name) && s.isSeenTo(id):
+		case hasten && time.Until(instance.InterruptedAt) < early && object.Spec.Unschedulable && s.pods.isEmpty(node.Name) && s.isHandledInGroup(id):
 			return cmp.Or(s.AWS.ShutDown(id, awssim.CauseInterruption), present)
 		}
 		return present
@@ -176,7 +176,7 @@ func (s *soak) awaitTaken(ctx context.Context, node sandbox.Node, hasten bool) e
 // isHandledInGroup reports whether Berth has dealt with a warned instance's
 // Auto Scaling group: the instance is out of service or, under Capacity
 // Rebalancing, protected from scale-in.
-func (s *soak) isSeenTo(id string) bool {
+func (s *soak) isHandledInGroup(id string) bool {
 	g, _ := s.AWS.ScalingGroup(spotPool.name)
 	return !slices.ContainsFunc(g.Members, func(m awssim.Member) bool {
 		return m.InstanceID == id && m.State == awssim.StateInService && (!m.Protected || !g.CapacityRebalance)

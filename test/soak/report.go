@@ -77,19 +77,19 @@ func (t *tally) shortfall() (err error) {
 }
 
 func (s *soak) report(out io.Writer, violations error) {
-	verdict := "passed"
+	result := "passed"
 	if violations != nil {
-		verdict = "FAILED"
+		result = "FAILED"
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
-	line("Seed %d for %s on Kubernetes %s: %s after %s\n", s.seed, s.duration, s.Version, verdict, time.Since(s.began).Round(time.Second))
+	line("Seed %d for %s on Kubernetes %s: %s after %s\n", s.seed, s.duration, s.Version, result, time.Since(s.began).Round(time.Second))
 	for _, m := range slices.Concat(required(), []measure{replacementsCancelled, replacementsFailed, replacementsInterrupted, warningsUnattended}) {
 		line("%d\t%s", s.tally.count(m), m)
 	}
 	line("")
 	for _, leading := range []bool{true, false} {
-		if t := s.levels.longest(leading); t != nil {
+		if t := s.stints.longest(leading); t != nil {
 			early, late := t.at(least)
 			usualEarly, usualLate := t.at(median)
 			note := ""

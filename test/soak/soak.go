@@ -57,7 +57,7 @@ type soak struct {
 	windingDown chan struct{}
 
 	tally  tally
-	levels levels
+	stints stints
 }
 
 // run writes a report to out, and returns every violation.
@@ -133,7 +133,7 @@ func (s *soak) run(ctx context.Context) (err error) {
 	if err := group.Wait(); !errors.Is(err, finished) {
 		return err
 	}
-	return errors.Join(s.stopReplicas(ctx), s.violations(ctx), s.tally.shortfall(), s.levels.judge(s.duration))
+	return errors.Join(s.stopReplicas(ctx), s.violations(ctx), s.tally.shortfall(), s.stints.checkLeaks(s.duration))
 }
 
 // stress runs the load and the faults until the time is up and every lane has
@@ -142,19 +142,19 @@ func (s *soak) stress(ctx context.Context) error {
 	s.began = time.Now()
 	s.say("the load starts")
 	group, ctx := errgroup.WithContext(ctx)
-	for _, seat := range seats() {
-		group.Go(func() error { return s.churn(ctx, seat) })
+	for _, podSlot := range podSlots() {
+		group.Go(func() error { return s.churn(ctx, podSlot) })
 	}
 	for _, pool := range pools {
 		group.Go(func() error { return s.replaceNodes(ctx, pool) })
 	}
 	group.Go(func() error { return s.interruptNodes(ctx) })
 	group.Go(func() error { return s.changeApps(ctx) })
-	group.Go(func() error { return s.sampleLevels(ctx) })
+	group.Go(func() error { return s.sampleUsage(ctx) })
 	group.Go(func() error {
 		faults, ctx := errgroup.WithContext(ctx)
 		for _, l := range lanes {
-			faults.Go(func() error { return s.inflict(ctx, l.schedule(s.seed, s.duration)) })
+			faults.Go(func() error { return s.injectFaults(ctx, l.schedule(s.seed, s.duration)) })
 		}
 		faults.Go(func() error { return sleep.For(ctx, s.duration) })
 		if err := faults.Wait(); err != nil {

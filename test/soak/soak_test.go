@@ -52,30 +52,30 @@ func TestScheduleFollowsFromTheSeedAndHasEveryKind(t *testing.T) {
 }
 
 func TestLevels(t *testing.T) {
-	steady := func(float64) level { return level{200, 10} }
+	steady := func(float64) usage { return usage{200, 10} }
 	for name, tc := range map[string]struct {
 		minutes int
 		leading bool
-		at      func(minute float64) level
+		at      func(minute float64) usage
 		want    string
 	}{
 		"level":           {minutes: 12, leading: true, at: steady},
-		"warming up":      {minutes: 12, leading: true, at: func(m float64) level { return level{100 + 30*min(m, 3), 4 + 2*min(m, 3)} }},
-		"busy at times":   {minutes: 12, leading: true, at: func(m float64) level { return level{200 + 9*m*float64(int(m)%2), 10 + m*float64(int(m)%2)} }},
-		"a brief outage":  {minutes: 12, leading: true, at: func(m float64) level { return level{200 - 20*max(0, 1-2*math.Abs(m-4)), 10} }},
-		"goroutine leak":  {minutes: 12, leading: true, at: func(m float64) level { return level{200 + 2*m, 10} }, want: "leader's goroutines grew"},
-		"memory leak":     {minutes: 12, leading: true, at: func(m float64) level { return level{200, 10 + m/2} }, want: "leader's heap grew"},
-		"standby's leak":  {minutes: 12, at: func(m float64) level { return level{200 + 2*m, 10} }, want: "standby's goroutines grew"},
+		"warming up":      {minutes: 12, leading: true, at: func(m float64) usage { return usage{100 + 30*min(m, 3), 4 + 2*min(m, 3)} }},
+		"busy at times":   {minutes: 12, leading: true, at: func(m float64) usage { return usage{200 + 9*m*float64(int(m)%2), 10 + m*float64(int(m)%2)} }},
+		"a brief outage":  {minutes: 12, leading: true, at: func(m float64) usage { return usage{200 - 20*max(0, 1-2*math.Abs(m-4)), 10} }},
+		"goroutine leak":  {minutes: 12, leading: true, at: func(m float64) usage { return usage{200 + 2*m, 10} }, want: "leader's goroutines grew"},
+		"memory leak":     {minutes: 12, leading: true, at: func(m float64) usage { return usage{200, 10 + m/2} }, want: "leader's heap grew"},
+		"standby's leak":  {minutes: 12, at: func(m float64) usage { return usage{200 + 2*m, 10} }, want: "standby's goroutines grew"},
 		"only a standby":  {minutes: 12, at: steady, want: "no leader lasted"},
 		"a brief leader":  {minutes: 3, leading: true, at: steady, want: "no leader lasted"},
-		"missing metrics": {minutes: 12, leading: true, at: func(float64) level { return level{} }, want: "does not export"},
+		"missing metrics": {minutes: 12, leading: true, at: func(float64) usage { return usage{} }, want: "does not export"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var l levels
+			var l stints
 			for at := time.Duration(0); at <= time.Duration(tc.minutes)*time.Minute; at += 5 * time.Second {
 				l.add(1, tc.leading, sample{time.Time{}.Add(at), tc.at(at.Minutes())})
 			}
-			expect(t, l.judge(20*time.Minute), tc.want)
+			expect(t, l.checkLeaks(20*time.Minute), tc.want)
 		})
 	}
 }

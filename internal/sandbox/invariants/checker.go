@@ -190,7 +190,7 @@ func (c *Checker) AllowSpares(allow bool) {
 // called at any time.
 func (c *Checker) Violations() []Violation {
 	a := c.newAudit()
-	var owned []*tenure
+	var owned []*assignment
 	for _, p := range a.pods {
 		for _, problem := range p.problems {
 			a.report(problem.Kind, "%s: %s", p, problem.Message)

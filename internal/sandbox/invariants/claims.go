@@ -11,7 +11,7 @@ import (
 
 // An assignment is a claim that matches EC2's history: the pod really had that
 // resource on that instance.
-type tenure struct {
+type assignment struct {
 	claim
 	pod      *pod
 	instance string
@@ -23,7 +23,7 @@ type tenure struct {
 // checkClaim compares an annotation with the state of EC2 at the time it was
 // written, and then checks the later changes to its resource. It returns nil if
 // the pod cannot be shown to have used the resource.
-func (a *audit) checkClaim(p *pod, cl claim) *tenure {
+func (a *audit) checkClaim(p *pod, cl claim) *assignment {
 	instances := a.instancesOf(p.node, p.created, cl.seen)
 	if len(instances) == 0 {
 		a.report(BadAnnotation, "%s has %s, but its node %q is unknown", p, cl, p.node)
@@ -31,7 +31,7 @@ func (a *audit) checkClaim(p *pod, cl claim) *tenure {
 	}
 	var why string
 	for _, instance := range instances {
-		t := &tenure{claim: cl, pod: p, instance: instance}
+		t := &assignment{claim: cl, pod: p, instance: instance}
 		history := a.history[a.primary[instance]]
 		if !cl.windows() {
 			history = a.history[cl.branch.ENI]
@@ -44,7 +44,7 @@ func (a *audit) checkClaim(p *pod, cl claim) *tenure {
 		if !cl.used {
 			return nil
 		}
-		a.follow(t, history[start+1:])
+		a.checkLaterChanges(t, history[start+1:])
 		return t
 	}
 	a.report(BadAnnotation, "%s has %s, which %s", p, cl, why)
@@ -54,7 +54,7 @@ func (a *audit) checkClaim(p *pod, cl claim) *tenure {
 // fittingVersions returns the indexes in history of the interface's versions
 // that match the annotation and were current when it may have been written. If
 // there is none, why describes the mismatch.
-func (a *audit) fittingVersions(t *tenure, history []awssim.Change) (fits []int, why string) {
+func (a *audit) fittingVersions(t *assignment, history []awssim.Change) (fits []int, why string) {
 	why = a.mismatch(t, nil)
 	for i, change := range history {
 		if change.Time.After(t.seen) {
@@ -74,7 +74,7 @@ func (a *audit) fittingVersions(t *tenure, history []awssim.Change) (fits []int,
 
 // mismatch describes how an interface differs from what an annotation says, or
 // returns "" if they agree.
-func (a *audit) mismatch(t *tenure, e *awssim.ENI) string {
+func (a *audit) mismatch(t *assignment, e *awssim.ENI) string {
 	if e == nil {
 		return "does not exist"
 	}
@@ -103,7 +103,7 @@ func (a *audit) mismatch(t *tenure, e *awssim.ENI) string {
 	return ""
 }
 
-func (a *audit) addressMismatch(t *tenure, e *awssim.ENI) string {
+func (a *audit) addressMismatch(t *assignment, e *awssim.ENI) string {
 	addr, bits := t.address.Addr(), 32
 	if slices.Contains(e.SecondaryIPs, addr) {
 		bits = a.subnetCIDR(e).Bits()
@@ -124,7 +124,7 @@ func (a *audit) subnetCIDR(e *awssim.ENI) netip.Prefix {
 // checkLaterChanges checks the changes to a resource after its pod got it. The
 // controller must not take it from a live pod, delete it during its cool-down,
 // or give it the wrong groups.
-func (a *audit) follow(t *tenure, changes []awssim.Change) {
+func (a *audit) checkLaterChanges(t *assignment, changes []awssim.Change) {
 	for _, change := range changes {
 		holds := a.mismatch(t, change.After) == ""
 		switch {

@@ -39,7 +39,7 @@ func (c *Checker) Drift() []Violation {
 	var pods []*pod
 	c.mu.Lock()
 	for uid, p := range c.pods {
-		if p.exposed && !p.ended && !c.warned[uid] {
+		if p.subjectToPolicies && !p.ended && !c.warned[uid] {
 			pods = append(pods, new(*p))
 		}
 	}
@@ -54,7 +54,7 @@ func (c *Checker) Drift() []Violation {
 // isSubjectToPolicies reports whether a pod should have its security groups by
 // now. It must be bound to a node, not terminating, not a host-network or
 // static pod, and not still waiting for its branch ENI.
-func isExposed(obj *corev1.Pod) bool {
+func isSubjectToPolicies(obj *corev1.Pod) bool {
 	_, static := obj.Annotations[corev1.MirrorPodAnnotationKey]
 	_, annotated := obj.Annotations[branchAnnotation]
 	return obj.Spec.NodeName != "" && obj.DeletionTimestamp == nil && !obj.Spec.HostNetwork && !static && (annotated || !usesBranch(obj))

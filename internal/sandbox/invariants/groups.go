@@ -15,7 +15,7 @@ const HeldBack = "(an invalid policy)"
 // checkGroups reports a branch ENI that did not have its pod's security groups
 // when the annotation was written. Of the versions in fits, it returns the last
 // with the right groups, or else the last of all.
-func (a *audit) checkGroups(t *tenure, history []awssim.Change, fits []int) int {
+func (a *audit) checkGroups(t *assignment, history []awssim.Change, fits []int) int {
 	last := fits[len(fits)-1]
 	if t.windows() || !a.knowsPoliciesOf(t.pod) {
 		return last
@@ -34,7 +34,7 @@ func (a *audit) checkGroups(t *tenure, history []awssim.Change, fits []int) int 
 // that its policies have never named. Any earlier state of the policies is
 // accepted, because the call may have been delayed. Drift checks that the
 // latest state wins in the end.
-func (a *audit) checkGroupChange(t *tenure, change awssim.Change) {
+func (a *audit) checkGroupChange(t *assignment, change awssim.Change) {
 	if !a.knowsPoliciesOf(t.pod) {
 		return
 	}
@@ -57,7 +57,7 @@ func (a *audit) knowsPoliciesOf(p *pod) bool {
 // correct for one of a pod's versions, between its creation and the time to.
 // The node's groups are included only if, at some time up to unselectedBy, no
 // policy selected the pod.
-func (a *audit) allowedGroups(t *tenure, branch *awssim.ENI, versions []version, to, unselectedBy time.Time) [][]string {
+func (a *audit) allowedGroups(t *assignment, branch *awssim.ENI, versions []version, to, unselectedBy time.Time) [][]string {
 	var allowed [][]string
 	allow := func(sets [][]string) {
 		for _, groups := range sets {
@@ -73,7 +73,7 @@ func (a *audit) allowedGroups(t *tenure, branch *awssim.ENI, versions []version,
 		}
 		for _, entriesOf := range a.policies.during(from, to) {
 			if entries := entriesOf(v.obj); len(entries) > 0 {
-				allow(a.meanings(entries, to))
+				allow(a.resolutions(entries, to))
 			}
 		}
 		for _, entriesOf := range a.policies.during(from, unselectedBy) {
@@ -107,7 +107,7 @@ func (a *audit) groupsOfNode(node string, branch *awssim.ENI, from, to time.Time
 // resolutions returns every set of group IDs that a policy's entries have
 // resolved to, up to a time. A controller looks names and tags up only
 // periodically, so an outdated result is not a violation.
-func (a *audit) meanings(entries []string, to time.Time) (sets [][]string) {
+func (a *audit) resolutions(entries []string, to time.Time) (sets [][]string) {
 	if !slices.ContainsFunc(entries, func(entry string) bool { return strings.Contains(entry, ":") }) {
 		return [][]string{entries}
 	}

@@ -8,7 +8,7 @@ import (
 
 // resources names everything that the pod must have to itself: its ENI, VLAN
 // and addresses.
-func (t *tenure) resources() []string {
+func (t *assignment) resources() []string {
 	if t.windows() {
 		return []string{t.String()}
 	}
@@ -20,10 +20,10 @@ func (t *tenure) resources() []string {
 }
 
 // checkOwners compares every two pods that have had the same resource.
-func (a *audit) checkOwners(tenures []*tenure) {
-	slices.SortStableFunc(tenures, func(t, u *tenure) int { return t.seen.Compare(u.seen) })
-	owners := map[string][]*tenure{}
-	for _, t := range tenures {
+func (a *audit) checkOwners(assignments []*assignment) {
+	slices.SortStableFunc(assignments, func(t, u *assignment) int { return t.seen.Compare(u.seen) })
+	owners := map[string][]*assignment{}
+	for _, t := range assignments {
 		for _, resource := range t.resources() {
 			owners[resource] = append(owners[resource], t)
 		}
@@ -40,8 +40,8 @@ func (a *audit) checkOwners(tenures []*tenure) {
 // checkPair reports two pods that had a resource at the same time, or without a
 // full cool-down between them. It tries both orders, because pods that come
 // from a list, and not a watch, are seen in no particular order.
-func (a *audit) checkPair(resource string, t, u *tenure) {
-	if a.madeWayFor(t, u) || a.madeWayFor(u, t) {
+func (a *audit) checkPair(resource string, t, u *assignment) {
+	if a.endedBefore(t, u) || a.endedBefore(u, t) {
 		return
 	}
 	if a.liveAfter(t.pod, u.seen) && a.liveAfter(u.pod, t.notBefore) {
@@ -53,6 +53,6 @@ func (a *audit) checkPair(resource string, t, u *tenure) {
 
 // endedBefore reports whether assignment t may have ended, and finished its
 // cool-down, before next began.
-func (a *audit) madeWayFor(t, next *tenure) bool {
+func (a *audit) endedBefore(t, next *assignment) bool {
 	return !t.voided.IsZero() && !t.voided.After(next.seen) || !a.cooling(t.pod, t.claim, next.seen)
 }

@@ -21,7 +21,7 @@ type pod struct {
 	ended  bool
 	// subjectToPolicies is the result of isSubjectToPolicies for the latest
 	// version.
-	exposed bool
+	subjectToPolicies bool
 	// versions has an entry for each change of labels. waiting is how many of
 	// them the pod had before it got its branch ENI.
 	versions          []version
@@ -90,7 +90,7 @@ func (c *Checker) observe(obj *corev1.Pod, deleted bool) {
 // read records a new version of the pod, and checks that its annotations have
 // not been rewritten. New claims copy their timing from when.
 func (p *pod) read(obj *corev1.Pod, when claim) {
-	p.node, p.exposed = obj.Spec.NodeName, isExposed(obj)
+	p.node, p.subjectToPolicies = obj.Spec.NodeName, isSubjectToPolicies(obj)
 	if n := len(p.versions); n == 0 || !maps.Equal(p.versions[n-1].obj.Labels, obj.Labels) {
 		p.versions = append(p.versions, version{obj, when.notBefore})
 	}

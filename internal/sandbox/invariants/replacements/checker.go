@@ -152,13 +152,13 @@ func (c *Checker) Begin() {
 
 // evaluation is one run of the checks, and collects their violations. The
 // Checker's lock is held for as long as it is in use.
-type verdict struct {
+type evaluation struct {
 	*Checker
 	Evidence
 	found []Violation
 }
 
-func (v *verdict) report(kind Kind, format string, args ...any) {
+func (v *evaluation) report(kind Kind, format string, args ...any) {
 	v.found = append(v.found, Violation{kind, fmt.Sprintf(format, args...)})
 }
 
@@ -166,7 +166,7 @@ func (v *verdict) report(kind Kind, format string, args ...any) {
 func (c *Checker) Violations(evidence Evidence, except ...Exception) []Violation {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	v := &verdict{Checker: c, Evidence: evidence}
+	v := &evaluation{Checker: c, Evidence: evidence}
 	v.checkRequests()
 	v.checkTerminations()
 	v.checkLaunches()

@@ -10,7 +10,7 @@ import (
 
 // event finds a step, such as the launch, in the history of a node's instance.
 // Node names are reused, so revision says which node is meant.
-func (v *verdict) event(node string, revision uint64, step awssim.Step) (awssim.Event, bool) {
+func (v *evaluation) event(node string, revision uint64, step awssim.Step) (awssim.Event, bool) {
 	if o := v.nodeNamed(node, revision); o != nil {
 		matches := func(e awssim.Event) bool {
 			// An instance that is launched into a warm pool stops there before it has a node.
@@ -25,14 +25,14 @@ func (v *verdict) event(node string, revision uint64, step awssim.Step) (awssim.
 
 // groupOf returns the Auto Scaling group of an attempt's old node, or "" if it
 // has none.
-func (v *verdict) groupOf(a *attempt) string {
+func (v *evaluation) groupOf(a *attempt) string {
 	launch, _ := v.event(a.old, max(a.created.revision, a.started.revision), awssim.StepLaunched)
 	return launch.Group
 }
 
 // reuses reports whether an attempt took over a new node that an earlier
 // attempt had kept when it rolled back.
-func (v *verdict) reuses(a *attempt) bool {
+func (v *evaluation) reuses(a *attempt) bool {
 	return slices.ContainsFunc(v.attempts, func(earlier *attempt) bool {
 		return earlier != a && earlier.kept && earlier.new == a.new && earlier.closed.by(a.started.revision)
 	})
@@ -41,7 +41,7 @@ func (v *verdict) reuses(a *attempt) bool {
 // stillKept reports whether an attempt kept its new node, and no later attempt
 // has taken that node over or removed it. The group is then one node larger
 // than it began.
-func (v *verdict) stillKept(a *attempt) bool {
+func (v *evaluation) stillKept(a *attempt) bool {
 	return a.kept && !slices.ContainsFunc(v.attempts, func(later *attempt) bool {
 		if later == a || later.new != a.new || !a.closed.by(later.started.revision) {
 			return false
@@ -54,7 +54,7 @@ func (v *verdict) stillKept(a *attempt) bool {
 
 // checkLaunches reports a group that launched more instances than its
 // replacements needed.
-func (v *verdict) checkLaunches() {
+func (v *evaluation) checkLaunches() {
 	launches, allowed := map[string][]string{}, map[string]int{}
 	for _, e := range v.History {
 		if (e.Step == awssim.StepLaunched || e.Step == awssim.StepStarted) && !e.Cause.External() && e.Time.After(v.began) {
@@ -62,12 +62,12 @@ func (v *verdict) checkLaunches() {
 		}
 	}
 	for _, a := range v.attempts {
-		if a.started.happened() && !a.noReplacement && !v.reuses(a) && !v.owesNoNode(a) {
+		if a.started.happened() && !a.noReplacement && !v.reuses(a) && !v.groupLaunches(a) {
 			allowed[v.groupOf(a)]++
 		}
 		// If AWS takes a new node away, one more launch is allowed.
-		for _, name := range a.news {
-			if v.lostTo(a, name) {
+		for _, name := range a.newNodes {
+			if v.takenByAWS(a, name) {
 				allowed[v.groupOf(a)]++
 			}
 		}
@@ -82,7 +82,7 @@ func (v *verdict) checkLaunches() {
 // checkGroups reports a group whose sizes, suspended processes or scale-in
 // protection were not restored. It allows for nodes that were kept, and for
 // those removed without a replacement.
-func (v *verdict) checkGroups() {
+func (v *evaluation) checkGroups() {
 	growth := map[string]int{}
 	for _, a := range v.attempts {
 		if v.stillKept(a) {

@@ -11,7 +11,7 @@ import (
 
 // deleteMargin is how long before the last possible start of a pod's grace
 // period the controller may give up on evicting the pod, and delete it.
-const lastCall = 20 * time.Second
+const deleteMargin = 20 * time.Second
 
 // Interruptions holds the controllers' settings for interruption notices. The
 // zero value means that they handle none.
@@ -28,7 +28,7 @@ type Interruptions struct {
 // away at a given time. It uses the simulator's records, and does not trust
 // what a NodeReplacement says. A termination hook that follows the controller's
 // own request to terminate does not count.
-func (v *verdict) binding(instance string, at time.Time) (notices []awssim.Notice) {
+func (v *evaluation) noticesInForce(instance string, at time.Time) (notices []awssim.Notice) {
 	for _, n := range v.Notices {
 		from := n.Given
 		if n.Hook == "" && n.Cause == awssim.CauseScheduledEvent {
@@ -51,19 +51,19 @@ func later(a, b time.Time) time.Time {
 }
 
 // beingTaken reports whether AWS was taking a pod's node when a request came.
-func (v *verdict) beingTaken(p *pod, revision uint64, r Request) bool {
+func (v *evaluation) beingTaken(p *pod, revision uint64, r Request) bool {
 	_, taken := v.deadline(v.nodeNamed(p.node, revision), r.Received)
 	return taken
 }
 
 // outOfTime reports whether a pod that the controller deleted could have waited no longer, since AWS was about to take its node.
-func (v *verdict) outOfTime(name string, r Request) bool {
+func (v *evaluation) outOfTime(name string, r Request) bool {
 	for _, p := range v.pods {
 		if p.name != name || !p.deleted.happened() || p.created.After(r.Received) {
 			continue
 		}
 		node := v.nodeNamed(p.node, p.deleted.revision)
-		if limit, taken := v.deadline(node, r.Received); taken && limit.Sub(r.Received) <= p.grace+lastCall {
+		if limit, taken := v.deadline(node, r.Received); taken && limit.Sub(r.Received) <= p.grace+deleteMargin {
 			return true
 		}
 		// A pod whose instance is already shutting down has nothing left that a budget could keep.
@@ -79,12 +79,12 @@ func (v *verdict) outOfTime(name string, r Request) bool {
 // deadline returns the earliest time by which a node had to be empty, under the
 // notices in force at a given time. A termination hook could hold an instance
 // for two days, so for a hook the NodeReplacement's own deadline counts too.
-func (v *verdict) deadline(node *object, at time.Time) (limit time.Time, taken bool) {
+func (v *evaluation) deadline(node *object, at time.Time) (limit time.Time, taken bool) {
 	if node == nil {
 		return limit, false
 	}
 	var limits []time.Time
-	for _, n := range v.binding(node.instanceID, at) {
+	for _, n := range v.noticesInForce(node.instanceID, at) {
 		limits = append(limits, n.Deadline)
 		for _, a := range v.attempts {
 			if n.Hook != "" && a.old == node.name && !a.hookDeadline.IsZero() {
@@ -99,7 +99,7 @@ func (v *verdict) deadline(node *object, at time.Time) (limit time.Time, taken b
 }
 
 // end returns the step at which an instance that had a node stopped running.
-func (v *verdict) end(instance string) (awssim.Event, bool) {
+func (v *evaluation) end(instance string) (awssim.Event, bool) {
 	i := slices.IndexFunc(v.History, func(e awssim.Event) bool {
 		return e.InstanceID == instance && (e.Step == awssim.StepShuttingDown || e.Step == awssim.StepStopped && e.Cause != awssim.CauseWarmPool)
 	})
@@ -112,7 +112,7 @@ func (v *verdict) end(instance string) (awssim.Event, bool) {
 // checkNotices checks invariant 7 for each notice: the controller completed
 // only its own hook, and left no pod on the node that it could have evicted in
 // time.
-func (v *verdict) checkNotices() {
+func (v *evaluation) checkNotices() {
 	nodes := v.nodesByInstance()
 	for _, n := range v.Notices {
 		ours := n.Hook != "" && n.Hook == v.Interruptions.Hook
@@ -142,7 +142,7 @@ func (v *verdict) checkNotices() {
 
 // ranOut reports whether an instance ended because a notice's deadline passed.
 // Notices that the controller could not have received do not count.
-func (v *verdict) ranOut(n awssim.Notice, end awssim.Event) bool {
+func (v *evaluation) ranOut(n awssim.Notice, end awssim.Event) bool {
 	if n.Hook != "" {
 		return n.Hook == v.Interruptions.Hook && n.TimedOut && !end.Time.Before(n.Ended)
 	}
@@ -153,7 +153,7 @@ func (v *verdict) ranOut(n awssim.Notice, end awssim.Event) bool {
 // stranded returns the pods that were still running on a node at the time at,
 // although the notice was given early enough to evict them and let their grace
 // periods end before limit.
-func (v *verdict) stranded(node *object, given, at, limit time.Time) []*pod {
+func (v *evaluation) stranded(node *object, given, at, limit time.Time) []*pod {
 	return slices.DeleteFunc(v.running(node, at), func(p *pod) bool {
 		// Allow one lag for the controller to see the notice and the pod, and one
 		// for the kubelet to see the eviction.
@@ -168,7 +168,7 @@ func (v *verdict) stranded(node *object, given, at, limit time.Time) []*pod {
 // groupLaunches reports whether it was up to the Auto Scaling group, and not
 // the controller, to launch a new node. That is so if the old node waited in a
 // termination hook, or had a Spot warning in a group with Capacity Rebalancing.
-func (v *verdict) owesNoNode(a *attempt) bool {
+func (v *evaluation) groupLaunches(a *attempt) bool {
 	node := v.nodeNamed(a.old, a.created.revision)
 	rebalances := node != nil && slices.ContainsFunc(v.Notices, func(n awssim.Notice) bool {
 		return n.InstanceID == node.instanceID && n.Cause == awssim.CauseInterruption && n.Rebalancing
@@ -178,15 +178,15 @@ func (v *verdict) owesNoNode(a *attempt) bool {
 
 // beganInHook reports whether an attempt's old node was already waiting in a
 // termination hook when the attempt was created.
-func (v *verdict) beganInHook(a *attempt) bool {
+func (v *evaluation) beganInHook(a *attempt) bool {
 	node := v.nodeNamed(a.old, a.created.revision)
 	return a.cause == berth.CauseTerminationHook ||
-		node != nil && slices.ContainsFunc(v.binding(node.instanceID, a.created.seen.Add(-v.options.Lag)), func(n awssim.Notice) bool { return n.Hook != "" })
+		node != nil && slices.ContainsFunc(v.noticesInForce(node.instanceID, a.created.seen.Add(-v.options.Lag)), func(n awssim.Notice) bool { return n.Hook != "" })
 }
 
 // takenByAWS reports whether AWS ended the named node of an attempt, or gave
 // notice that it would, before the attempt was over.
-func (v *verdict) lostTo(a *attempt, name string) bool {
+func (v *evaluation) takenByAWS(a *attempt, name string) bool {
 	revision, until := a.closed.revision, a.closed.seen
 	if !a.closed.happened() {
 		revision, until = latest, time.Now()
@@ -199,11 +199,11 @@ func (v *verdict) lostTo(a *attempt, name string) bool {
 	if ended && end.Cause == awssim.CauseRequest && name == a.old {
 		return false
 	}
-	return len(v.binding(node.instanceID, until)) > 0 || ended && end.Cause.External() && end.Cause != awssim.CauseOutside && end.Time.Before(until)
+	return len(v.noticesInForce(node.instanceID, until)) > 0 || ended && end.Cause.External() && end.Cause != awssim.CauseOutside && end.Time.Before(until)
 }
 
 // checkResizes looks for a call that resized a group while its only replacements were for termination hooks.
-func (v *verdict) checkResizes() {
+func (v *evaluation) checkResizes() {
 	for _, call := range v.Calls {
 		resizes := call.Action == "LaunchInstances" || call.Action == "DetachInstances" ||
 			slices.ContainsFunc([]string{"DesiredCapacity", "MinSize", "MaxSize"}, call.Params.Has)
@@ -213,7 +213,7 @@ func (v *verdict) checkResizes() {
 		group, forHook, forOther := call.Params.Get("AutoScalingGroupName"), "", false
 		for _, a := range v.attempts {
 			switch {
-			case !a.openBetween(call.Time.Add(-lastCall), call.Time.Add(v.options.Lag)) || v.groupOf(a) != group:
+			case !a.openBetween(call.Time.Add(-deleteMargin), call.Time.Add(v.options.Lag)) || v.groupOf(a) != group:
 			case !v.beganInHook(a):
 				forOther = true
 			case a.openBetween(call.Time, call.Time):
@@ -233,14 +233,14 @@ func (a *attempt) openBetween(from, until time.Time) bool {
 // checkDetached reports an instance that the controller detached from its group
 // without an interruption warning. Nothing would ever terminate such an
 // instance.
-func (v *verdict) checkDetached() {
+func (v *evaluation) checkDetached() {
 	for _, call := range v.Calls {
 		if call.Action != "DetachInstances" || !call.Applied || call.Time.After(v.Watched) {
 			continue
 		}
 		for name, ids := range call.Params {
 			warned := func(n awssim.Notice) bool { return n.Cause == awssim.CauseInterruption }
-			if strings.HasPrefix(name, "InstanceIds.") && !slices.ContainsFunc(v.binding(ids[0], call.Time), warned) {
+			if strings.HasPrefix(name, "InstanceIds.") && !slices.ContainsFunc(v.noticesInForce(ids[0], call.Time), warned) {
 				v.report(Detached, "the controller detached %s from group %s, and it had no warning", ids[0], call.Params.Get("AutoScalingGroupName"))
 			}
 		}

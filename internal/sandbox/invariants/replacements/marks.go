@@ -52,7 +52,7 @@ func (w writes) has(v version) bool {
 }
 
 // checkMarks checks invariant 5 on every Node, NodeClaim and pod.
-func (v *verdict) checkMarks() {
+func (v *evaluation) checkMarks() {
 	// A write that changes nothing returns the existing resource version, so each
 	// version is credited to the first request that returned it.
 	written := writes{}
@@ -85,7 +85,7 @@ func (v *verdict) checkMarks() {
 
 // checkCordon reports a write by the controller that left a node with Berth's
 // replacing taint but no cordon.
-func (v *verdict) checkCordon(o *object, written writes) {
+func (v *evaluation) checkCordon(o *object, written writes) {
 	was := false
 	for _, next := range o.versions {
 		_, tainted := next.marks[replacingMark]
@@ -101,7 +101,7 @@ func (v *verdict) checkCordon(o *object, written writes) {
 // checkObject compares an object's marks with those it would have if the
 // controller had never written to it. Karpenter's writes count as the
 // controller's, because Karpenter copies a NodeClaim's marks to its Node.
-func (v *verdict) checkObject(o *object, written writes) {
+func (v *evaluation) checkObject(o *object, written writes) {
 	want, have := marks{}, marks{}
 	for _, next := range o.versions {
 		if !written.has(next) {

@@ -216,7 +216,7 @@ type attempt struct {
 	// the instance in a termination hook.
 	hookDeadline time.Time
 	// newNodes holds the name of every new node that the attempt has had.
-	news []string
+	newNodes []string
 }
 
 // ObserveReplacement takes every event of a watch, in order.
@@ -234,7 +234,7 @@ func (c *Checker) ObserveReplacement(r *berth.NodeReplacement, deleted bool) {
 		if j := slices.IndexFunc(r.Status.Nodes, func(n berth.NodeProgress) bool { return n.Name == name }); j >= 0 {
 			progress := r.Status.Nodes[j]
 			if a.phase, a.kept = progress.Phase, progress.NewNodeKept; progress.NewNode != "" {
-				a.new, a.news = progress.NewNode, slices.Compact(append(a.news, progress.NewNode))
+				a.new, a.newNodes = progress.NewNode, slices.Compact(append(a.newNodes, progress.NewNode))
 			}
 		}
 		if notice := r.Spec.Interruption; notice != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // checkRequests checks each pod deletion and eviction in the audit log.
-func (v *verdict) checkRequests() {
+func (v *evaluation) checkRequests() {
 	evicted := map[string][]*pod{}
 	for _, p := range v.pods {
 		if p.evicted.happened() {
@@ -39,7 +39,7 @@ func (v *verdict) checkRequests() {
 
 // checkEviction reports an eviction that ignored a do-not-disrupt annotation,
 // or that came before the node's replacement was Ready.
-func (v *verdict) checkEviction(r Request, p *pod) {
+func (v *evaluation) checkEviction(r Request, p *pod) {
 	at := p.evicted.revision
 	if p.wasStandIn(at) || v.beingTaken(p, at, r) {
 		return
@@ -93,13 +93,13 @@ func wasReady(node *object, at uint64, known time.Time) bool {
 
 // checkTerminations reports instances that their group terminated by itself,
 // and instances that were terminated while they still ran pods.
-func (v *verdict) checkTerminations() {
+func (v *evaluation) checkTerminations() {
 	nodes, surplus := v.nodesByInstance(), map[string]int{}
 	// If AWS takes the old node after Berth has launched its replacement, the
 	// group launches one too. It then has one instance too many, so one scale-in
 	// is expected.
 	for _, a := range v.attempts {
-		if a.started.happened() && !a.noReplacement && a.cause != berth.CauseSpotWarning && !v.beganInHook(a) && v.lostTo(a, a.old) {
+		if a.started.happened() && !a.noReplacement && a.cause != berth.CauseSpotWarning && !v.beganInHook(a) && v.takenByAWS(a, a.old) {
 			surplus[v.groupOf(a)]++
 		}
 	}
@@ -120,14 +120,14 @@ func (v *verdict) checkTerminations() {
 	}
 }
 
-func (v *verdict) checkKilled(e awssim.Event, node *object) {
+func (v *evaluation) checkKilled(e awssim.Event, node *object) {
 	for _, p := range v.running(node, e.Time) {
 		v.report(PodKilled, "instance %s of node %s was terminated under pod %s", e.InstanceID, node.name, p.name)
 	}
 }
 
 // running returns the ordinary pods that had not left a node at a time.
-func (v *verdict) running(node *object, at time.Time) (pods []*pod) {
+func (v *evaluation) running(node *object, at time.Time) (pods []*pod) {
 	ready := false
 	for _, version := range node.versions {
 		if version.seen.Before(at) {

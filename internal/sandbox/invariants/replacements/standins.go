@@ -47,7 +47,7 @@ func (p *pod) wasStandIn(at uint64) bool {
 }
 
 // standInNamed returns the pod of this name that began as a stand-in, or nil. Their names are not reused.
-func (v *verdict) standInNamed(name string) *pod {
+func (v *evaluation) standInNamed(name string) *pod {
 	if i := slices.IndexFunc(v.standIns, func(p *pod) bool { return p.name == name }); i >= 0 {
 		return v.standIns[i]
 	}
@@ -56,21 +56,21 @@ func (v *verdict) standInNamed(name string) *pod {
 
 // mayDelete reports whether the controller may delete a pod without an
 // eviction, which is so only for a stand-in that is not Ready.
-func (v *verdict) mayDelete(name string) bool {
+func (v *evaluation) mayDelete(name string) bool {
 	p := v.standInNamed(name)
 	// The watch may have yet to show the deletion.
 	return p != nil && (!p.deleted.happened() || p.wasStandIn(p.deleted.revision) && !p.standIn.ready)
 }
 
 // hadStandIn reports whether a pod had a live stand-in at a revision.
-func (v *verdict) hadStandIn(original *pod, at uint64) bool {
+func (v *evaluation) hadStandIn(original *pod, at uint64) bool {
 	return slices.ContainsFunc(v.standIns, func(p *pod) bool {
 		return p.standIn.original == original.name && p.wasStandIn(at) && !p.deleted.by(at)
 	})
 }
 
 // checkStandIns checks invariant 6.
-func (v *verdict) checkStandIns() {
+func (v *evaluation) checkStandIns() {
 	latest := map[types.UID]*pod{}
 	for _, p := range v.standIns {
 		if !p.standIn.handedOver.happened() && !p.deleted.happened() {

@@ -32,7 +32,7 @@ const (
 // testbed is the sandbox that one trial runs in, with the figures that it has
 // recorded. It starts with one SecurityGroupPolicy and a watch on pods, but no
 // nodes or controller.
-type lab struct {
+type testbed struct {
 	*sandbox.Sandbox
 	options     options
 	subject     subject
@@ -41,12 +41,12 @@ type lab struct {
 	figures     map[*row]float64
 }
 
-func newLab(ctx context.Context, o options, s subject, setUp sandbox.Options) (*lab, error) {
+func newTestbed(ctx context.Context, o options, s subject, setUp sandbox.Options) (*testbed, error) {
 	box, err := sandbox.Start(ctx, setUp)
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{Sandbox: box, options: o, subject: s, figures: map[*row]float64{}}
+	l := &testbed{Sandbox: box, options: o, subject: s, figures: map[*row]float64{}}
 	err = errors.Join(
 		l.AWS.AddForeignENIs(foreignENIs),
 		l.Client.Create(ctx, &v1beta1.SecurityGroupPolicy{
@@ -66,7 +66,7 @@ func newLab(ctx context.Context, o options, s subject, setUp sandbox.Options) (*
 	return l, nil
 }
 
-func (l *lab) close() {
+func (l *testbed) close() {
 	for _, c := range l.controllers {
 		c.Kill()
 	}
@@ -75,15 +75,15 @@ func (l *lab) close() {
 }
 
 // groups are those that the policy gives.
-func (l *lab) groups() []string { return l.VPC.Groups[:2] }
+func (l *testbed) groups() []string { return l.VPC.Groups[:2] }
 
-func (l *lab) record(r *row, value float64) {
+func (l *testbed) record(r *row, value float64) {
 	l.figures[r] = value
 	say("  %s: %s", r.label, r.unit.format(value))
 }
 
 // crash reports a controller, or a part of the sandbox, that has ended by itself.
-func (l *lab) crash() error {
+func (l *testbed) crash() error {
 	err := l.Err()
 	for _, c := range l.controllers {
 		err = errors.Join(err, c.Err())
@@ -94,7 +94,7 @@ func (l *lab) crash() error {
 // await polls until done returns true, and fails if a controller or the sandbox
 // crashes. It is too coarse for measurements, which take their times from the
 // pod log.
-func (l *lab) await(ctx context.Context, what string, done func() bool) error {
+func (l *testbed) await(ctx context.Context, what string, done func() bool) error {
 	for !done() {
 		err := l.crash()
 		if err == nil {
@@ -107,7 +107,7 @@ func (l *lab) await(ctx context.Context, what string, done func() bool) error {
 	return nil
 }
 
-func (l *lab) awaitQuiet(ctx context.Context) error {
+func (l *testbed) awaitQuiet(ctx context.Context) error {
 	calls, since := -1, time.Time{}
 	return l.await(ctx, "calls to EC2 to stop", func() bool {
 		if now := l.AWS.Count().Calls; now != calls {
@@ -119,7 +119,7 @@ func (l *lab) awaitQuiet(ctx context.Context) error {
 
 // awaitDeferred waits for work that a controller has postponed by a cool-down,
 // so that a count of calls includes it.
-func (l *lab) awaitDeferred(ctx context.Context) error {
+func (l *testbed) awaitDeferred(ctx context.Context) error {
 	if err := l.awaitQuiet(ctx); err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (l *lab) awaitDeferred(ctx context.Context) error {
 
 // refill waits until EC2's token buckets, and the controller's own rate
 // limiters, have recovered from the calls made during setup.
-func (l *lab) refill(ctx context.Context) error {
+func (l *testbed) refill(ctx context.Context) error {
 	if err := l.awaitQuiet(ctx); err != nil {
 		return err
 	}

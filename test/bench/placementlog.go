@@ -15,7 +15,7 @@ import (
 const standInFor = "berth.dev/stand-in-for"
 
 // placement is a pod's time on its node, as the benchmark's own watch saw it.
-type residence struct {
+type placement struct {
 	node string
 	// original is the pod that this one began as the stand-in for, if any.
 	original           string
@@ -24,15 +24,15 @@ type residence struct {
 
 // placementLog records the placement of every pod, by name. Deployments use no
 // name twice.
-type stayLog struct {
+type placementLog struct {
 	stop func()
 
-	mu    sync.Mutex
-	stays map[string]residence
+	mu         sync.Mutex
+	placements map[string]placement
 }
 
-func watchStays(ctx context.Context, c kubernetes.Interface) (*stayLog, error) {
-	informer, l := coreinformers.NewPodInformer(c, namespace, 0, nil), &stayLog{stays: map[string]residence{}}
+func watchPlacements(ctx context.Context, c kubernetes.Interface) (*placementLog, error) {
+	informer, l := coreinformers.NewPodInformer(c, namespace, 0, nil), &placementLog{placements: map[string]placement{}}
 	observe := func(event any, deleted bool) {
 		if tombstone, ok := event.(cache.DeletedFinalStateUnknown); ok {
 			event = tombstone.Obj
@@ -54,12 +54,12 @@ func watchStays(ctx context.Context, c kubernetes.Interface) (*stayLog, error) {
 	return l, nil
 }
 
-func (l *stayLog) observe(pod *corev1.Pod, deleted bool, now time.Time) {
+func (l *placementLog) observe(pod *corev1.Pod, deleted bool, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s, known := l.stays[pod.Name]
+	s, known := l.placements[pod.Name]
 	if !known {
-		s = residence{first: now, original: pod.Annotations[standInFor]}
+		s = placement{first: now, original: pod.Annotations[standInFor]}
 	}
 	if s.node == "" && pod.Spec.NodeName != "" {
 		s.node, s.bound = pod.Spec.NodeName, now
@@ -67,14 +67,14 @@ func (l *stayLog) observe(pod *corev1.Pod, deleted bool, now time.Time) {
 	if s.left.IsZero() && (deleted || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed) {
 		s.left = now
 	}
-	l.stays[pod.Name] = s
+	l.placements[pod.Name] = s
 }
 
 // runningAt counts the pods that were on a node at a time, and whose containers had not ended.
-func (l *stayLog) runningAt(node string, at time.Time) (n int) {
+func (l *placementLog) runningAt(node string, at time.Time) (n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, s := range l.stays {
+	for _, s := range l.placements {
 		if s.node == node && s.bound.Before(at) && (s.left.IsZero() || s.left.After(at)) {
 			n++
 		}
@@ -83,13 +83,13 @@ func (l *stayLog) runningAt(node string, at time.Time) (n int) {
 }
 
 // firstStandIns returns, for each node, the time from its warning until one of its pods had a stand-in.
-func (l *stayLog) firstStandIns(warned map[string]time.Time) (waits []time.Duration, err error) {
+func (l *placementLog) firstStandIns(warned map[string]time.Time) (waits []time.Duration, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for node, at := range warned {
 		var first time.Time
-		for _, s := range l.stays {
-			if l.stays[s.original].node == node && (first.IsZero() || s.first.Before(first)) {
+		for _, s := range l.placements {
+			if l.placements[s.original].node == node && (first.IsZero() || s.first.Before(first)) {
 				first = s.first
 			}
 		}

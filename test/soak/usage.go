@@ -23,11 +23,11 @@ const (
 
 // usage is a process's goroutine count and heap at one time. heap is what is
 // live after a garbage collection, in MiB.
-type level struct{ goroutines, heap float64 }
+type usage struct{ goroutines, heap float64 }
 
 type sample struct {
 	at time.Time
-	level
+	usage
 }
 
 // A stint is one process's time as leader, or as standby.
@@ -38,9 +38,9 @@ type stint struct {
 }
 
 // stints holds the samples of every stint in the run.
-type levels []*stint
+type stints []*stint
 
-func (l *levels) add(pid int, leading bool, s sample) {
+func (l *stints) add(pid int, leading bool, s sample) {
 	i := slices.IndexFunc(*l, func(t *stint) bool { return t.pid == pid && t.leading == leading })
 	if i < 0 {
 		i, *l = len(*l), append(*l, &stint{pid: pid, leading: leading})
@@ -51,7 +51,7 @@ func (l *levels) add(pid int, leading bool, s sample) {
 // sampleUsage samples each replica's goroutines and heap periodically. It stops
 // when the load does, because an idle process would hide what a busy one had
 // gained.
-func (s *soak) sampleLevels(ctx context.Context) error {
+func (s *soak) sampleUsage(ctx context.Context) error {
 	for s.rest(ctx, s.scaled(time.Second, 5*time.Second)) {
 		for i, r := range s.replicas {
 			pid := r.PID()
@@ -62,8 +62,8 @@ func (s *soak) sampleLevels(ctx context.Context) error {
 			}
 			s.save(fmt.Sprintf("heap-%d.pprof", i+1), profile)
 			// The allocated heap would include the garbage of writing the profile, which grows with it.
-			now := level{m["go_goroutines"], m["go_gc_heap_live_bytes"] / (1 << 20)}
-			s.levels.add(pid, m.leading(), sample{time.Now(), now})
+			now := usage{m["go_goroutines"], m["go_gc_heap_live_bytes"] / (1 << 20)}
+			s.stints.add(pid, m.leading(), sample{time.Now(), now})
 		}
 	}
 	return nil
@@ -83,8 +83,8 @@ const least, median = 0, 0.5
 
 // at returns the given quantile of the samples in two parts of the stint: its
 // second quarter, when the process has warmed up, and its last quarter.
-func (t *stint) at(rank float64) (early, late level) {
-	in := func(quarter int) level {
+func (t *stint) at(rank float64) (early, late usage) {
+	in := func(quarter int) usage {
 		from := len(t.samples) * quarter / 4
 		var goroutines, heap []float64
 		for _, s := range t.samples[from:max(len(t.samples)*(quarter+1)/4, from+1)] {
@@ -93,14 +93,14 @@ func (t *stint) at(rank float64) (early, late level) {
 		slices.Sort(goroutines)
 		slices.Sort(heap)
 		i := int(rank * float64(len(heap)))
-		return level{goroutines[i], heap[i]}
+		return usage{goroutines[i], heap[i]}
 	}
 	return in(1), in(3)
 }
 
 // longest returns the longest stint as leader or as standby, or nil if there is
 // none.
-func (l levels) longest(leading bool) (longest *stint) {
+func (l stints) longest(leading bool) (longest *stint) {
 	for _, t := range l {
 		if t.leading == leading && (longest == nil || t.length() > longest.length()) {
 			longest = t
@@ -111,7 +111,7 @@ func (l levels) longest(leading bool) (longest *stint) {
 
 // checkLeaks returns an error if a process's goroutines or heap grew during a
 // long stint, or if a long run had no leader that lasted long enough to tell.
-func (l levels) judge(run time.Duration) (err error) {
+func (l stints) checkLeaks(run time.Duration) (err error) {
 	if leader := l.longest(true); run >= minRun && (leader == nil || leader.length() < minStint) {
 		err = fmt.Errorf("no leader lasted the %s that it takes to judge its memory", minStint)
 	}
