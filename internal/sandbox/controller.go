@@ -144,7 +144,7 @@ func (s *Sandbox) controllerFlags(a Addresses) []string {
 		"--health-probe-bind-address=" + a.Health,
 		"--metrics-bind-address=" + a.Metrics,
 		"--introspect-bind-addr=" + a.Introspection,
-		// This only allows the mode. The ConfigMap turns it on.
+		// This flag only permits prefix delegation. The ConfigMap turns it on.
 		"--enable-windows-prefix-delegation",
 	}, s.partFlags()...)
 }
