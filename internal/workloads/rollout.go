@@ -90,6 +90,8 @@ func (p *plan) prepareForNextTemplate(step rolloutStep, awaitsMark bool) (wait b
 		return false
 	}
 	wait = awaitsMark
+	// A ReplicaSet's status can be behind its pods, and Kubernetes goes by the status.
+	ready := countBySet(slices.DeleteFunc(slices.Clone(o.pods), func(pod *corev1.Pod) bool { return !pods.Ready(pod) }))
 	for _, set := range s.oldSets {
 		if set == o.applied.set {
 			continue
@@ -97,7 +99,7 @@ func (p *plan) prepareForNextTemplate(step rolloutStep, awaitsMark bool) (wait b
 		if set.Spec.MinReadySeconds != 0 {
 			p.clearMinReady = append(p.clearMinReady, set)
 		}
-		wait = wait || set.Status.AvailableReplicas < set.Status.ReadyReplicas
+		wait = wait || int(set.Status.AvailableReplicas) < min(ready[set.UID], replicasOf(set))
 	}
 	return changing && wait
 }
