@@ -36,7 +36,7 @@ type Options[J any] struct {
 	Name string
 	// Workers is how many jobs can run at once. It must be at least 1.
 	Workers int
-	// MaxRetries is how many times a failing job is tried again, or [Unlimited].
+	// MaxRetries is how many times a failing job is tried again, or [Unlimited]. The default is 0.
 	MaxRetries int
 	// BaseDelay (default 5 ms) is the first back-off. It doubles up to MaxDelay (default 1000 s).
 	BaseDelay, MaxDelay time.Duration
@@ -137,7 +137,8 @@ func (p *Pool[J]) Start(handle Handler[J]) error {
 }
 
 // Submit makes a job ready now, even if it is delayed. This run replaces a pending retry or
-// requeue, but a run that [Pool.SubmitAfter] asked for still follows. A nil interface value is ignored.
+// requeue, but a run that [Pool.SubmitAfter] asked for still follows, unless a retry or requeue
+// comes sooner and takes its place. A nil interface value is ignored.
 func (p *Pool[J]) Submit(job J) { p.SubmitAfter(job, 0) }
 
 // SubmitAfter makes a job ready after a delay. If the job is already delayed, only the delay
@@ -213,7 +214,11 @@ func (p *Pool[J]) stop() {
 	p.stopped = true
 	p.wakeWorker.Broadcast()
 	for e := range p.delayed {
+		replaced := e.ready && !e.delay.submitted
 		p.cancelDelay(e)
+		if replaced {
+			continue // The job still runs, and that run takes the place of its retry or requeue.
+		}
 		d := droppedJob{job: e.job}
 		if e.history != nil {
 			d.lastErr = e.history.lastErr

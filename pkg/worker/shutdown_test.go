@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr/funcr"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-k8s/berth/pkg/worker"
 )
@@ -58,5 +59,24 @@ func TestJobThatLosesTheRaceWithShutdownIsRefused(t *testing.T) {
 		if !strings.Contains(logged, "Refused") {
 			t.Errorf("logged %q, want a refusal", logged)
 		}
+	})
+}
+
+func TestReadyJobIsNotGivenUpOnForTheRetryThatItReplaces(t *testing.T) {
+	withRig(t, worker.Options[any]{MaxRetries: 1, BaseDelay: time.Hour, MaxDelay: time.Hour}, func(t *testing.T, r *rig) {
+		r.start(func(run int) (reconcile.Result, error) {
+			if run == 1 {
+				return fail(run)
+			}
+			return takeASecond(run)
+		})
+		r.Submit("a") // It fails, and awaits a retry.
+		r.Submit("b") // It keeps the only worker busy.
+		synctest.Wait()
+		r.Submit("a")
+		r.cancel()
+		r.Wait()
+		wantEqual(t, []any{"a", "b", "a"}, r.jobs)
+		r.wantGaveUp()
 	})
 }
