@@ -21,32 +21,44 @@ type Replacement struct {
 	// Initialized stays true once it is set. After the command is added, read it only from a step or after Done.
 	Initialized bool
 
-	name           string
-	seen, launched bool
-	waitingFor     string
+	name string
+	// seen means that Observe has reported at least once that the replacement exists.
+	seen bool
+	// launchPublished means that EventLaunching has been published for it.
+	launchPublished bool
+	// waitingFor is the reason in the last EventWaitingReadiness, kept so that the event is not repeated.
+	waitingFor string
 }
 
 // Name returns the name that NewCommand was given for it.
 func (r Replacement) Name() string { return r.name }
 
-// candidate is a Candidate with how far the command has come with it.
+// candidate is a Candidate together with the progress of its retirement or rollback.
 type candidate struct {
 	*Candidate
-	retiring, retired                  bool
-	rollingBack, rolledBack, untainted bool
+	// retiring and rollingBack are set before the first call of Retire or RollBack, so that each
+	// event is published once.
+	retiring, rollingBack bool
+	// retired and rolledBack mean that Retire or RollBack has reported Done.
+	retired, rolledBack bool
+	// untainted means that the rollback's last step, the removal of the taint, is over.
+	untainted bool
 }
 
 // Checkpoint is what a command needs in order to resume in another process.
 type Checkpoint struct {
-	// Started is when it was first added, and RetireStarted when Retire was first called.
+	// Started is when the command was first added to a queue, and RetireStarted when Retire was first called.
 	Started, RetireStarted time.Time
-	// Committed means that a candidate is past the point of no return.
+	// Committed means that Retire has reported a candidate as Committed or Done. From then on no
+	// time-out or abort applies.
 	Committed bool
 	// Failure is the cause of the rollback, once that has begun.
 	Failure error
 }
 
-// Command is one disruption. It can be added once; set its fields before that.
+// Command retires a set of old nodes, the candidates, once their replacements are ready, or else
+// rolls back. A [Queue] runs it by calling its steps: [Provisioner.Observe], [Cluster.Retire] and
+// [Cluster.RollBack]. Set its fields before giving it to [Queue.Add], which accepts it only once.
 type Command struct {
 	Replacements []Replacement
 	// InitializationTimeout runs from the start until the replacements are first all
@@ -60,11 +72,14 @@ type Command struct {
 	candidates                []candidate
 	done                      chan struct{}
 
-	mu      sync.Mutex
-	state   Checkpoint
-	added   bool
+	// mu guards the fields below.
+	mu    sync.Mutex
+	state Checkpoint
+	added bool
+	// aborted is the first cause that Queue.Abort was given.
 	aborted error
-	err     error
+	// err is the command's result. It is set when done is closed.
+	err error
 }
 
 // NewCommand makes a command that retires the candidates once the named replacements are ready.
@@ -119,7 +134,7 @@ func (c *Command) Checkpoint() Checkpoint {
 }
 
 // Done is closed once the command has succeeded, been rolled back or been removed.
-// By then its candidates are free.
+// By then another command can take its candidates. It stays open if the queue shuts down first.
 func (c *Command) Done() <-chan struct{} { return c.done }
 
 // Err returns nil until Done, and then why the command did not succeed, if it did not.
@@ -193,15 +208,16 @@ func (c *Command) finished() bool {
 type deadline struct {
 	at      time.Time
 	timeout time.Duration
-	goal    string
+	// activity says what the command is doing meanwhile, for the error message.
+	activity string
 }
 
 // deadline returns false if no time-out applies.
 func (c *Command) deadline() (deadline, bool) {
 	state := c.Checkpoint()
-	from, timeout, goal := state.RetireStarted, c.RetireTimeout, "retiring"
+	from, timeout, activity := state.RetireStarted, c.RetireTimeout, "retiring"
 	if from.IsZero() {
-		from, timeout, goal = state.Started, c.InitializationTimeout, "waiting for initialization"
+		from, timeout, activity = state.Started, c.InitializationTimeout, "waiting for initialization"
 	}
 	if timeout == NoTimeout {
 		return deadline{}, false
@@ -209,5 +225,5 @@ func (c *Command) deadline() (deadline, bool) {
 	if timeout <= 0 {
 		timeout = defaultTimeout
 	}
-	return deadline{at: from.Add(timeout), timeout: timeout, goal: goal}, !state.Committed && state.Failure == nil
+	return deadline{at: from.Add(timeout), timeout: timeout, activity: activity}, !state.Committed && state.Failure == nil
 }

@@ -104,7 +104,7 @@ func (q *Queue) failure(ctx context.Context, cmd *Command, out outcome) error {
 	if !running || q.clock.Now().Before(d.at) {
 		return nil
 	}
-	return NewUnrecoverableError(withDetail(fmt.Errorf("%w after %s %s", ErrTimedOut, d.timeout, d.goal), strings.Join(out.reasons, "; ")))
+	return NewUnrecoverableError(withDetail(fmt.Errorf("%w after %s %s", ErrTimedOut, d.timeout, d.activity), strings.Join(out.reasons, "; ")))
 }
 
 func (q *Queue) delay(cmd *Command, out outcome) time.Duration {
@@ -173,8 +173,8 @@ func (q *Queue) observe(ctx context.Context, cmd *Command, r *Replacement, out *
 		return
 	}
 	r.seen = true
-	if !r.Initialized && !r.launched {
-		r.launched = true
+	if !r.Initialized && !r.launchPublished {
+		r.launchPublished = true
 		q.publish(ctx, Event{Command: cmd, Replacement: r.name, Reason: EventLaunching, Message: "Launching a replacement for " + cmd.Reason()})
 	}
 	if state.Initialized && !r.Initialized {

@@ -45,7 +45,7 @@ func (c Cluster) checkBudgets(ctx context.Context, in installation) []result {
 		"if you run either, make these changes",
 	}}
 	for i, item := range items {
-		if i == shownPods && !byName {
+		if i == shownRows && !byName {
 			return append(results, result{text: fmt.Sprintf("and %d more, which --checks budgets lists", len(items)-i)})
 		}
 		results = append(results, result{text: item})

@@ -52,7 +52,7 @@ func (c Cluster) checkPods(ctx context.Context, in installation) []result {
 	// A running leader may already have found that a pod cannot surge, for a
 	// reason that cannot be predicted here. It is fine if there is no leader.
 	drifted, _ := in.leader().drifted(ctx)
-	most := shownPods
+	most := shownRows
 	if slices.Contains(in.Checks, check) {
 		most = len(f.pods)
 	}

@@ -24,12 +24,15 @@ import (
 type ec2View struct {
 	client *cloud.Client
 	vpc    string
-	// enis holds the groups of each ENI that was asked about and exists.
+	// enis maps the id of each ENI that was asked about, and exists, to the ids of
+	// its security groups.
 	enis map[string][]string
-	// groups lists the VPC's security groups, once.
+	// groups lists the VPC's security groups. Only its first call asks EC2.
 	groups func() ([]cloud.SecurityGroup, error)
 }
 
+// listGroups is groups in the form that the policy store's Resolve takes. The
+// listing uses the context that readEC2 was given.
 func (v *ec2View) listGroups(context.Context) ([]cloud.SecurityGroup, error) { return v.groups() }
 
 const wrongAccount = "this shell's AWS credentials may be for another account or region"
@@ -75,8 +78,10 @@ func (c Cluster) readEC2(ctx context.Context, options cloud.Options, macs map[st
 	return view, nil
 }
 
-// someInstances returns the instance ids and a zone of some of the cluster's
-// nodes. It returns nothing if the user may not read nodes.
+// someInstances returns instance ids from which to find the cluster's VPC, and
+// a zone from which to find its region. It reads the node of the first pod in
+// holders or, failing that, every node. It returns nothing if the user may not
+// read nodes.
 func (c Cluster) someInstances(ctx context.Context, holders []*corev1.Pod) (ids []string, zone string) {
 	var found []corev1.Node
 	if len(holders) > 0 {
@@ -94,7 +99,9 @@ func (c Cluster) someInstances(ctx context.Context, holders []*corev1.Pod) (ids 
 }
 
 // nodeGroups returns, by node name, the security groups that a branch ENI gets
-// when no policy selects its pod. It covers only the nodes of the given pods.
+// when no policy selects its pod. It covers only the nodes of the given pods,
+// which have a branch ENI although no policy selects them. What it cannot read
+// is recorded in g.
 func (c Cluster) nodeGroups(ctx context.Context, g *gaps, ec2 *cloud.Client, unselected []*corev1.Pod) map[string][]string {
 	if len(unselected) == 0 {
 		return nil
@@ -148,8 +155,9 @@ func (c Cluster) nodeSpecs(ctx context.Context, g *gaps, of []*corev1.Pod) map[s
 	for _, pod := range of {
 		wanted[pod.Spec.NodeName] = true
 	}
+	const windowsIPAM = false // Only Linux nodes have branch ENIs.
 	for i := range all {
-		spec := netnode.SpecOf(&all[i], cniNodes[all[i].Name], false, func(name string) (netnode.Placement, bool) {
+		spec := netnode.SpecOf(&all[i], cniNodes[all[i].Name], windowsIPAM, func(name string) (netnode.Placement, bool) {
 			placement, found := placements[name]
 			return placement, found
 		})

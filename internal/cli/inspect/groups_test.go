@@ -92,11 +92,11 @@ func TestAThousandDriftedPodsHideNoCause(t *testing.T) {
 	s.DriftedPods = append(s.DriftedPods, drift.Pod{Ref: drift.Ref{Namespace: "z", Name: "db"}, State: drift.Stuck, Problem: cause.CannotSurge.Because("no way")})
 	table := s.Table(noon)
 	wantText(t, squeezed(table), "WHY z/db stuck no way a/web-0 changing", "and 997 more changing", "1001 pods in all: 1 stuck, 0 moving, 1000 changing")
-	if lines := strings.Count(table, "\n"); lines > shownPods {
+	if lines := strings.Count(table, "\n"); lines > shownRows {
 		t.Errorf("got %d lines:\n%s", lines, table)
 	}
 	wantText(t, s.JSON(), `"name": "web-999"`, `"cause": "CannotSurge"`)
-	s.DriftedPods = s.DriftedPods[:shownPods]
+	s.DriftedPods = s.DriftedPods[:shownRows]
 	wantText(t, s.Table(noon), "web-19", "!more")
 }
 
@@ -181,7 +181,7 @@ func TestThePreviewSortsPodsByWhatWouldHappen(t *testing.T) {
 		podOf("named", "early", true, rolling), podOf("web", "gone", false), podOf("other", "relabelled", true, rolling), podOf("web", "tried", true, rolling),
 	).preview(t.Context(), state.Of(append(objects, &windows)...), []drift.Pod{{Ref: drift.Ref{UID: "tried"}, Problem: cause.CannotSurge.Because("over quota")}})
 
-	wantText(t, printed(p.results(true, shownPods, []string{"why"})...), "!shop/right", "!shop/own", "!shop/plain", "!shop/waiting", "!shop/windows",
+	wantText(t, printed(p.results(true, shownRows, []string{"why"})...), "!shop/right", "!shop/own", "!shop/plain", "!shop/waiting", "!shop/windows",
 		`1 pod would be moved by a Surge, to get an ENI. Remedy: to leave running pods as they are, first set follow-security-group-policies to "false"`,
 		"shop/moved: its policies give sg-1 warn pods 2 pods would keep running",
 		"shop/wrong: eni-wrong has sg-1, sg-2; its policies give sg-1 shop/orphan: eni-orphan has sg-1; no policy selects it, and its node has sg-5 warn pods 6 pods cannot be put right",

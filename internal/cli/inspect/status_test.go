@@ -47,7 +47,7 @@ func TestNodesShowWhatPodsHoldAndWaitFor(t *testing.T) {
 }
 
 func TestALongQueueIsCutShortAndStaysText(t *testing.T) {
-	s := Status{WaitingPods: make([]waitingPod, shownPods+5)}
+	s := Status{WaitingPods: make([]waitingPod, shownRows+5)}
 	s.WaitingPods[0].Message = "a\x1b[2J\u009b\nb"
 	wantText(t, s.Table(noon), "and 5 more", "a [2J  b")
 	wantText(t, s.JSON(), `a\u001b[2J\u009b\nb`)

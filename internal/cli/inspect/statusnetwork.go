@@ -108,7 +108,7 @@ func (p *page) driftedPods(all []drift.Pod) {
 			alike++
 		}
 		shown := alike
-		if len(all) > shownPods && alike > shownPerCause+1 {
+		if len(all) > shownRows && alike > shownPerCause+1 {
 			shown = shownPerCause
 		}
 		for _, pod := range rest[:shown] {
@@ -120,7 +120,7 @@ func (p *page) driftedPods(all []drift.Pod) {
 		rest = rest[alike:]
 	}
 	p.section("POD WITHOUT ITS GROUPS,STATE,WHY", rows)
-	if len(all) > shownPods {
+	if len(all) > shownRows {
 		p.line(fmt.Sprintf("%d pods in all: %s. -o json lists each.", len(all), tally(all)))
 	}
 }

@@ -23,9 +23,9 @@ func document[T Status | Inventory](value T) string {
 	return string(terminal.JSON(encoded)) + "\n"
 }
 
-// shownPods is the most rows that a long table shows, so that it does not push
+// shownRows is the most rows that a long table shows, so that it does not push
 // the rest off the screen.
-const shownPods = 20
+const shownRows = 20
 
 // Table returns the status for people.
 func (s Status) Table(now time.Time) string {
@@ -89,7 +89,7 @@ func (p *page) replacements(all []replacementStatus, now time.Time) {
 	}
 	var rows [][]string
 	for _, r := range importantFirst(all, func(r replacementStatus) bool { return r.Phase != v1alpha1.PhasePending }) {
-		if r.Phase == v1alpha1.PhasePending && len(all) > shownPods {
+		if r.Phase == v1alpha1.PhasePending && len(all) > shownRows {
 			others := pending[r.Name] - 1
 			if pending[r.Name] = 0; others < 0 {
 				continue

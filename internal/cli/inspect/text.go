@@ -41,7 +41,7 @@ func (p *page) table(rows [][]string) {
 	_ = w.Flush()
 }
 
-// section is a table under a header of comma-separated titles, or nothing if it has no rows.
+// section adds a table under a header of comma-separated titles. It adds nothing if there are no rows.
 func (p *page) section(header string, rows [][]string) {
 	if len(rows) > 0 {
 		p.gap()
@@ -49,10 +49,10 @@ func (p *page) section(header string, rows [][]string) {
 	}
 }
 
-// longSection is a section that is cut short if it would push the rest off the screen.
+// longSection adds a section with at most shownRows rows, and says how many it left out.
 func (p *page) longSection(header string, rows [][]string) {
-	p.section(header, rows[:min(len(rows), shownPods)])
-	if more := len(rows) - shownPods; more > 0 {
+	p.section(header, rows[:min(len(rows), shownRows)])
+	if more := len(rows) - shownRows; more > 0 {
 		p.line(fmt.Sprintf("and %d more, which -o json lists", more))
 	}
 }
@@ -66,6 +66,7 @@ func brief(text string) string {
 	return text
 }
 
+// notes adds a paragraph with one line for each note.
 func (p *page) notes(notes []string) {
 	for i, note := range notes {
 		if i == 0 {
@@ -75,6 +76,7 @@ func (p *page) notes(notes []string) {
 	}
 }
 
+// sentence makes text end with exactly one full stop.
 func sentence(text string) string { return strings.TrimRight(text, ". ") + "." }
 
 // some lists the first few items, and counts the rest.
@@ -97,7 +99,9 @@ func count(n int, thing string) string {
 // counts as now.
 func age(since, now time.Time) string { return duration.HumanDuration(max(now.Sub(since), 0)) }
 
-// withoutPreemption drops the half of a scheduler's message that only says that preemption would not help.
+// withoutPreemption keeps the part of a scheduler's message that says why a pod
+// does not fit. The rest only says that neither freeing ResourceClaims nor
+// preempting pods would help.
 func withoutPreemption(message string) string {
 	for _, tail := range []string{" no new claims to deallocate", " preemption:"} {
 		message, _, _ = strings.Cut(message, tail)

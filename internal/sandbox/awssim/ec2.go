@@ -17,8 +17,12 @@ var (
 	tagBucket        = bucket{100, 10}
 )
 
+// listingParams are the parameters that most Describe actions share. It begins
+// with a space so that it can be appended to an action's own parameters.
 const listingParams = " Filter MaxResults NextToken"
 
+// ec2Service lists the EC2 actions that are simulated, with the handler, rate
+// limit and accepted parameters of each.
 var ec2Service = &service{
 	name:      "ec2",
 	namespace: "http://ec2.amazonaws.com/doc/2016-11-15/",
@@ -124,9 +128,10 @@ var ec2Service = &service{
 // done writes the body of an EC2 response that only reports success.
 func done(w *xmlWriter) { w.flag("return", true) }
 
-// target returns the network interface that a request names, or the first error
-// in the request's parameters. Call it after reading all other parameters.
-func (s *Sim) target(r *request) (*ENI, error) {
+// requestedENI returns the interface that a request names, or the first error
+// in the request's parameters. Reading a missing or invalid parameter only
+// records an error in r, so call it after reading all other parameters.
+func (s *Sim) requestedENI(r *request) (*ENI, error) {
 	id := r.required("NetworkInterfaceId")
 	if r.err != nil {
 		return nil, r.err
@@ -164,6 +169,8 @@ func (s *Sim) terminateInstances(r *request) (reply, error) {
 	}, nil
 }
 
+// tracking reads the connection tracking time-outs, in seconds. One that the
+// request does not give is 0.
 func (r *request) tracking() ConnectionTracking {
 	const name = "ConnectionTrackingSpecification."
 	return ConnectionTracking{
@@ -173,6 +180,8 @@ func (r *request) tracking() ConnectionTracking {
 	}
 }
 
+// addressCounts reads how many secondary addresses or prefixes are asked for,
+// and fails the request if it asks for both.
 func (r *request) addressCounts() (addresses, prefixes int) {
 	const most = 1 << 16
 	addresses, prefixes = r.number("SecondaryPrivateIpAddressCount", 1, most), r.number("Ipv4PrefixCount", 1, most)
@@ -211,7 +220,7 @@ func (s *Sim) createNetworkInterface(r *request) (reply, error) {
 }
 
 func (s *Sim) deleteNetworkInterface(r *request) (reply, error) {
-	e, err := s.target(r)
+	e, err := s.requestedENI(r)
 	if err != nil {
 		return nil, err
 	}
@@ -223,7 +232,7 @@ func (s *Sim) createNetworkInterfacePermission(r *request) (reply, error) {
 	if permission != "INSTANCE-ATTACH" && permission != "EIP-ASSOCIATE" {
 		r.fail(invalidValue("The permission '%s' is not valid.", permission))
 	}
-	e, err := s.target(r)
+	e, err := s.requestedENI(r)
 	if err != nil {
 		return nil, err
 	}
@@ -249,7 +258,7 @@ func (s *Sim) attachNetworkInterface(r *request) (reply, error) {
 		DeviceIndex: r.number("DeviceIndex", 0, math.MaxInt32),
 		Card:        r.number("NetworkCardIndex", 0, math.MaxInt32),
 	}
-	e, err := s.target(r)
+	e, err := s.requestedENI(r)
 	if err != nil {
 		return nil, err
 	}
@@ -277,6 +286,7 @@ func (s *Sim) detachNetworkInterface(r *request) (reply, error) {
 	return done, nil
 }
 
+// modifiable names the attributes that ModifyNetworkInterfaceAttribute can change.
 const modifiable = "Attachment SecurityGroupId Description ConnectionTrackingSpecification"
 
 func (s *Sim) modifyNetworkInterfaceAttribute(r *request) (reply, error) {
@@ -290,7 +300,7 @@ func (s *Sim) modifyNetworkInterfaceAttribute(r *request) (reply, error) {
 		r.fail(apiError("InvalidParameterCombination", "Exactly one attribute can be modified at a time."))
 	}
 	tracking := r.tracking()
-	e, err := s.target(r)
+	e, err := s.requestedENI(r)
 	if err != nil {
 		return nil, err
 	}
@@ -325,7 +335,7 @@ func (s *Sim) assignPrivateIPAddresses(r *request) (reply, error) {
 	if addresses+prefixes == 0 {
 		r.fail(apiError("MissingParameter", "The request must contain a count of addresses or of prefixes."))
 	}
-	e, err := s.target(r)
+	e, err := s.requestedENI(r)
 	if err != nil {
 		return nil, err
 	}
@@ -346,7 +356,7 @@ func (s *Sim) unassignPrivateIPAddresses(r *request) (reply, error) {
 	if len(addrs)+len(prefixes) == 0 {
 		r.fail(apiError("MissingParameter", "The request must contain addresses or prefixes."))
 	}
-	e, err := s.target(r)
+	e, err := s.requestedENI(r)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
 )
 
-// An assignment is a claim that matches EC2's history: the pod really had that
+// An assignment is a claim, which is a branch ENI or Windows address named in a
+// pod's annotation, that matches EC2's history: the pod really had that
 // resource on that instance.
 type assignment struct {
 	claim
@@ -24,6 +25,7 @@ type assignment struct {
 // written, and then checks the later changes to its resource. It returns nil if
 // the pod cannot be shown to have used the resource.
 func (a *audit) checkClaim(p *pod, cl claim) *assignment {
+	// A node's name can be reused, so more than one instance may have had it.
 	instances := a.instancesOf(p.node, p.created, cl.seen)
 	if len(instances) == 0 {
 		a.report(BadAnnotation, "%s has %s, but its node %q is unknown", p, cl, p.node)
@@ -32,6 +34,7 @@ func (a *audit) checkClaim(p *pod, cl claim) *assignment {
 	var why string
 	for _, instance := range instances {
 		t := &assignment{claim: cl, pod: p, instance: instance}
+		// A Windows address belongs to the instance's primary ENI.
 		history := a.history[a.primary[instance]]
 		if !cl.windows() {
 			history = a.history[cl.branch.ENI]
@@ -40,6 +43,7 @@ func (a *audit) checkClaim(p *pod, cl claim) *assignment {
 		if fits, why = a.fittingVersions(t, history); len(fits) == 0 {
 			continue
 		}
+		// start is the version of the interface that the pod is taken to have got.
 		start := a.checkGroups(t, history, fits)
 		if !cl.used {
 			return nil
@@ -60,8 +64,9 @@ func (a *audit) fittingVersions(t *assignment, history []awssim.Change) (fits []
 		if change.Time.After(t.seen) {
 			break
 		}
-		// A controller cannot know of an instance's termination at once, so the
-		// version from before a termination still counts.
+		// Skip a version that was replaced before the annotation can have been
+		// written. A controller cannot know of an instance's termination at once, so
+		// the version from before a termination still counts.
 		if i+1 < len(history) && history[i+1].Time.Before(t.notBefore) && !history[i+1].Termination {
 			continue
 		}
@@ -103,6 +108,8 @@ func (a *audit) mismatch(t *assignment, e *awssim.ENI) string {
 	return ""
 }
 
+// addressMismatch is mismatch for a Windows address. A secondary address must
+// have its subnet's mask, and an address from a delegated prefix must have /32.
 func (a *audit) addressMismatch(t *assignment, e *awssim.ENI) string {
 	addr, bits := t.address.Addr(), 32
 	if slices.Contains(e.SecondaryIPs, addr) {
@@ -129,6 +136,7 @@ func (a *audit) checkLaterChanges(t *assignment, changes []awssim.Change) {
 		holds := a.mismatch(t, change.After) == ""
 		switch {
 		case change.Action == "":
+			// No API call made this change, so the controller is not to blame.
 			if !holds {
 				t.voided = change.Time
 				return
