@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
 	"github.com/berth-k8s/berth/internal/replacement/plan"
 	"github.com/berth-k8s/berth/internal/replacement/preflight"
@@ -114,7 +115,10 @@ func (c *command) inspect(ctx context.Context, s *machine.State, ref machine.Ref
 	if p.Machine.Kind == "" {
 		p.Machine = s.Node(ref).Machine
 	}
-	return machine.Inspection{Machine: p.Machine, LoadBalancerDelay: p.LoadBalancerDelay.Duration, Kept: keptNode(p), Refusal: plan.Explain(p.Blockers())}, err
+	return machine.Inspection{
+		Machine: p.Machine, LoadBalancerDelay: p.LoadBalancerDelay.Duration, Kept: keptNode(p), Refusal: plan.Explain(p.Blockers()),
+		FromAWS: c.nr.Labels[v1alpha1.InterruptionLabel] != "",
+	}, err
 }
 
 // known returns a pointer to a call's result, or nil if the call failed. In

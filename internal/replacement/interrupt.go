@@ -126,6 +126,10 @@ func (c *Controller) tryNotice(ctx context.Context, nr *v1alpha1.NodeReplacement
 	if node == nil {
 		return c.endNotice(ctx, nr, v1alpha1.PhaseSucceeded, "no node has instance "+notice.InstanceID+" any more")
 	}
+	// Such a drain cannot be cancelled, so a mistyped deadline must not start one. The margin is for clocks that differ.
+	if notice.Cause == v1alpha1.CauseSpotWarning && time.Until(mode.Deadline) > 10*time.Minute {
+		return c.endNotice(ctx, nr, v1alpha1.PhaseFailed, "not started: a Spot warning leaves two minutes, and this deadline is more than ten away")
+	}
 	lapse := nr.CreationTimestamp.Add(noticeLife)
 	if notice.Deadline != nil {
 		lapse = notice.Deadline.Add(machine.Overtime)

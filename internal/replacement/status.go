@@ -127,6 +127,9 @@ func showState(n *v1alpha1.NodeProgress, s machine.State, limits machine.Limits,
 		fresh := s.New[0]
 		n.Answers = slices.Concat(fresh.Answers, n.Answers)
 		n.NewNode, n.NewProviderID, n.NewNodeClaim = fresh.Name, fresh.Machine.ProviderID, fresh.Machine.NodeClaim
+		if s.Phase == v1alpha1.PhaseSucceeded && fresh.Termination.State == machine.Gone {
+			n.NewNode = ""
+		}
 		n.NewNodeKept = s.Phase == v1alpha1.PhaseFailed && (fresh.Keep != "" || s.Committed())
 	}
 	if s.Phase.Finished() {

@@ -91,10 +91,15 @@ func (v *nodeView) timeUp(d *decision, podPlan plan.PodPlan) bool {
 
 // awaitsMark returns a message if a do-not-disrupt annotation keeps a pod of an
 // interrupted node running until evictBy, or "". On any other node the
-// annotation forbids the whole drain instead.
+// annotation forbids the whole drain instead. A pod with no controller is kept
+// in the same way through a short notice.
 func (v *nodeView) awaitsMark(pod *corev1.Pod) string {
 	if key, _ := pods.PodMark(pod, v.now); key != "" && v.interrupted() {
 		return "the pod has the annotation " + key + ", and so runs until " + clock(v.evictBy(pod))
+	}
+	// A long notice is a hook's or a scheduled event's, which such a pod would hold up to its end.
+	if notice := v.request.Notice; v.interrupted() && pods.Controller(pod) == "" && notice.Deadline.Sub(notice.Since) <= spotNotice {
+		return "nothing would recreate the pod, so it runs until " + clock(v.evictBy(pod))
 	}
 	return ""
 }

@@ -47,8 +47,9 @@ func TestEveryHoldEndsAtThePodsLastMoment(t *testing.T) {
 			r.startStandIn(r.Pod, v1alpha1.SurgeReady)
 			return r.Pod
 		}),
-		"a budget": held(func(r *rig) *corev1.Pod { r.noSurge(); r.budget(0); return r.Pod }),
-		"no room":  held(func(r *rig) *corev1.Pod { r.noSurge(); r.Remove(r.target); return r.Pod }),
+		"no controller": held(func(r *rig) *corev1.Pod { return r.AddPod("bare", "old", "") }),
+		"a budget":      held(func(r *rig) *corev1.Pod { r.noSurge(); r.budget(0); return r.Pod }),
+		"no room":       held(func(r *rig) *corev1.Pod { r.noSurge(); r.Remove(r.target); return r.Pod }),
 		"its owner's turn": held(func(r *rig) *corev1.Pod {
 			r.noSurge()
 			second := r.AddReplica("old")

@@ -184,7 +184,7 @@ func (q *queue) stateChange(ctx context.Context, m Message, node *corev1.Node) (
 	if node.DeletionTimestamp != nil || nodes.Disruptor(node) != "" {
 		return ignored, nil
 	}
-	if h, err := listReplacements(ctx, q.config.Cached); err != nil || h.isInReplacement(id) || len(h.naming(node.Name).unfinished()) > 0 {
+	if h, err := listReplacements(ctx, q.config.Cached); err != nil || h.isInReplacement(id) {
 		return repeated, err
 	}
 	var instance cloud.Instance

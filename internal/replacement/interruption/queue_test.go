@@ -220,6 +220,18 @@ func TestAShutdownIsRecordedOnceUnlessSomebodySeesToIt(t *testing.T) {
 	})
 }
 
+func TestAShutdownIsRecordedForANodeThatOnlyWaitsItsTurn(t *testing.T) {
+	run(t, func(r *rig) {
+		waiting := r.join(r.spot())
+		r.replacing(waiting, v1alpha1.PhasePending, "")
+		r.start()
+		began := time.Now()
+		check(r.sim.ShutDown(waiting, awssim.CauseOutside))
+		time.Sleep(time.Second)
+		r.want(given{v1alpha1.CauseStateChange, waiting, began})
+	})
+}
+
 func TestRecommendationsAreLimitedAcrossRestartsAndDoNotLoop(t *testing.T) {
 	run(t, func(r *rig) {
 		ids := []string{r.join(r.spot()), r.join(r.spot()), r.join(r.spot())}

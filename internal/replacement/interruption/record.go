@@ -123,11 +123,6 @@ func (h replacementList) about(instanceID string) replacementList {
 	})
 }
 
-// naming keeps the replacements whose spec names the node.
-func (h replacementList) naming(node string) replacementList {
-	return h.where(func(r *v1alpha1.NodeReplacement) bool { return slices.Contains(r.Spec.NodeNames, node) })
-}
-
 // terminates reports whether a replacement is terminating the instance, which fires the hook like any other termination.
 func (h replacementList) terminates(instanceID string) bool {
 	return slices.ContainsFunc(h.unfinished(), func(r *v1alpha1.NodeReplacement) bool {

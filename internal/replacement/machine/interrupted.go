@@ -59,6 +59,11 @@ const (
 	Detached     Succession = "Detached"
 	// LeftToAWS means that Berth launches nothing, terminates nothing and changes no size.
 	LeftToAWS Succession = "LeftToAWS"
+	// ByCapacityRebalance means that the group launches a replacement although
+	// the command has a new node already. Terminating the old instance would leave
+	// the group one too many, and it would pick any node to scale in. So the old
+	// instance is left to AWS, and the command then removes its own new node.
+	ByCapacityRebalance Succession = "ByCapacityRebalance"
 )
 
 // Inspection is what preflight would have found about an interrupted node.
@@ -71,6 +76,9 @@ type Inspection struct {
 	// Refusal says why the machine's owner would not launch a new one for Berth.
 	// It is empty if the owner would.
 	Refusal string
+	// FromAWS is false for a notice that somebody wrote by hand. AWS will not end
+	// that instance, so it must not be detached and left running.
+	FromAWS bool
 }
 
 // BeginInterrupted returns the first State of a command for a node that AWS is taking.
@@ -116,8 +124,11 @@ func (s *State) adoptNotices(limits Limits, facts Facts) {
 // AWS delays a stand-in.
 func (d *decision) retireInterrupted(ref Ref) {
 	n := d.s.Node(ref)
-	// A scheduled event can be called off. The other notices cannot.
-	if d.facts.Cancelled && n.Mode.Cause == v1alpha1.CauseScheduledEvent {
+	// A scheduled event can be called off, and a notice of a hook is false if the
+	// instance is still in service. The other notices cannot be cancelled.
+	status := d.of(ref).Instance
+	falseHook := n.Mode.Cause == v1alpha1.CauseTerminationHook && status != nil && status.Lifecycle == provider.InService
+	if d.facts.Cancelled && (n.Mode.Cause == v1alpha1.CauseScheduledEvent || falseHook) {
 		n.Mode = Mode{}
 		d.fail(Cancellation)
 		return
@@ -126,8 +137,7 @@ func (d *decision) retireInterrupted(ref Ref) {
 	if d.of(ref).Node == nil || !d.inspect(ref) {
 		return
 	}
-	status := d.readInstance(ref)
-	if status == nil || !d.arrangeSuccession(ref, status) || !drained {
+	if d.readInstance(ref) == nil || !d.arrangeSuccession(ref, status) || !drained {
 		return
 	}
 	if !d.reached(n.Mode.CutOff()) && !d.callOld(ref) {
@@ -145,7 +155,21 @@ func (d *decision) retireInterrupted(ref Ref) {
 		d.waitFor(ForProvider, "the node is drained, and AWS has yet to end %s", describe(n.Machine))
 	case looked():
 		n.Termination.State = Accepted
+		// This deadline is for removing a new node that is no longer needed.
+		d.s.Deadline, d.s.Queued = d.now.Add(d.limits.successorTimeout()+d.s.LoadBalancerDelay), 0
 	}
+}
+
+// removeUnneeded removes the command's new node once the old one has gone, if
+// the group has launched a replacement of its own. The node is drained by the
+// rules of a rollback, and stays if that would do harm. It reports whether that
+// is settled.
+func (d *decision) removeUnneeded() bool {
+	s := d.s
+	if s.Old[0].Succession != ByCapacityRebalance || s.Released {
+		return true
+	}
+	return d.removeNode(Ref{}) && d.all(s.newRefs(), d.resolveOrder) && d.all(s.newRefs(), d.removeNew)
 }
 
 // drainInterrupted drains a node that AWS is taking, and reports whether that
@@ -183,7 +207,7 @@ func (d *decision) inspect(ref Ref) bool {
 		// whether to launch another.
 	case n.Machine.Kind != "" && found.Kept != nil:
 		n.Succession, d.s.New = "", []Node{*found.Kept}
-	case n.Machine.Kind == provider.AutoScalingGroup && cause == v1alpha1.CauseSpotWarning:
+	case n.Machine.Kind == provider.AutoScalingGroup && cause == v1alpha1.CauseSpotWarning && found.FromAWS:
 		n.Succession = ToBeDetached
 	case n.Machine.Kind == "" || found.Refusal != "":
 		d.note("Berth launched no node: " + found.Refusal)
@@ -208,7 +232,10 @@ func (d *decision) arrangeSuccession(ref Ref, status *provider.Status) bool {
 			d.note(f.Detachment.Refusal)
 		}
 	}
-	tooLate := ending(status) || f.Node.Disruptor != "" || d.reached(n.Mode.CutOff())
+	if n.Succession == "" && len(d.s.New) > 0 && n.Mode.Cause == v1alpha1.CauseSpotWarning && status.CapacityRebalance {
+		n.Succession = ByCapacityRebalance
+	}
+	tooLate := n.Succession != "" || ending(status) || f.Node.Disruptor != "" || d.reached(n.Mode.CutOff())
 	settled := d.all(d.s.newRefs(), func(fresh Ref) bool { return d.launchBeside(fresh, tooLate) })
 	for _, fresh := range d.s.New {
 		if fresh.Launch.State == NotLaunched {
@@ -272,6 +299,10 @@ func interruptedOutcome(s State) string {
 	text := "drained for a " + string(old.Mode.Cause)
 	for _, n := range s.New {
 		switch {
+		case old.Succession == ByCapacityRebalance && n.Keep == "":
+			text += ", and replaced by Capacity Rebalancing, so Berth removed its own new node"
+		case old.Succession == ByCapacityRebalance:
+			text += ", and replaced by Capacity Rebalancing; the group is one larger, since Berth's own new node " + n.Name + " stays: " + n.Keep
 		case n.Name != "":
 			text += ", and replaced by " + n.Name
 		case n.Launch.State == Launched:

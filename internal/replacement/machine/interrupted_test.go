@@ -23,7 +23,7 @@ func newInterruptedWorld(t *testing.T, seed uint64, cause v1alpha1.InterruptionC
 	w := newWorld(t, seed, 1, 1)
 	old := w.old()
 	w.interrupt(old, cause, left)
-	w.inspection = machine.Inspection{Machine: old.machine(), LoadBalancerDelay: loadBalancerDelay}
+	w.inspection = machine.Inspection{Machine: old.machine(), LoadBalancerDelay: loadBalancerDelay, FromAWS: true}
 	w.state = machine.BeginInterrupted("command", machine.Node{Name: old.name, Machine: provider.Machine{ProviderID: old.machine().ProviderID}}, old.notice, w.now)
 	return w
 }
@@ -133,6 +133,31 @@ func TestARunningCommandAdoptsANoticeAboutItsOldNode(t *testing.T) {
 	w.expect("it was terminated, which takes it off desired capacity", w.old().terminations == 1 && !w.old().detached)
 }
 
+func TestACommandRemovesItsOwnNewNodeWhereCapacityRebalancingLaunchesAnother(t *testing.T) {
+	for stuck, outcome := range map[bool]string{false: "Berth removed its own new node", true: "the group is one larger"} {
+		w := newWorld(t, 1, 1, 1)
+		w.runUntil("a pod has left", func() bool { return w.old().pods < 3 })
+		w.old().status.CapacityRebalance, w.fresh().pods, w.fresh().stuck = true, 3, stuck
+		w.interrupt(w.old(), spot, 2*time.Minute)
+		w.runTo(v1alpha1.PhaseSucceeded, outcome)
+		w.expect("the old instance was left to AWS", w.old().terminations == 0 && w.old().deleted)
+		w.expect("the new one goes only if it can be drained", w.fresh().deleted != stuck && (w.fresh().deleted || w.fresh().marks == marks.None))
+	}
+}
+
+func TestANoticeThatWasWrittenByHandLeaksNoInstance(t *testing.T) {
+	w := newInterruptedWorld(t, 1, spot, 2*time.Minute)
+	w.inspection.FromAWS, w.old().notice = false, machine.Mode{}
+	w.runTo(v1alpha1.PhaseSucceeded, "replaced by")
+	w.expectNone(machine.Detach)
+
+	w = newInterruptedWorld(t, 1, hook, 24*time.Hour)
+	w.old().lifecycle, w.old().inHook, w.old().notice = provider.InService, false, machine.Mode{}
+	w.runFor(time.Minute)
+	w.cancelled = true
+	w.runTo(v1alpha1.PhaseFailed, machine.Cancellation, "rolled back")
+}
+
 func TestACommandThatHasLaunchedTerminatesBeforeAWSDoes(t *testing.T) {
 	w := newWorld(t, 1, 1, 1)
 	w.old().stuck = true
@@ -188,6 +213,7 @@ func TestANoticeAtAnyMomentDoesNoHarmAndEnds(t *testing.T) {
 				w = newInterruptedWorld(t, seed, cause, 2*time.Minute)
 			}
 			w.fails, w.crashes, w.hooked, w.old().stuck = w.random.Float64()/5, w.random.Float64()/20, cause == hook || w.chance(0.3), w.chance(0.3)
+			w.old().status.CapacityRebalance = w.chance(0.3)
 			for began := w.now; !w.state.Phase.Finished(); {
 				w.pass()
 				refs := w.state.Refs()

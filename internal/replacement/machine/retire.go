@@ -20,7 +20,7 @@ func (d *decision) retire() {
 		if s.Forced() && s.Old[0].RemovedAt.IsZero() {
 			d.all(s.newRefs(), d.identifyNew)
 		}
-		if (!s.Old[0].RemovedAt.IsZero() || d.cleanUp()) && d.all(s.oldRefs(), d.awaitSuccessors) {
+		if (!s.Old[0].RemovedAt.IsZero() || d.removeUnneeded() && d.cleanUp()) && d.all(s.oldRefs(), d.awaitSuccessors) {
 			s.Phase = v1alpha1.PhaseSucceeded
 		}
 	case s.Forced():

@@ -146,6 +146,12 @@ func (d *decision) emptyNew(ref Ref) bool {
 // returns "".
 func (d *decision) reasonToKeep(ref Ref, status *provider.Status, reading *NodeReading) string {
 	switch {
+	case reading.Taken:
+		return "another replacement has taken it"
+	case status.Lifecycle == provider.OutOfService:
+		return status.Message
+	case d.s.Old[0].Succession == ByCapacityRebalance && d.s.Phase != v1alpha1.PhaseRollingBack:
+		return ""
 	case d.s.Committed():
 		return "an old node has been terminated"
 	case d.s.Forced():
@@ -154,10 +160,6 @@ func (d *decision) reasonToKeep(ref Ref, status *provider.Status, reading *NodeR
 		return "pods have already been evicted from the old one"
 	case d.s.Node(ref).Launch.Reused:
 		return "an earlier attempt moved pods to it"
-	case reading.Taken:
-		return "another replacement has taken it"
-	case status.Lifecycle == provider.OutOfService:
-		return status.Message
 	}
 	return ""
 }
@@ -175,7 +177,12 @@ func (d *decision) drainable(ref Ref, reading *NodeReading) bool {
 	if n.UndrainableSince.IsZero() {
 		n.UndrainableSince = d.now
 	}
-	if d.reached(n.UndrainableSince.Add(obstacleTime)) {
+	patience := obstacleTime
+	if d.s.Old[0].Succession == ByCapacityRebalance {
+		// The group's own replacement, which has the room, may still be starting.
+		patience = d.limits.InitializationTimeout
+	}
+	if d.reached(n.UndrainableSince.Add(patience)) {
 		n.Keep = "it cannot be drained: " + check.Obstacle
 		return false
 	}

@@ -115,6 +115,9 @@ type Status struct {
 	NeedsPerson bool
 	// InHook, with Terminating, means that Berth's own termination hook may be holding the machine.
 	InHook bool
+	// CapacityRebalance means that the machine's group launches a replacement by
+	// itself when the machine gets a Spot warning.
+	CapacityRebalance bool
 	// OwnerRolling, if set, says that the owner has begun to replace the group's nodes itself. A command that can
 	// still roll back should, or two controllers would drain side by side.
 	OwnerRolling string

@@ -17,6 +17,7 @@ import (
 var neighbourTests = harness.Tests{
 	"a budget holds no pod past its last moment": budgetAtTheDeadline,
 	"a warning about a new node":                 warningAboutTheNewNode,
+	"rebalancing in mid-replacement":             rebalancingBesideAReplacement,
 	"a warning in a paused roll":                 warningAboutAWaitingNode,
 	"the handler is draining":                    handlerIsDraining,
 	"an instance refresh":                        instanceRefresh,
@@ -51,6 +52,24 @@ func warningAboutTheNewNode(c *harness.Cluster) {
 	c.WaitForPhase(noticeOf(c, fresh, v1alpha1.CauseSpotWarning), v1alpha1.PhaseSucceeded)
 	endsWith(c, s.group, fresh, 1, 1)
 	c.Expect("the old pod", errors.Join(c.Get(s.pod), harness.Equal(s.pod.DeletionTimestamp, nil), harness.Equal(s.least(), 1)))
+}
+
+func rebalancingBesideAReplacement(c *harness.Cluster) {
+	s := newService(c, c.NewSpotGroup(2))
+	c.Must(c.AWS.EditScalingGroup(s.group.Name, func(g *awssim.ScalingGroup) { g.CapacityRebalance = true }))
+	nr := c.Replace(s.node)
+	s.standInWaits()
+	warn(c, s.node, 0)
+	c.WaitForPhase(nr, v1alpha1.PhaseDraining, "SpotWarning with the deadline")
+	s.moves()
+	c.WaitForPhase(nr, v1alpha1.PhaseDraining, "the node is drained")
+	take(c, s.node)
+	c.WaitForPhase(nr, v1alpha1.PhaseSucceeded, "Berth removed its own new node")
+	endsWith(c, s.group, s.node, 2, 2)
+	c.Expect("the fewest endpoints", harness.Equal(s.least(), 1))
+	c.Expect("the group's own scale-ins", harness.That(!slices.ContainsFunc(c.AWS.History(), func(e awssim.Event) bool {
+		return e.Group == s.group.Name && e.Cause == awssim.CauseScaleIn
+	}), "there was one"))
 }
 
 func warningAboutAWaitingNode(c *harness.Cluster) {

@@ -235,7 +235,7 @@ func (g *group) observe(ctx context.Context, id string) (provider.Status, error)
 	if ordered && read.ReusesInstances && instance.ID != "" && !instance.Gone {
 		status = s.reusedStatus(g.name, instance, status)
 	}
-	status.InHook = inOwnHook
+	status.InHook, status.CapacityRebalance = inOwnHook, read.CapacityRebalance
 	if status.OwnerRolling = rolling; status.Lifecycle != s.lifecycle {
 		s.lifecycle, s.since = status.Lifecycle, time.Now()
 	}
