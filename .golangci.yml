@@ -82,6 +82,10 @@ linters:
       - path: ^pkg/orchestration/.*_test\.go$
         linters: [unparam]
         text: is always nil
+      # The examples stand for a user's functions, which can fail.
+      - path: ^pkg/.*/example_test\.go$
+        linters: [unparam]
+        text: is always nil
       # These packages promise signatures that name client-go's untyped queue.
       - path: ^pkg/(queueinformer|orchestration)/
         linters: [staticcheck]

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// ResumeAnnotation, set to any new value on a ReplacementPolicy, clears the
-	// policy's record of failures, so that it tries again.
+	// ResumeAnnotation clears a ReplacementPolicy's record of failures when it is
+	// set to any new value, so that the policy tries again.
 	ResumeAnnotation = "berth.dev/resume"
 	// DueTaint is the key of the PreferNoSchedule taint on nodes that a policy will replace next.
 	DueTaint = "berth.dev/due"

@@ -12,7 +12,7 @@ import (
 
 const defaultTimeout = 10 * time.Minute
 
-// NoTimeout, as a command's InitializationTimeout or RetireTimeout, turns that time-out off. It is
+// NoTimeout turns off a command's InitializationTimeout or RetireTimeout. It is
 // for callers whose steps enforce deadlines of their own.
 const NoTimeout time.Duration = math.MaxInt64
 

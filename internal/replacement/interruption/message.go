@@ -107,7 +107,7 @@ func Parse(body string) (Message, error) {
 			return Message{}, err
 		}
 	case e.Service == "AWS Auto Scaling", e.LifecycleTransition != "":
-		m = e.lifecycleAction.message()
+		m = e.message()
 		m.Account = e.AccountID
 	case e.Type == "SubscriptionConfirmation", e.Type == "UnsubscribeConfirmation":
 	default:
@@ -147,7 +147,7 @@ func (e envelope) event() (Message, error) {
 	case kind == StateChange && !slices.Contains(endingStates, d.State):
 		m.Kind = Irrelevant
 	case kind == TerminationHook:
-		m = d.lifecycleAction.message()
+		m = d.message()
 	case kind == HealthEvent:
 		m = d.healthEvent()
 	}

@@ -20,8 +20,8 @@ const (
 	week      = 7 * 24 * time.Hour
 )
 
-func (r *rig) waits(group, id string) bool {
-	g, _ := r.sim.ScalingGroup(group)
+func (r *rig) waits(id string) bool {
+	g, _ := r.sim.ScalingGroup(workers)
 	return slices.ContainsFunc(g.Members, func(m awssim.Member) bool { return m.InstanceID == id && m.State == "Terminating:Wait" })
 }
 
@@ -135,7 +135,7 @@ func TestAWaitingInstanceIsRecordedAgainForAsLongAsBerthsHookHoldsIt(t *testing.
 		check(r.sim.CompleteAction(id, berthHook.Name, awssim.Continue))
 		r.advance(v1alpha1.PhaseSucceeded, "")
 		time.Sleep(10 * poll)
-		equal(t, "held by the other hook", r.waits(workers, id), true)
+		equal(t, "held by the other hook", r.waits(id), true)
 		r.want(first, first)
 	})
 }
@@ -179,14 +179,14 @@ func TestTheHookIsCompletedOnlyForAnInstanceOfThisClusterThatHasNoNode(t *testin
 			check(r.sim.ScaleIn(id))
 		}
 		time.Sleep(2 * poll)
-		equal(t, "it waits after one interval", r.waits(workers, nodeless), true)
+		equal(t, "it waits after one interval", r.waits(nodeless), true)
 		r.join(late)
 		r.fenced.Store(true)
 		time.Sleep(3 * poll)
-		equal(t, "it waits while the lease has run out", r.waits(workers, nodeless), true)
+		equal(t, "it waits while the lease has run out", r.waits(nodeless), true)
 		r.fenced.Store(false)
 		time.Sleep(2 * poll)
-		equal(t, "it waits in the end", r.waits(workers, nodeless), false)
+		equal(t, "it waits in the end", r.waits(nodeless), false)
 		equal(t, "completions", r.sim.Count("CompleteLifecycleAction").Calls, 1)
 		r.want(given{Cause: hooked, Instance: late})
 	})
@@ -200,7 +200,7 @@ func TestANodeThatTheCacheMissesKeepsItsInstance(t *testing.T) {
 		check(r.sim.ScaleIn(missed))
 		r.startPolling()
 		time.Sleep(5 * poll)
-		equal(t, "it waits", r.waits(workers, missed), true)
+		equal(t, "it waits", r.waits(missed), true)
 	})
 }
 

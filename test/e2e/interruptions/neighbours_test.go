@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
 	"github.com/berth-k8s/berth/internal/sandbox/awssim"
+	"github.com/berth-k8s/berth/internal/sandbox/invariants/replacements"
 	"github.com/berth-k8s/berth/internal/sandbox/karpenter"
 	"github.com/berth-k8s/berth/test/internal/harness"
 )
@@ -116,6 +117,8 @@ func instanceRefresh(c *harness.Cluster) {
 }
 
 func karpenterNode(c *harness.Cluster) {
+	// The checker cannot tell the test's own first claim from Berth's, so the claims are counted below.
+	c.Excuse(replacements.ExtraLaunch, "Karpenter launched")
 	pool := karpenter.NewPool(c.Namespace)
 	c.Create(pool)
 	c.Create(karpenter.NewClaim(pool, c.Namespace+"-old", c.VPC.Subnets[0].Zone))
@@ -128,6 +131,8 @@ func karpenterNode(c *harness.Cluster) {
 	s.moves()
 	c.WaitForPhase(nr, v1alpha1.PhaseSucceeded, "drained for a ScheduledEvent, and replaced by karpenter-")
 	c.WaitGone(nodeNamed(s.node.Name))
+	claimed := slices.DeleteFunc(c.AWS.Instances(), func(i awssim.Instance) bool { return i.Tags[karpenter.PoolLabel] != c.Namespace })
+	c.Expect("the pool's instances, old and new", harness.Equal(len(claimed), 2))
 }
 
 func cancelledEvent(c *harness.Cluster) {
