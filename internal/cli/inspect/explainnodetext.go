@@ -81,8 +81,12 @@ func (f nodeFacts) writeUnfinished(p *page, entry nodeEntry, now time.Time) {
 	}
 	var waits []plan.Objection
 	for _, b := range nr.Status.Blockers {
+		remedy := plan.RemedyFor(b)
+		if entry.Deadline != nil {
+			remedy = plan.Remedy{Text: "This wait ends by itself before AWS's deadline."}
+		}
 		if b.Node == f.name {
-			waits = append(waits, plan.Objection{Blocker: b, Remedy: plan.RemedyFor(b)})
+			waits = append(waits, plan.Objection{Blocker: b, Remedy: remedy})
 		}
 	}
 	writeObjections(p, waits, nil)

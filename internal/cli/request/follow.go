@@ -38,6 +38,8 @@ func Follow(ctx context.Context, screen *terminal.Screen, c client.WithWatch, ro
 		switch name := roll[0].Name; {
 		case roll.current() == nil:
 			continue
+		case ctx.Err() != nil && deadlineOf(roll[0]) != nil:
+			return fmt.Errorf("stopped watching; the drain goes on until AWS's deadline.\n  To follow it: berth follow %s", name)
 		case ctx.Err() != nil:
 			return fmt.Errorf("stopped watching; the replacement goes on.\n  To follow it: berth follow %[1]s\n  To pause it: berth pause %[1]s\n"+
 				"  To cancel it and roll back: kubectl delete nodereplacement %[2]s", name, strings.Join(roll.names(), " "))

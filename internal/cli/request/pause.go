@@ -249,7 +249,8 @@ func findEither(ctx context.Context, c client.Reader, t Target) (*v1alpha1.Repla
 }
 
 func deadlineOf(nr *v1alpha1.NodeReplacement) *metav1.Time {
-	if nr.Spec.Interruption == nil {
+	// A scheduled event can be paused until it is near. Its node's status has the deadline from then on.
+	if notice := nr.Spec.Interruption; notice == nil || notice.Cause == v1alpha1.CauseScheduledEvent {
 		return nil
 	}
 	return nr.Spec.Interruption.Deadline

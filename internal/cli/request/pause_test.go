@@ -83,6 +83,14 @@ func TestWhatCannotBePausedSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAScheduledEventThatIsNotNearCanBePaused(t *testing.T) {
+	event := rolling("event", draining, draining)
+	event.Spec.Interruption = &v1alpha1.Interruption{Cause: v1alpha1.CauseScheduledEvent, Deadline: &metav1.Time{Time: epoch}}
+	c := newClient(t, event)
+	must(t, request.Pause(t.Context(), terminal.NewScreen(t.Output()), c, target(t, "event"), 0))
+	equal(t, annotations(t, c, event)[v1alpha1.PausedAnnotation], "true")
+}
+
 func TestAPauseDoesNotWaitForANodeThatHasAdoptedADeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		nr := with(rolling("r", draining, draining, draining), v1alpha1.ConditionPaused, metav1.ConditionFalse, "")
