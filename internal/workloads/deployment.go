@@ -88,12 +88,15 @@ func replicasOf(set *appsv1.ReplicaSet) int {
 // restingSpec is the Deployment's spec between rollouts. Its strategy matters only if someone else changes the template,
 // and only until Berth takes over. It replaces one pod at a time, which is the safest that Kubernetes can do alone.
 func restingSpec(name string, t *corev1.PodTemplateSpec, replicas int, s settings) *appsv1.DeploymentSpec {
-	oneAtATime := size{replicas: replicas, surge: 1}
-	if s.mayStopFirst() && (!s.maySurge() || !canShareNode(t, t)) {
-		oneAtATime = size{replicas: replicas, unavailable: 1}
-	}
 	minReady := int32(max(s.minReady, takeOverTime) / time.Second)
-	return newSpec(name, t, oneAtATime, minReady, minReady+progressDeadline)
+	return newSpec(name, t, oneAtATime(t, replicas, s), minReady, minReady+progressDeadline)
+}
+
+func oneAtATime(t *corev1.PodTemplateSpec, replicas int, s settings) size {
+	if s.mayStopFirst() && (!s.maySurge() || !canShareNode(t, t)) {
+		return size{replicas: replicas, unavailable: 1}
+	}
+	return size{replicas: replicas, surge: 1}
 }
 
 // steeredSpec is the Deployment's spec during a rollout. Kubernetes never counts a new

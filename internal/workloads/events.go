@@ -95,8 +95,8 @@ func (c *Controller) reportWrite(o *observation, p *plan, written *appsv1.Deploy
 	}
 	active := o.activeSets()
 	restarted := len(active) > 0 && restartedAfter(&before.Spec.Template, &active[0].Spec.Template) && !restartedAfter(&before.Spec.Template, &written.Spec.Template)
-	// A restart changes the hash, unless the Workload's own template is not being applied.
-	if restarted && (hashOf(&before.Spec.Template) != hashOf(&written.Spec.Template) || p.survey.revision != o.wanted) {
+	// A restart changes the hash, though not in a write that keeps the Deployment's own template.
+	if restarted && (hashOf(&before.Spec.Template) != hashOf(&written.Spec.Template) || p.takesOver || p.survey.revision != o.wanted) {
 		c.report(w, normal("Restarted", "the Deployment was restarted, so every pod is replaced"))
 		// A restart is one write. If there was no other since Berth's, nothing has been undone.
 		if writtenAt(before, before.Generation-1) {

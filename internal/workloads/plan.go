@@ -33,6 +33,8 @@ type plan struct {
 	survey *survey
 	// syncErr says why the Workload's template is not being applied.
 	syncErr error
+	// takesOver says that spec only halts a rollout that Kubernetes began alone. The Workload's template follows in a later pass.
+	takesOver bool
 	// canaryPassed says that the canary ended well in this pass.
 	canaryPassed bool
 	// recheck is how soon time alone could change the plan, or 0.

@@ -112,10 +112,13 @@ func TestAThirdTemplateWaitsUntilKubernetesWouldStopTheSparePod(t *testing.T) {
 		change func()
 		want   string
 	}{
+		{func() { o.deployment.Spec.MinReadySeconds = 10 }, "v2 2+1-0"},
+		{func() { o.deployment.Spec.MinReadySeconds = neverAvailable }, "mark a-v2"},
 		{func() { first.Spec.MinReadySeconds, first.Status.AvailableReplicas = 10, 1 }, "mark a-v2, clear v1"},
 		{func() { o.pods[1].Annotations = map[string]string{corev1.PodDeletionCost: strconv.Itoa(lowestMark)} }, "clear v1"},
 		{func() { first.Spec.MinReadySeconds, first.Status.ReadyReplicas = 0, 1 }, ""},
-		{func() { first.Status.ReadyReplicas, first.Status.AvailableReplicas = 2, 2 }, "v3 2+1-0"},
+		{func() { first.Status.ReadyReplicas, first.Status.AvailableReplicas = 2, 2 }, ""},
+		{func() { o.sets[1].Status.AvailableReplicas = 0 }, "v3 2+1-0"},
 	} {
 		step.change()
 		if got := describe(makePlan(o)); got != step.want {

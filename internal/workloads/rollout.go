@@ -44,6 +44,12 @@ func countBySet(list []*corev1.Pod) map[types.UID]int {
 // planRollout plans the next step of a rollout.
 func (p *plan) planRollout(stopping sets.Set[*corev1.Pod]) {
 	s, o := p.survey, p.survey.o
+	if s.changesMidRollout() && !isSteered(o.deployment) {
+		// Kubernetes is rolling out an edit or a restart alone, and a mark could mislead it. So Berth first only stops it.
+		p.spec = steeredSpec(o.workload.Name, o.applied.template, oneAtATime(o.applied.template, sizeOf(o.deployment).replicas, o.settings))
+		p.takesOver, p.recheck = true, controllerPoll
+		return
+	}
 	canary := p.canaryNodes()
 	retiring := s.retiring(canary)
 	costs := s.deletionCosts(retiring)
@@ -77,6 +83,14 @@ func (p *plan) planRollout(stopping sets.Set[*corev1.Pod]) {
 	}
 }
 
+// changesMidRollout reports whether the template is about to change while the Deployment may have surge pods.
+func (s *survey) changesMidRollout() bool {
+	o, d := s.o, s.o.deployment
+	// After an edit, a rollout may have begun whose ReplicaSet does not show yet.
+	unseen := edited(d) || isSteered(d) && o.applied.set == nil
+	return s.revision != o.applied && (unseen || s.oldSize() > sizeOf(d).replicas)
+}
+
 // prepareForNextTemplate makes it safe to change the template in the middle of a rollout, and reports whether that must wait.
 //
 // Such a change makes all pods old, and Kubernetes at once stops those beyond replicas. It takes them from the oldest
@@ -84,8 +98,7 @@ func (p *plan) planRollout(stopping sets.Set[*corev1.Pod]) {
 // ReplicaSets get a minReadySeconds of 0, under which each of their Ready pods counts as available.
 func (p *plan) prepareForNextTemplate(step rolloutStep, awaitsMark bool) (wait bool) {
 	s, o := p.survey, p.survey.o
-	// An edit of the template may have begun a rollout whose ReplicaSet does not show yet.
-	changing := s.revision != o.applied && (s.oldSize() > sizeOf(o.deployment).replicas || edited(o.deployment))
+	changing := s.changesMidRollout()
 	if !changing && step != stepProceed {
 		return false
 	}
@@ -94,6 +107,7 @@ func (p *plan) prepareForNextTemplate(step rolloutStep, awaitsMark bool) (wait b
 	ready := countBySet(slices.DeleteFunc(slices.Clone(o.pods), func(pod *corev1.Pod) bool { return !pods.Ready(pod) }))
 	for _, set := range s.oldSets {
 		if set == o.applied.set {
+			wait = wait || set.Status.AvailableReplicas > 0
 			continue
 		}
 		if set.Spec.MinReadySeconds != 0 {
