@@ -111,12 +111,16 @@ func (c *command) inspect(ctx context.Context, s *machine.State, ref machine.Ref
 	if err != nil {
 		return machine.Inspection{}, err
 	}
+	delay, err := c.controller.recentDelay(ctx, c.nr.Spec)
+	if err != nil {
+		return machine.Inspection{}, err
+	}
 	p, err := preflight.Interrupted(ctx, from, c.nr, node)
 	if p.Machine.Kind == "" {
 		p.Machine = s.Node(ref).Machine
 	}
 	return machine.Inspection{
-		Machine: p.Machine, LoadBalancerDelay: p.LoadBalancerDelay.Duration, Kept: keptNode(p), Refusal: plan.Explain(p.Blockers()),
+		Machine: p.Machine, LoadBalancerDelay: delay, Kept: keptNode(p), Refusal: plan.Explain(p.Blockers()),
 		FromAWS: c.nr.Labels[v1alpha1.InterruptionLabel] != "",
 	}, err
 }

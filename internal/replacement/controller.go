@@ -37,7 +37,9 @@ import (
 	"github.com/berth-k8s/berth/internal/kube/watchdog"
 	"github.com/berth-k8s/berth/internal/replacement/drain"
 	"github.com/berth-k8s/berth/internal/replacement/journal"
+	"github.com/berth-k8s/berth/internal/replacement/loadbalancer"
 	"github.com/berth-k8s/berth/internal/replacement/machine"
+	"github.com/berth-k8s/berth/internal/replacement/preflight"
 	"github.com/berth-k8s/berth/internal/replacement/provider"
 	"github.com/berth-k8s/berth/internal/replacement/provider/asg"
 	"github.com/berth-k8s/berth/internal/replacement/provider/karpenter"
@@ -104,6 +106,8 @@ type Controller struct {
 	// command is working on the node until one has been started.
 	startLocks keymutex.KeyMutex
 	notices    notices
+	bindings   recentRead[[]loadbalancer.Binding]
+	delay      recentRead[preflight.Delay]
 	// takeLock is held from checking that no other replacement has a node until
 	// the status shows that this one has it.
 	takeLock sync.Mutex

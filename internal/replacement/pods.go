@@ -90,16 +90,24 @@ func (c *command) warm(ctx context.Context, s *machine.State, ref machine.Ref) (
 // TargetGroupBindings only once for each command, since one that is created
 // later has no traffic to lose yet.
 func (c *command) loadBalancers(ctx context.Context, s *machine.State, ref machine.Ref) (drain.LoadBalancers, error) {
-	if c.bindings == nil {
-		bindings, err := preflight.ListBindings(ctx, c.controller.config.Client)
-		if err != nil {
-			return drain.LoadBalancers{}, err
+	balancers := drain.LoadBalancers{RegistrationDelay: plan.TargetRegistrationDelay(c.nr.Spec), Delay: s.LoadBalancerDelay, ExcludedAt: s.Node(ref).ExcludedAt()}
+	var err error
+	switch {
+	case c.bindings != nil:
+		balancers.Bindings = *c.bindings
+	case s.Node(ref).Mode.Forced():
+		if balancers.Bindings, err = c.controller.recentBindings(ctx); err != nil {
+			// The drain cannot wait for the list, so this step goes without it.
+			c.controller.logError(ctx, err, "Draining node "+c.entry+", which AWS is taking")
+			return balancers, nil
 		}
-		c.bindings = &bindings
+	default:
+		balancers.Bindings, err = preflight.ListBindings(ctx, c.controller.config.Client)
 	}
-	return drain.LoadBalancers{
-		Bindings: *c.bindings, RegistrationDelay: plan.TargetRegistrationDelay(c.nr.Spec), Delay: s.LoadBalancerDelay, ExcludedAt: s.Node(ref).ExcludedAt(),
-	}, nil
+	if err == nil {
+		c.bindings = &balancers.Bindings
+	}
+	return balancers, err
 }
 
 // drainRequest builds the drain.Request for an action's node, from Nodes that

@@ -25,9 +25,9 @@ type Delay struct {
 	Why      string
 }
 
-// loadBalancerDelay returns the spec's delay, or else the longest
+// LoadBalancerDelay returns the spec's delay, or else the longest
 // deregistration delay of the load balancers that send to nodes.
-func loadBalancerDelay(ctx context.Context, reader client.Reader, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding) (delay Delay, _ error) {
+func LoadBalancerDelay(ctx context.Context, reader client.Reader, spec v1alpha1.NodeReplacementSpec, bindings []loadbalancer.Binding) (delay Delay, _ error) {
 	if spec.LoadBalancerDelay != nil && spec.LoadBalancerDelay.Err() == nil {
 		return Delay{Duration: spec.LoadBalancerDelay.Duration}, nil
 	}

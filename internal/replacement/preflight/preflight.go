@@ -78,7 +78,7 @@ func Run(ctx context.Context, from Sources, nr *v1alpha1.NodeReplacement, names 
 	if err != nil {
 		return nil, err
 	}
-	delay, err := loadBalancerDelay(ctx, from.Client, nr.Spec, bindings)
+	delay, err := LoadBalancerDelay(ctx, from.Client, nr.Spec, bindings)
 	if err != nil {
 		return nil, err
 	}
