@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -150,6 +151,31 @@ func (d *Drain) evictOverdue(ctx context.Context, v *nodeView, overdue []plan.Po
 		}
 	}
 	return held
+}
+
+// Admitting a pod is the API server's slowest step. When many nodes are
+// interrupted together, each therefore gets its first stand-in before any asks
+// for the rest, so that no node waits behind all the pods of the others. A node
+// waits for its first stand-in for firstStandInLimit at most.
+const firstStandInLimit, firstStandInPoll = time.Second, 100 * time.Millisecond
+
+// awaitsFirstStandIn reports whether an interrupted node has only just had its
+// notice, and none of its pods has a stand-in yet.
+func (v *nodeView) awaitsFirstStandIn() bool {
+	return v.interrupted() && v.now.Sub(v.request.Notice.Since) < firstStandInLimit && !slices.ContainsFunc(v.present, func(pod *corev1.Pod) bool {
+		surge := v.surgeOf(pod)
+		return surge != nil && len(v.state.Pods.ControlledBy(surge.UID)) > 0
+	})
+}
+
+// firstSurge narrows the pods that want a Surge to the one that goes first, or
+// to none if a pod has a Surge already. It always picks the same pod, so a step
+// that comes before the watch shows that Surge creates no second one.
+func (v *nodeView) firstSurge(wanted []*corev1.Pod) []*corev1.Pod {
+	if slices.ContainsFunc(v.present, func(pod *corev1.Pod) bool { return v.surgeOf(pod) != nil }) {
+		return nil
+	}
+	return []*corev1.Pod{slices.MinFunc(wanted, func(a, b *corev1.Pod) int { return cmp.Compare(a.UID, b.UID) })}
 }
 
 func (v *nodeView) hasReadyStandIn(pod *corev1.Pod) bool {

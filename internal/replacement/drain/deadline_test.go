@@ -115,6 +115,8 @@ func TestNothingForbidsTheDrainOfAnInterruptedNode(t *testing.T) {
 		critical.Spec.PriorityClassName, critical.Spec.Priority = "system-cluster-critical", new(int32(2000000000))
 		r.interrupt(time.Hour)
 		r.step()
+		equal(t, "the Surges at first", len(every[*v1alpha1.Surge](r)), 1)
+		r.run(time.Second)
 		r.surgeOf(critical)
 		r.startStandIn(r.Pod, v1alpha1.SurgeReady)
 		r.run(5 * time.Second)

@@ -108,6 +108,9 @@ type Progress struct {
 	Moving bool
 	// NextOverdue, with a Notice, is when the next pod must be evicted. The caller must not be busy with anything else then.
 	NextOverdue time.Time
+	// Starting means that a drain with a Notice has stand-ins yet to ask for, which
+	// it does within a second. The caller must begin nothing slow meanwhile.
+	Starting bool
 }
 
 // Drain empties one node. Only Concerns and Observe are safe to call
@@ -217,6 +220,9 @@ func (d *Drain) step(ctx context.Context, v *nodeView, progress *Progress) error
 		progress.After = min(progress.After, max(decided.nextOverdue.Sub(v.now), atOnce))
 	}
 	decided.blockers = append(decided.blockers, d.evictOverdue(ctx, v, decided.overdue, progress)...)
+	if len(decided.surge) > 0 && v.awaitsFirstStandIn() {
+		decided.surge, progress.After, progress.Starting = v.firstSurge(decided.surge), min(progress.After, firstStandInPoll), true
+	}
 	decided.surge, decided.blockers = d.dueSurges(v, decided.surge, decided.blockers)
 	decided.evict, decided.blockers = d.dueEvictions(v, decided.evict, decided.blockers)
 	decided.evict, decided.blockers = d.dueTurns(v, decided.evict, decided.blockers)

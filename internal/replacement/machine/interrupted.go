@@ -134,7 +134,7 @@ func (d *decision) retireInterrupted(ref Ref) {
 		return
 	}
 	drained := d.drainInterrupted(ref)
-	if d.of(ref).Node == nil || !d.inspect(ref) {
+	if d.of(ref).Node == nil || !drained && d.startingStandIns(ref) || !d.inspect(ref) {
 		return
 	}
 	if d.readInstance(ref) == nil || !d.arrangeSuccession(ref, status) || !drained {
@@ -185,10 +185,21 @@ func (d *decision) drainInterrupted(ref Ref) bool {
 		marked := d.mark(ref, d.drainMarks(ref))
 		drained = d.drain(ref) && marked
 	}
-	if n.Succession != Uninspected {
+	drained = drained || d.reached(n.Mode.CutOff())
+	if n.Succession != Uninspected && (drained || !d.startingStandIns(ref)) {
 		d.readInstance(ref)
 	}
-	return drained || d.reached(n.Mode.CutOff())
+	return drained
+}
+
+// startingStandIns reports whether this pass's drain step is still to come, or
+// has said that more stand-ins are about to be asked for. Calls to AWS wait for
+// that, since one that hangs would hold them up.
+func (d *decision) startingStandIns(ref Ref) bool {
+	if progress := d.of(ref).Drain; progress != nil {
+		return progress.Starting
+	}
+	return d.facts.Error == ""
 }
 
 // inspect reports whether the machine's owner is known, and chooses who provides its successor.
