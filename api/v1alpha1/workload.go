@@ -68,14 +68,14 @@ type WorkloadRollout struct {
 	// The default is 10%, or 0 if maxUnavailable is above 0.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a number from 0 to 1000000, or a percentage from 0% to 100%"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^((100|[1-9]?[0-9])%|0|[1-9][0-9]*)$')",message="must be a number from 0 to 1000000, or a percentage from 0% to 100%"
 	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
 	// MaxUnavailable is how many nodes may be without an available pod, as a number or a percentage. An old pod
 	// stops first only if maxSurge is 0 or the two pods cannot run side by side. The default is 1. With 0, the
 	// rollout waits at such a node.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a number from 0 to 1000000, or a percentage from 0% to 100%"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^((100|[1-9]?[0-9])%|0|[1-9][0-9]*)$')",message="must be a number from 0 to 1000000, or a percentage from 0% to 100%"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// Canary tries each new template on a few nodes first, and rolls it back if it fails there. {} takes the defaults.
 	Canary *WorkloadCanary `json:"canary,omitempty"`

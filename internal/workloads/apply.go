@@ -66,6 +66,12 @@ func (c *Controller) apply(ctx context.Context, o *observation, p *plan, m *memo
 			return d, fmt.Errorf("evict pod %s from node %s: %w", pod.Name, pod.Spec.NodeName, err)
 		}
 	}
+	for _, pod := range p.recreate {
+		// The resource version keeps this from evicting a pod that has been scheduled meanwhile.
+		if err := c.evictPod(ctx, pod, &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}, "Evicted a Pending pod, so that the scheduler looks again"); err != nil {
+			return d, fmt.Errorf("evict the Pending pod %s: %w", pod.Name, err)
+		}
+	}
 	c.annotateForAutoscaler(ctx, o, m)
 	return d, nil
 }
@@ -167,15 +173,20 @@ func (c *Controller) evict(ctx context.Context, pod *corev1.Pod, selector map[st
 	if client.IgnoreNotFound(err) != nil || err == nil && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(node.Labels)) {
 		return err
 	}
+	return c.evictPod(ctx, pod, metav1.NewUIDPreconditions(string(pod.UID)), "Evicted a pod whose node has left")
+}
+
+// evictPod makes one attempt, and logs the message if it works. A refusal is no error, since a later pass tries again.
+func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod, preconditions *metav1.Preconditions, message string) error {
 	// The typed client would sleep on a refusal, for as long as the server suggests.
-	err = c.Kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+	err := c.Kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Body(&policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: preconditions},
 	}).Do(ctx).Error()
 	switch {
 	case err == nil:
-		c.Log.Info("Evicted a pod whose node has left", "pod", client.ObjectKeyFromObject(pod), "node", pod.Spec.NodeName)
+		c.Log.Info(message, "pod", client.ObjectKeyFromObject(pod), "node", pod.Spec.NodeName)
 	case !apierrors.IsTooManyRequests(err) && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err):
 		return err
 	}

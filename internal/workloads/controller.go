@@ -80,6 +80,7 @@ type memory struct {
 	uid           types.UID
 	references    referenceCheck
 	unschedulable unschedulableNodes
+	freed         freedNodes
 	history       workload.History
 	// rooms holds the latest answers on where a template's pod fits, by the template's hash.
 	rooms map[string]*roomCache
@@ -178,6 +179,7 @@ func (c *Controller) pass(ctx context.Context, object *unstructured.Unstructured
 		return 0, err
 	}
 	p := makePlan(o)
+	m.freed.addTo(p)
 	deployment, applyErr := c.apply(ctx, o, p, m)
 	if transient(applyErr) {
 		return 0, applyErr

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-k8s/berth/api/v1alpha1"
@@ -29,6 +30,8 @@ type observation struct {
 	// sets are the Deployment's ReplicaSets, oldest first, and pods are their pods that are neither finished nor terminating.
 	sets []*appsv1.ReplicaSet
 	pods []*corev1.Pod
+	// occupied names the nodes that have a pod of the Workload, even one that is terminating.
+	occupied sets.Set[string]
 	// nodes are all of the cluster's, newest first.
 	nodes []*corev1.Node
 
@@ -70,6 +73,7 @@ func (c *Controller) observe(ctx context.Context, w *v1alpha1.Workload, malforme
 	if foreign {
 		o.syncErr = fmt.Errorf("a Deployment named %s exists, and does not belong to this Workload", w.Name)
 	}
+	o.occupied = occupiedNodes(labelled)
 	o.pods = slices.DeleteFunc(labelled, func(pod *corev1.Pod) bool { return !pods.Live(pod) || o.setOf(pod) == nil })
 	if o.nodes, err = c.listNodes(ctx); err != nil {
 		return nil, err

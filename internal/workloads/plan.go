@@ -28,6 +28,8 @@ type plan struct {
 	staleSet *appsv1.ReplicaSet
 	// evict holds the pods whose nodes have left.
 	evict []*corev1.Pod
+	// recreate holds Pending pods that the scheduler has not looked at again, though a node has become free for them.
+	recreate []*corev1.Pod
 
 	// survey is nil if there is neither a Deployment nor a template to create one from.
 	survey *survey
@@ -84,7 +86,7 @@ func makePlan(o *observation) *plan {
 			p.marks = append(p.marks, mark{pod, noMark})
 		}
 		if pods.Ready(pod) {
-			p.recheck = sooner(p.recheck, readySince(pod).Add(o.settings.minReady).Sub(o.now))
+			p.recheck = sooner(p.recheck, readySince(pod).Add(o.settings.minReady).Sub(o.now), s.probationLeft(pod))
 		}
 	}
 	p.staleSet = staleSet(o)

@@ -43,6 +43,15 @@ func TestPlan(t *testing.T) {
 		"a pod that fails after its predecessor has gone takes a slot": {
 			scenario{rollout: "maxSurge: 2", nodes: nodesOf("failing", "old marked-for-new new", "old", "old"), size: size{4, 2, 0}}, "v2 4+1-0, shrink v1 to 2"},
 
+		"so does one that is Ready between two crashes, and no old pod stops meanwhile": {
+			scenario{rollout: "maxSurge: 1", nodes: nodesOf("crashed", "old marked-for-new new", "old", "old"), size: size{4, 1, 0}}, "v2 4+1-0"},
+		"it also counts against maxUnavailable": {
+			scenario{rollout: "maxUnavailable: 1", nodes: nodesOf("crashed", "old", "old"), size: size{3, 0, 1}}, "v2 3+0-1"},
+		"one that restarted long ago does not": {
+			scenario{rollout: "maxUnavailable: 1", nodes: nodesOf("new restarted", "old", "old"), size: size{3, 0, 1}}, "mark b-v1, v2 3+0-1"},
+		"a number in quotes is a number": {
+			scenario{rollout: `maxSurge: "2"`, nodes: nodesOf("old", "old", "old"), size: size{replicas: 3}, notApplied: true}, "v2 3+2-0"},
+
 		"a pod bound to a dead node takes no slot": {
 			scenario{nodes: nodesOf("old-unready starting never-started dead", "old", "old"), size: size{3, 1, 0}}, "v2 3+2-0"},
 		"one node that dies under the new version takes none": {

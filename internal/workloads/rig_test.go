@@ -87,6 +87,9 @@ func (sc scenario) observe(t *testing.T) *observation {
 				add(latest, corev1.ConditionTrue, time.Hour)
 			case "just-ready":
 				add(latest, corev1.ConditionTrue, time.Second)
+			case "crashed":
+				add(latest, corev1.ConditionTrue, 10*time.Second)
+				last.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", RestartCount: 1}}
 			case "starting":
 				add(latest, corev1.ConditionFalse, time.Second)
 			case "failing":

@@ -123,8 +123,10 @@ func (s *survey) retiring(canary int) sets.Set[*corev1.Pod] {
 	retiring, proven := sets.New[*corev1.Pod](), s.proven()
 	// Once the rest is done, the nodes that the template is not meant for lose their pods.
 	lastStep := s.placedEverywhere()
+	// Once as many new pods crash as may surge, the nodes that have both pods keep their old ones too.
+	halted := countNodes(s.in(nodeUpdated, nodeSurging), s.newIsCrashing) >= max(scaled(s.o.settings.maxSurge, s.targets()), 1)
 	for _, n := range s.nodes {
-		replaced := n.state == nodeSurging && s.newIsAvailable(n) || n.state == nodeDown && proven || n.state == nodeLosesOld && lastStep
+		replaced := n.state == nodeSurging && s.newIsAvailable(n) && !halted || n.state == nodeDown && proven || n.state == nodeLosesOld && lastStep
 		// During a canary the old pods stay, so that a failure takes no pod down.
 		if replaced && canary == 0 {
 			retiring.Insert(n.old...)
@@ -152,7 +154,7 @@ func (s *survey) retiring(canary int) sets.Set[*corev1.Pod] {
 
 // stopFirst chooses the nodes whose old pod stops before the new one starts, within maxUnavailable.
 func (s *survey) stopFirst(canary int) (chosen []*surveyedNode) {
-	serving := func(n *surveyedNode) bool { return s.newIsAvailable(n) || slices.ContainsFunc(n.old, pods.Ready) }
+	serving := func(n *surveyedNode) bool { return s.newIsHealthy(n) || slices.ContainsFunc(n.old, pods.Ready) }
 	// A node that is not Ready and has no pod yet is most likely booting, and takes nothing from the budget.
 	unavailable := countNodes(s.in(nodeUpdated, nodeSurging, nodeVacant, nodeTight), func(n *surveyedNode) bool {
 		return !serving(n) && (n.hasPod() || nodes.Ready(n.object))
@@ -198,7 +200,7 @@ func (s *survey) suspiciousLosses() int {
 func (s *survey) newPodsWanted(canary int) int {
 	// A node whose new pod is failing after the old one has gone takes a surge slot too. So a version
 	// that crashes only after minReadySeconds stops its own rollout, and does not reach every node.
-	failing := countNodes(s.in(nodeUpdated), func(n *surveyedNode) bool { return !s.newIsAvailable(n) })
+	failing := countNodes(s.in(nodeUpdated), func(n *surveyedNode) bool { return !s.newIsHealthy(n) })
 	slots := scaled(s.o.settings.maxSurge, s.targets()) - failing - s.suspiciousLosses()
 	if canary > 0 {
 		slots = canary - s.count(nodeUpdated)

@@ -59,6 +59,7 @@ func (s settings) mayStopFirst() bool { return scaled(s.maxUnavailable, 1) > 0 }
 
 // scaled turns a number or a percentage into a number of nodes. It rounds up, as a DaemonSet does.
 func scaled(value intstr.IntOrString, nodes int) int {
+	value = intstr.Parse(value.String())                               // A number may be in quotes.
 	n, _ := intstr.GetScaledValueFromIntOrPercent(&value, nodes, true) // The CRD allows no other text than a percentage.
 	return n
 }

@@ -3,6 +3,7 @@ package workloads
 import (
 	"maps"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -205,6 +206,31 @@ func (s *survey) available(pod *corev1.Pod) bool {
 }
 
 func (s *survey) newIsAvailable(n *surveyedNode) bool { return slices.ContainsFunc(n.new, s.available) }
+
+// restartProbation is how long a new pod that has restarted must stay Ready before a rollout trusts it again.
+// A pod that keeps crashing is Ready between its crashes, and would otherwise let the rollout take another node each time.
+const restartProbation = time.Minute
+
+// probationLeft returns how much longer a pod that has restarted counts as failing if it stays Ready, or 0.
+func (s *survey) probationLeft(pod *corev1.Pod) time.Duration {
+	if !slices.ContainsFunc(containerStatuses(pod), func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 }) {
+		return 0
+	}
+	if !pods.Ready(pod) {
+		return restartProbation
+	}
+	return max(readySince(pod).Add(restartProbation).Sub(s.o.now), 0)
+}
+
+// newIsCrashing reports whether a node's new pod has restarted, and has not stayed Ready for long since.
+func (s *survey) newIsCrashing(n *surveyedNode) bool {
+	return slices.ContainsFunc(n.new, func(pod *corev1.Pod) bool { return s.probationLeft(pod) > 0 })
+}
+
+// newIsHealthy reports whether a node's new pod is available, and is not between two crashes.
+func (s *survey) newIsHealthy(n *surveyedNode) bool {
+	return s.newIsAvailable(n) && !s.newIsCrashing(n)
+}
 
 // proven reports whether the new template has an available pod anywhere.
 func (s *survey) proven() bool {

@@ -152,7 +152,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 1000000, or a percentage
                         from 0% to 100%
-                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^((100|[1-9]?[0-9])%|0|[1-9][0-9]*)$'')'
                   maxUnavailable:
                     anyOf:
                     - type: integer
@@ -166,7 +166,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 1000000, or a percentage
                         from 0% to 100%
-                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^((100|[1-9]?[0-9])%|0|[1-9][0-9]*)$'')'
                   onConfigChange:
                     description: |-
                       OnConfigChange starts a rollout when the data of a ConfigMap or Secret that the template uses changes.
