@@ -14,9 +14,9 @@ const rescheduleWait = 5 * time.Second
 
 // freedNodes finds the Pending pods that the scheduler has overlooked.
 //
-// When a rollout without surge is reverted, a pod of the earlier template is kept off a node only by the anti-affinity
-// of the pod that runs there. The scheduler does not try again when that pod goes, but only minutes later. By then Berth
-// would have taken the node to be unschedulable. So a pod that has stayed Pending since before is created anew, once.
+// In a rollout without surge, anti-affinity keeps a new pod off a node until the old one has gone. The scheduler does not
+// always try the pod again then, and after a revert it seldom does. Its next try is minutes later, and by then Berth would
+// have taken the node to be unschedulable. So a pod that has stayed Pending since before the node was free is created anew, once.
 type freedNodes struct {
 	occupied sets.Set[string]
 	// since holds when each node lost its last pod of the Workload, until it has another.

@@ -86,7 +86,7 @@ func withoutSurge(c *harness.Cluster) {
 	}
 	release(c, w, string(kubelet.NeverReady))
 	await(c, w, "DeploymentProgressing", "True PodsUpdating", "2 of 5 pods are updated, and 3 are available")
-	// Only the new pods' anti-affinity keeps the first version's pods off their nodes, and the scheduler does not notice when that ends.
+	// After a revert, the scheduler often does not notice that a node has become free for a Pending pod.
 	release(c, w, "1")
 	settled(c, w, nodes...)
 	release(c, w, "3")
