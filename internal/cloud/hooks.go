@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -58,4 +59,11 @@ func (c *Client) CompleteTermination(ctx context.Context, group, hook, instanceI
 		AutoScalingGroupName: &group, LifecycleHookName: &hook, InstanceId: &instanceID, LifecycleActionResult: aws.String("CONTINUE"),
 	})
 	return err
+}
+
+// NotHeld reports whether Auto Scaling has answered a heartbeat or a completion
+// by saying that the hook has no action for the instance.
+func NotHeld(err error) bool {
+	failure, answered := errors.AsType[*Error](err)
+	return errors.Is(err, ErrNotFound) || answered && failure.Code == "ValidationError"
 }

@@ -153,7 +153,7 @@ func (w *Watcher) recordWait(ctx context.Context, aws *cloud.Client, i *waitingI
 		// Berth may already have completed its hook while another hook still holds
 		// the instance. The lifecycle state looks the same, so send a heartbeat: it
 		// fails in that case.
-		if i.released = notHeld(aws.Heartbeat(ctx, i.group, hook.Name, i.instanceID)); i.released {
+		if i.released = cloud.NotHeld(aws.Heartbeat(ctx, i.group, hook.Name, i.instanceID)); i.released {
 			return repeated, nil
 		}
 	}
@@ -191,17 +191,11 @@ func (w *Watcher) release(ctx context.Context, aws *cloud.Client, i *waitingInst
 		return err
 	}
 	err = aws.CompleteTermination(ctx, i.group, hook.Name, i.instanceID)
-	if err != nil && !notHeld(err) {
+	if err != nil && !cloud.NotHeld(err) {
 		return err
 	}
 	if i.released = true; err == nil {
 		w.config.Log.Info("Completed the termination hook of an instance that has no Node", "instance", i.instanceID, "group", i.group)
 	}
 	return nil
-}
-
-// notHeld reports whether Auto Scaling has answered that the hook has no action for the instance.
-func notHeld(err error) bool {
-	failure, answered := errors.AsType[*cloud.Error](err)
-	return errors.Is(err, cloud.ErrNotFound) || answered && failure.Code == "ValidationError"
 }

@@ -74,7 +74,7 @@ func (g *group) callOwnHook(ctx context.Context, work, id string, call func(*clo
 	return g.retries.try(work+" "+id, func() error {
 		err := g.call(ctx, func(aws *cloud.Client) error { return call(aws, ctx, g.name, g.ownHook, id) })
 		// The instance has been seen waiting, so this refusal means that the hook has already let go of it.
-		if errors.Is(err, cloud.ErrRefused) && !errors.Is(err, cloud.ErrDenied) {
+		if cloud.NotHeld(err) {
 			return nil
 		}
 		return err
