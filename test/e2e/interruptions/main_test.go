@@ -76,8 +76,9 @@ func newService(c *harness.Cluster, g *harness.Group, options ...harness.PodOpti
 	c.AddBudget("web", 1)
 	s := &service{c: c, group: g, pod: c.Pods("web")[0], least: c.WatchEndpoints("web", 1)}
 	s.node, _ = c.Node(s.pod.Spec.NodeName)
+	first := s.pod.UID
 	s.release = c.Kubelets.Afflict(kubelet.NeverReady, func(p *corev1.Pod) bool {
-		return p.Namespace == c.Namespace && p.Labels[harness.AppLabel] == "web" && p.UID != s.pod.UID
+		return p.Namespace == c.Namespace && p.Labels[harness.AppLabel] == "web" && p.UID != first
 	})
 	c.T.Cleanup(s.release)
 	return s

@@ -59,7 +59,7 @@ func rollEverydayCluster(c *harness.Cluster) {
 	c.Create(ingress)
 	all := []string{"-l", harness.GroupLabel + "=" + g.Name}
 	plan := replace(c, 1, append(slices.Clip(all), "--dry-run")...)
-	c.Expect("the plan", contains(plan, "Load balancers: get 5m0s", "StatefulSet "+c.Namespace+"/prometheus"))
+	c.Expect("the plan", contains(plan, "Load balancers get 5m0s", "StatefulSet "+c.Namespace+"/prometheus"))
 	flag := regexp.MustCompile(`(?m)^ +(--scratch-volumes) (\S+)$`).FindStringSubmatch(plan)
 	c.Must(harness.That(flag != nil, "the plan gives no flag:\n%s", plan))
 	c.Expect("the volumes", harness.Equal(flag[2], "cache,gpg-keyring,plugins,prometheus-db,tmp,tmp-dir"))
