@@ -153,6 +153,8 @@ func crashingVersion(c *harness.Cluster) {
 	c.Patch(w, `{"spec":{"minReadySeconds":null}}`)
 	release(c, w, string(kubelet.CrashLoop))
 	await(c, w, "DeploymentDegraded", "True UnavailablePod", "pod agent-", nodes[0], "CrashLoopBackOff")
+	// The old pod may not yet have been Ready for the default minReadySeconds, which is longer than the grace here.
+	await(c, w, "DeploymentAvailable", "True AsExpected")
 	c.Must(errors.Join(
 		has(c, w, "DeploymentAvailable", "True AsExpected"), has(c, w, "Ready", "False UnavailablePod"),
 		harness.Equal(w.Status.Version, "1"), harness.Equal(w.Status.DegradedNodes, nodes)))
